@@ -197,7 +197,7 @@ impl Buffer {
                 .flat_map(|active| active.extents.values().copied())
                 .collect()
         };
-        tail.extend(|file, start| Index::write(file, start, number, extents.iter()))?;
+        tail.extend(|file, start| Index::write(file, start, number, &extents))?;
         let mut state = self.state.lock();
         state.active = None;
         if let Some(segment) = state.segments.get_mut(&number) {

@@ -4,8 +4,9 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::block_file::BlockFile;
 use crate::disk::{Draft, File};
-use crate::index::{self, Block, Content, Meta};
+use crate::index::{Block, Content, Meta};
 use crate::scan::{Found, Scan};
 use crate::{Buffer, Change, Key, Records, Span, entry, names};
 
@@ -45,9 +46,8 @@ impl Buffer {
         span: Span,
         mut changes: Vec<Change>,
     ) -> io::Result<String> {
-        let draft = Draft::create(&*self.disk)?;
+        let mut file = BlockFile::create(&*self.disk)?;
         let mut reader = self.read(span);
-        let mut end = 0;
         while let Some((located, mut records)) = reader.next_block()? {
             let (count, bytes) = (records.lengths.len() as u32, records.data.len() as u32);
             let block = Block {
@@ -55,15 +55,12 @@ impl Buffer {
                 bytes,
                 ..located.extent.block
             };
-            end = index::write_block(&*draft.file, end, block, key, &records.compress()?)?
-                .range()
-                .end;
+            file.push(block, key, &records.compress()?)?;
         }
-        draft.file.sync()?;
         // Recovery finishes the move if it finds a note of this name. The release alone proves
         // nothing: after a failed move, the records may have been delivered.
         let leaving = names::paired(names::LEAVING, span.stream, span.end);
-        draft.publish(&leaving)?;
+        file.finish()?.publish(&leaving)?;
         self.disk.sync_names()?;
         let note = leaving.clone().into_bytes();
         changes.push(Change::Put {

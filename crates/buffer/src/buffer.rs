@@ -114,19 +114,15 @@ impl Buffer {
             .collect()
     }
 
-    /// The totals, but for `disk_bytes`, which costs more to add up.
-    pub fn load(&self) -> Usage {
+    /// The totals of what waits.
+    pub fn usage(&self) -> Usage {
         self.state.lock().usage()
     }
 
-    /// The totals.
-    pub fn usage(&self) -> Usage {
+    /// The size of the segments, which takes a look at each.
+    pub fn disk_bytes(&self) -> u64 {
         let state = self.state.lock();
-        let disk_bytes = state.segments.values().map(|segment| segment.size).sum();
-        Usage {
-            disk_bytes,
-            ..state.usage()
-        }
+        state.segments.values().map(|segment| segment.size).sum()
     }
 
     /// While the disk is full, how large a body may be so that several fit into the reserve.

@@ -4,7 +4,7 @@ use std::io::{self, IoSlice};
 use std::ops::Range;
 
 use crate::disk::File;
-use crate::entry::{self, Fields, Head};
+use crate::entry::{Fields, Head};
 use crate::scan::{Found, Scan};
 use crate::transaction::Receipt;
 
@@ -147,27 +147,6 @@ impl<'a> Meta<'a> {
     }
 }
 
-/// Writes a block as a transaction of its own, for a file that is synced as a whole.
-pub fn write_block(
-    file: &dyn File,
-    offset: u64,
-    block: Block,
-    key: &[u8],
-    payload: &[u8],
-) -> io::Result<Extent> {
-    let meta = Meta {
-        closes: true,
-        synced: offset,
-        content: Content::Block(block, key),
-    };
-    let end = entry::write(file, offset, &meta.encode(), payload)?;
-    Ok(Extent {
-        block,
-        offset,
-        stored_bytes: (end - offset) as u32,
-    })
-}
-
 /// The sorted rows at the end of a sealed segment. Each has its own checksum, so that a lookup
 /// reads only those it needs.
 pub struct Index {
@@ -191,11 +170,11 @@ impl Index {
     pub const FOOTER_BYTES: u64 = 28;
 
     /// Writes `extents`, which are in order, at `offset`, and returns the new end of the file.
-    pub fn write<'a>(
+    pub fn write(
         file: &dyn File,
         offset: u64,
         last_segment: u64,
-        extents: impl Iterator<Item = &'a Extent>,
+        extents: &[Extent],
     ) -> io::Result<u64> {
         let mut out = Vec::new();
         for extent in extents {

@@ -18,10 +18,12 @@
 
 mod append;
 mod aside;
+mod block_file;
 mod body;
 mod buffer;
 pub mod disk;
 mod entry;
+mod format;
 mod index;
 mod journal;
 mod names;
@@ -35,14 +37,15 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod unsealed;
 mod walk;
 
 pub use aside::{Aside, AsideKind};
 pub use body::{BodyId, BodyReader, BodyWriter};
 pub use buffer::{Buffer, Options};
+pub use format::OpenError;
 pub use journal::Change;
 pub use read::{Batch, Limit, Reader, Span};
 pub use records::Records;
-pub use recovery::OpenError;
 pub use state::{Key, Marks, Usage, Waiting};
 pub use transaction::{Lane, Receipt, Sealed, Transaction};

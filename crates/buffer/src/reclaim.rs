@@ -2,8 +2,8 @@
 
 use std::io;
 
-use crate::disk::Draft;
-use crate::index::{self, Contents, Extent, Index};
+use crate::block_file::BlockFile;
+use crate::index::{Contents, Extent, Index};
 use crate::state::{Segment, State};
 use crate::{Buffer, names};
 
@@ -107,9 +107,8 @@ impl Buffer {
     /// Replaces the first segment of `run` by the waiting blocks of all, and removes the others.
     fn rewrite(&self, run: &[u64]) -> io::Result<()> {
         self.check_writable()?;
-        let draft = Draft::create(&*self.disk)?;
+        let mut merged = BlockFile::create(&*self.disk)?;
         let mut copied: Vec<Extent> = Vec::new();
-        let mut end = 0;
         for &number in run {
             let file = self.disk.open(&names::numbered(names::SEGMENT, number))?;
             let Contents {
@@ -123,19 +122,16 @@ impl Buffer {
             extents.retain(|extent| state.is_live(&extent.block));
             drop(state);
             for extent in extents {
-                let Some((key, payload)) = extent.load(&*file)? else {
-                    self.set_damage_aside(number, &*file, extent.range());
-                    continue;
-                };
-                let copy = index::write_block(&*draft.file, end, extent.block, &key, &payload)?;
-                end = copy.range().end;
-                copied.push(copy);
+                match merged.copy(&*file, &extent)? {
+                    Some(copy) => copied.push(copy),
+                    None => self.set_damage_aside(number, &*file, extent.range()),
+                }
             }
         }
         copied.sort_by_key(Extent::order);
         let last = self.state.lock().segments[&run[run.len() - 1]].last;
-        let size = Index::write(&*draft.file, end, last, copied.iter())?;
-        draft.file.sync()?;
+        let size = merged.seal(last, &copied)?;
+        let draft = merged.finish()?;
         {
             let _layout = self.layout.write();
             draft.publish(&names::numbered(names::SEGMENT, run[0]))?;

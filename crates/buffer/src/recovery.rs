@@ -7,118 +7,16 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::disk::{self, Disk, Draft, File};
+use crate::block_file::BlockFile;
+use crate::disk::{Disk, File};
 use crate::entry::Tail;
-use crate::index::{self, Content, Contents, Extent, Index, Meta};
+use crate::format::{self, OpenError};
+use crate::index::{Contents, Index};
 use crate::journal::{Journal, Replay};
 use crate::reserve::Reserve;
-use crate::scan::{Found, Scan};
 use crate::state::{Active, Segment, Stream};
-use crate::{Buffer, Options, Receipt, names};
-
-/// The format that this release writes, and the newest that it reads.
-const VERSION: u32 = 1;
-
-/// Why a buffer cannot be opened. Nothing in it has been lost.
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    /// The disk failed.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    /// A later release wrote it.
-    #[error(
-        "it has format {0} and this release reads up to {VERSION}; \
-         drain it with the release that wrote it"
-    )]
-    NewerFormat(u32),
-    /// Its `format` file is missing or is not ours.
-    #[error(
-        "its file `format` is missing or damaged; if this is a logchute buffer of format \
-         {VERSION}, remove that file and the collector writes it anew"
-    )]
-    NoFormat,
-}
-
-fn read_id(disk: &dyn Disk) -> Result<Option<[u8; 16]>, OpenError> {
-    let Some(bytes) = disk::read_file(disk, names::FORMAT)? else {
-        return Ok(None);
-    };
-    let text = String::from_utf8_lossy(&bytes);
-    let mut words = text
-        .strip_prefix("logchute buffer ")
-        .unwrap_or("")
-        .split_whitespace();
-    match words.next().and_then(|version| version.parse().ok()) {
-        Some(VERSION) => {}
-        Some(version) if version > VERSION => return Err(OpenError::NewerFormat(version)),
-        _ => return Err(OpenError::NoFormat),
-    }
-    let id = words
-        .next()
-        .and_then(|id| u128::from_str_radix(id, 16).ok());
-    Ok(Some(id.ok_or(OpenError::NoFormat)?.to_be_bytes()))
-}
-
-/// The last segment, if it was never sealed.
-#[derive(Default)]
-struct Unsealed {
-    extents: Vec<Extent>,
-    receipts: Vec<Receipt>,
-    /// A later entry vouches that the bytes before this were synced.
-    proven: u64,
-    /// The end of the last whole transaction; what follows is torn.
-    end: u64,
-    damage: Vec<Range<u64>>,
-    /// Blocks of whole transactions behind the tear. Only a power cut or damage leaves any.
-    stranded: Vec<Extent>,
-}
-
-impl Unsealed {
-    fn read(file: &dyn File) -> io::Result<Self> {
-        let mut found = Self::default();
-        let (mut closings, mut receipts) = (Vec::new(), Vec::new());
-        let mut scan = Scan::new(file, file.size()?);
-        while let Some(item) = scan.next()? {
-            match item {
-                Found::Damage(range) => found.damage.push(range),
-                Found::Entry(head, _) => {
-                    let Some(meta) = Meta::decode(&head.meta) else {
-                        continue;
-                    };
-                    found.proven = found.proven.max(meta.synced.min(head.offset));
-                    closings.extend(meta.closes.then(|| head.end()));
-                    match meta.content {
-                        Content::Block(block, _) => found.extents.push(Extent::of(block, &head)),
-                        Content::Receipt(receipt) => receipts.push((head.offset, receipt)),
-                    }
-                }
-            }
-        }
-        let tear = found.damage.iter().find(|range| range.end > found.proven);
-        let tear = tear.map_or(u64::MAX, |range| range.start);
-        let whole = closings.iter().rfind(|&&end| end <= tear);
-        found.end = whole.map_or(0, |&end| end).max(found.proven);
-        found.damage.retain(|range| range.start < found.end);
-        found.stranded = found
-            .extents
-            .extract_if(.., |it| it.offset >= found.end)
-            .collect();
-        found
-            .stranded
-            .retain(|it| closings.last().is_some_and(|&end| it.offset < end));
-        // A receipt behind damage might answer for records that are gone.
-        let trusted = found.damage.last().map_or(0, |range| range.end)..found.end;
-        let receipts = receipts
-            .into_iter()
-            .filter(|(offset, _)| trusted.contains(offset));
-        let after_damage = usize::from(!found.damage.is_empty());
-        found.receipts = receipts
-            .skip(after_damage)
-            .map(|(_, receipt)| receipt)
-            .collect();
-        Ok(found)
-    }
-}
+use crate::unsealed::Unsealed;
+use crate::{Buffer, Options, names};
 
 /// What reading a folder found that needs mending before it is written to.
 #[derive(Default)]
@@ -140,14 +38,9 @@ impl Buffer {
         }
         // The reserve is taken anew below, and meanwhile makes room to mend a full disk.
         disk.remove(names::RESERVE)?;
-        let id = match read_id(&*disk)? {
+        let id = match format::read_id(&*disk)? {
             Some(id) => id,
-            None => {
-                let id = fastrand::u128(..);
-                let text = format!("logchute buffer {VERSION}\n{id:032x}\n");
-                disk::replace_file(&*disk, names::FORMAT, text.as_bytes())?;
-                id.to_be_bytes()
-            }
+            None => format::start(&*disk)?,
         };
         let (buffer, findings) = Self::survey(disk, options, id)?;
         buffer.mend(findings)?;
@@ -165,7 +58,7 @@ impl Buffer {
 
     /// Opens a buffer for reading, and changes nothing in it.
     pub fn inspect(disk: Arc<dyn Disk>) -> Result<Arc<Self>, OpenError> {
-        let id = read_id(&*disk)?.ok_or(OpenError::NoFormat)?;
+        let id = format::read_id(&*disk)?.ok_or(OpenError::NoFormat)?;
         Ok(Arc::new(Self::survey(disk, Options::default(), id)?.0))
     }
 
@@ -331,18 +224,12 @@ impl Buffer {
             self.set_damage_aside(number, &*file, range);
         }
         if !found.stranded.is_empty() {
-            let draft = Draft::create(&*self.disk)?;
-            let mut end = 0;
+            let mut stranded = BlockFile::create(&*self.disk)?;
             for extent in &found.stranded {
-                if let Some((key, payload)) = extent.load(&*file)? {
-                    end = index::write_block(&*draft.file, end, extent.block, &key, &payload)?
-                        .range()
-                        .end;
-                }
+                stranded.copy(&*file, extent)?;
             }
-            draft.file.sync()?;
             let kept = names::paired(names::DAMAGED, number, found.end);
-            draft.publish(&kept)?;
+            stranded.finish()?.publish(&kept)?;
             tracing::warn!(
                 buffer = self.disk.describe(),
                 kept,

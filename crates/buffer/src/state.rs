@@ -54,8 +54,6 @@ pub struct Usage {
     pub bytes: u64,
     /// Keys that have some.
     pub keys: u64,
-    /// The size of the segments.
-    pub disk_bytes: u64,
 }
 
 pub(crate) struct Stream {
@@ -289,12 +287,10 @@ impl State {
     }
 
     pub fn usage(&self) -> Usage {
-        let keys = self.by_key.len() as u64;
         Usage {
             records: self.records,
             bytes: self.bytes,
-            keys,
-            disk_bytes: 0,
+            keys: self.by_key.len() as u64,
         }
     }
 }

@@ -146,12 +146,12 @@ proptest! {
                 model = before;
             }
             prop_assert_eq!(&found, &model);
-            prop_assert_eq!(buffer.load().records, model.values().flatten().count() as u64);
+            prop_assert_eq!(buffer.usage().records, model.values().flatten().count() as u64);
         }
         model.iter().filter(|(_, it)| !it.is_empty()).for_each(|(&it, _)| release_all(&buffer, it));
         buffer.seal().unwrap();
         buffer.reclaim().unwrap();
-        prop_assert_eq!(buffer.usage(), Usage::default());
+        prop_assert_eq!((buffer.usage(), buffer.disk_bytes()), (Usage::default(), 0));
     }
 
     #[test]
@@ -254,7 +254,7 @@ fn a_stuck_key_pins_only_its_own_records() {
         release_all(&buffer, 1);
         while buffer.compact().unwrap() {}
     }
-    assert!(buffer.usage().disk_bytes < 30 * 200, "{:?}", buffer.usage());
+    assert!(buffer.disk_bytes() < 30 * 200, "{}", buffer.disk_bytes());
     assert!(buffer.state.lock().segments.len() <= 15);
     disk.cut_power();
     let expected: Vec<String> = (0..30).map(|round| format!("stuck {round}")).collect();

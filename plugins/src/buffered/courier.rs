@@ -171,7 +171,7 @@ impl Courier {
             .send_modify(|claimants| claimants.retain(|&id| id != self.id));
         let intake = self.intake.clone();
         let _ = tokio::task::spawn_blocking(move || intake.close_if_unused()).await;
-        let events = self.intake.buffer().load().records;
+        let events = self.intake.buffer().usage().records;
         if events > 0 && self.intake.is_closed() {
             let (output, buffer) = (&self.plan.name, self.intake.buffer().disk().describe());
             match self.plan.buffering.is_in_memory() {
@@ -186,7 +186,7 @@ impl Courier {
         status.waiting_events += usage.records + self.carrier.held_events();
         status.waiting_bytes += usage.bytes;
         status.waiting_files += usage.keys;
-        status.disk_bytes += usage.disk_bytes;
+        status.disk_bytes += self.intake.buffer().disk_bytes();
         status.blocked = status.blocked.take().or_else(|| self.intake.obstacle());
         self.agenda.lock().describe(status, now_millis());
     }
@@ -257,7 +257,7 @@ impl Courier {
             agenda.flush(now, false);
         }
         let is_full =
-            is_blocked && self.intake.buffer().load().bytes >= self.plan.buffering.total_bytes;
+            is_blocked && self.intake.buffer().usage().bytes >= self.plan.buffering.total_bytes;
         while let Some((key, errand, outlook)) = agenda.start_next(now, is_full) {
             let (courier, runtime) = (self.clone(), Handle::current());
             jobs.spawn_blocking(move || courier.run_job(key, errand, outlook, runtime));

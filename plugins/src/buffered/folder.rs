@@ -265,7 +265,7 @@ impl Claim {
             let _ =
                 fs::create_dir_all(state).and_then(|()| std::os::unix::fs::symlink(folder, link));
         }
-        let events = intake.buffer().load().records;
+        let events = intake.buffer().usage().records;
         tracing::info!(output = self.owner.output, buffer = %folder.display(), events, "the buffer is open");
         Ok(intake)
     }
@@ -342,7 +342,7 @@ impl Claim {
     fn adopt(&self, folder: &Path, last: &Owner, can_drain: bool) -> io::Result<Option<Orphan>> {
         let found = Buffer::inspect(Arc::new(Folder::lock(folder, self.modes)?))
             .map_err(io::Error::other)?;
-        let (buffer, events) = (folder.display(), found.load().records);
+        let (buffer, events) = (folder.display(), found.usage().records);
         let is_bound =
             |aside: &Aside| aside.kind == AsideKind::Requeued || is_diverted(&found, aside);
         let has_work = [super::WORK_NOTES, super::MARKER_NOTES]

@@ -126,7 +126,7 @@ mod tests {
             let (intake, count) = (Intake::open(buffer).unwrap(), Count::default());
             assert!(source.is_taken(intake.buffer()));
             source.take(&intake, &count, fill).unwrap();
-            assert_eq!((count.get(), intake.buffer().load().records), (0, 1));
+            assert_eq!((count.get(), intake.buffer().usage().records), (0, 1));
             intake.close_if_unused();
         }
     }

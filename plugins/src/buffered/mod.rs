@@ -210,7 +210,7 @@ impl Buffered {
         for orphan in orphans {
             counters
                 .recovered
-                .add(orphan.intake.buffer().load().records);
+                .add(orphan.intake.buffer().usage().records);
             let courier = start(&orphan.intake, Takeover::default())?;
             tokio::spawn(orphan.drain(courier, self.handing.clone()));
         }

@@ -68,7 +68,7 @@ impl Judge {
     }
 
     pub fn only_asides_remain(&self, buffer: &Buffer) -> bool {
-        buffer.load().records == 0
+        buffer.usage().records == 0
             && buffer.notes(WORK_NOTES).is_empty()
             && buffer.asides().is_ok_and(|it| !it.is_empty())
     }
@@ -270,7 +270,7 @@ impl Judge {
         }
         buffer.seal().unwrap();
         buffer.reclaim().unwrap();
-        assert_eq!(buffer.usage(), Usage::default());
+        assert_eq!((buffer.usage(), buffer.disk_bytes()), (Usage::default(), 0));
         assert_eq!(buffer.notes(WORK_NOTES), []);
     }
 }

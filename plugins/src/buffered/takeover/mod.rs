@@ -49,7 +49,7 @@ impl Takeover {
         self.look(plan);
         self.remove_delivered(courier);
         while let Some(chunk) = self.found.front() {
-            let has_room = buffer.load().bytes < plan.buffering.total_bytes;
+            let has_room = buffer.usage().bytes < plan.buffering.total_bytes;
             if !(has_room && Instant::now() < deadline || source(chunk).is_taken(buffer)) {
                 break;
             }

@@ -1,0 +1,56 @@
+//! The file that gives a buffer's format and its id.
+
+use std::io;
+
+use crate::disk::{self, Disk};
+use crate::names;
+
+const PREFIX: &str = "logchute buffer ";
+/// The format that this release writes, and the newest that it reads.
+const VERSION: u32 = 1;
+
+/// Why a buffer cannot be opened. Nothing in it has been lost.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// The disk failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// A later release wrote it.
+    #[error(
+        "it has format {0} and this release reads up to {VERSION}; \
+         drain it with the release that wrote it"
+    )]
+    NewerFormat(u32),
+    /// Its `format` file is missing or is not ours.
+    #[error(
+        "its file `format` is missing or damaged; if this is a logchute buffer of format \
+         {VERSION}, remove that file and the collector writes it anew"
+    )]
+    NoFormat,
+}
+
+/// The id, or `None` if there is no such file.
+pub(crate) fn read_id(disk: &dyn Disk) -> Result<Option<[u8; 16]>, OpenError> {
+    let Some(bytes) = disk::read_file(disk, names::FORMAT)? else {
+        return Ok(None);
+    };
+    let text = String::from_utf8_lossy(&bytes);
+    let mut words = text.strip_prefix(PREFIX).unwrap_or("").split_whitespace();
+    match words.next().and_then(|version| version.parse().ok()) {
+        Some(VERSION) => {}
+        Some(version) if version > VERSION => return Err(OpenError::NewerFormat(version)),
+        _ => return Err(OpenError::NoFormat),
+    }
+    let id = words
+        .next()
+        .and_then(|id| u128::from_str_radix(id, 16).ok());
+    Ok(Some(id.ok_or(OpenError::NoFormat)?.to_be_bytes()))
+}
+
+/// Writes the file of a new buffer, and returns its id.
+pub(crate) fn start(disk: &dyn Disk) -> io::Result<[u8; 16]> {
+    let id = fastrand::u128(..);
+    let text = format!("{PREFIX}{VERSION}\n{id:032x}\n");
+    disk::replace_file(disk, names::FORMAT, text.as_bytes())?;
+    Ok(id.to_be_bytes())
+}

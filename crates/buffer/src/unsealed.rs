@@ -1,0 +1,70 @@
+//! Tells, in the segment that was being written, what is whole, what is damaged and what is torn.
+
+use std::io;
+use std::ops::Range;
+
+use crate::Receipt;
+use crate::disk::File;
+use crate::index::{Content, Extent, Meta};
+use crate::scan::{Found, Scan};
+
+/// The last segment, if it was never sealed.
+#[derive(Default)]
+pub(crate) struct Unsealed {
+    pub extents: Vec<Extent>,
+    pub receipts: Vec<Receipt>,
+    /// A later entry vouches that the bytes before this were synced.
+    pub proven: u64,
+    /// The end of the last whole transaction; what follows is torn.
+    pub end: u64,
+    pub damage: Vec<Range<u64>>,
+    /// Blocks of whole transactions behind the tear. Only a power cut or damage leaves any.
+    pub stranded: Vec<Extent>,
+}
+
+impl Unsealed {
+    pub fn read(file: &dyn File) -> io::Result<Self> {
+        let mut found = Self::default();
+        let (mut closings, mut receipts) = (Vec::new(), Vec::new());
+        let mut scan = Scan::new(file, file.size()?);
+        while let Some(item) = scan.next()? {
+            match item {
+                Found::Damage(range) => found.damage.push(range),
+                Found::Entry(head, _) => {
+                    let Some(meta) = Meta::decode(&head.meta) else {
+                        continue;
+                    };
+                    found.proven = found.proven.max(meta.synced.min(head.offset));
+                    closings.extend(meta.closes.then(|| head.end()));
+                    match meta.content {
+                        Content::Block(block, _) => found.extents.push(Extent::of(block, &head)),
+                        Content::Receipt(receipt) => receipts.push((head.offset, receipt)),
+                    }
+                }
+            }
+        }
+        let tear = found.damage.iter().find(|range| range.end > found.proven);
+        let tear = tear.map_or(u64::MAX, |range| range.start);
+        let whole = closings.iter().rfind(|&&end| end <= tear);
+        found.end = whole.map_or(0, |&end| end).max(found.proven);
+        found.damage.retain(|range| range.start < found.end);
+        found.stranded = found
+            .extents
+            .extract_if(.., |it| it.offset >= found.end)
+            .collect();
+        found
+            .stranded
+            .retain(|it| closings.last().is_some_and(|&end| it.offset < end));
+        // A receipt behind damage might answer for records that are gone.
+        let trusted = found.damage.last().map_or(0, |range| range.end)..found.end;
+        let receipts = receipts
+            .into_iter()
+            .filter(|(offset, _)| trusted.contains(offset));
+        let after_damage = usize::from(!found.damage.is_empty());
+        found.receipts = receipts
+            .skip(after_damage)
+            .map(|(_, receipt)| receipt)
+            .collect();
+        Ok(found)
+    }
+}
