@@ -1,10 +1,16 @@
 //! Values that must not reach a log.
+//!
+//! Every line, name and message of a conf that is shown has passed through one of the masks here.
 
 use std::fmt;
 
 use crate::Value;
+use crate::syntax::is_name;
 
 pub(crate) const MASK: &str = "xxxxxx";
+
+/// A name this near to that of a secret is taken for its misspelling.
+const MAX_TYPOS: usize = 2;
 
 /// A password or key, which prints as a mask.
 #[derive(Clone, PartialEq, Eq)]
@@ -47,10 +53,28 @@ pub(crate) fn looks_secret(name: &str) -> bool {
         "api_key",
     ];
     let name = name.to_lowercase();
-    let is_near = |word: &str| name.len() < 20 && strsim::osa_distance(&name, word) <= 2;
+    let is_near = |word: &str| {
+        name.len() <= word.len() + MAX_TYPOS && strsim::osa_distance(&name, word) <= MAX_TYPOS
+    };
     WORDS
         .iter()
         .any(|word| name.contains(word) || is_near(word))
+}
+
+/// Masks what follows the name of a secret, also in `password=x` and `<user> password x`.
+pub(crate) fn mask_line(line: &str) -> String {
+    let after_tag = line
+        .find('>')
+        .filter(|_| line.trim_start().starts_with('<'));
+    let secret_end = |from: usize| {
+        let start = from + line[from..].find(is_name)?;
+        let end = start + line[start..].find(|c| !is_name(c))?;
+        looks_secret(&line[start..end]).then_some(end)
+    };
+    match secret_end(0).or_else(|| secret_end(after_tag?)) {
+        Some(end) => format!("{} {MASK}", &line[..end]),
+        None => mask_credentials(line),
+    }
 }
 
 /// Masks the `user:password@` of any URL in `text`, keeping the length.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::sync::{Arc, Mutex};
 
 use crate::report::{Findings, Invalid, Location, Report, did_you_mean, lock, nearest};
-use crate::secret::{MASK, looks_secret, mask_credentials};
+use crate::secret::{MASK, looks_secret, mask_credentials, mask_line};
 use crate::source::Span;
 use crate::value::Value;
 
@@ -19,9 +19,16 @@ pub(crate) struct Entry {
     pub(crate) value_span: Span,
 }
 
+impl Entry {
+    /// Its name, fit to be shown: in `password=x` all of that is the name.
+    pub(crate) fn shown_name(&self) -> String {
+        mask_line(&self.name)
+    }
+}
+
 impl fmt::Debug for Entry {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.name)
+        out.write_str(&self.shown_name())
     }
 }
 
@@ -133,12 +140,14 @@ impl Section {
     /// Every parameter, with secrets masked. This does not count as reading them.
     pub fn dump(&self) -> Vec<(String, String)> {
         let usage = lock(&self.0.usage);
-        let show = |Entry { name, value, .. }: &Entry| match value {
-            Ok(None) => None,
-            Ok(Some(value)) if !looks_secret(name) && !usage.secrets.contains(name) => {
-                Some((name.clone(), mask_credentials(value)))
-            }
-            _ => Some((name.clone(), MASK.into())),
+        let show = |entry: &Entry| {
+            let is_secret = looks_secret(&entry.name) || usage.secrets.contains(&entry.name);
+            let value = match &entry.value {
+                Ok(None) => return None,
+                Ok(Some(value)) if !is_secret => mask_credentials(value),
+                _ => MASK.into(),
+            };
+            Some((entry.shown_name(), value))
         };
         self.0.body.entries.iter().filter_map(show).collect()
     }
@@ -210,11 +219,12 @@ impl Section {
         let message = format!("<{}> needs the parameter `{name}`", self.name());
         let present = self.0.body.entries.iter().map(|entry| entry.name.as_str());
         match nearest(name, present).and_then(|typed| self.entry(typed)) {
-            Some(Entry {
-                name, name_span, ..
-            }) => self.0.findings.error(
-                Some(name_span.locate()),
-                format!("{message}; is `{name}` a misspelling of it?"),
+            Some(typed) => self.0.findings.error(
+                Some(typed.name_span.locate()),
+                format!(
+                    "{message}; is `{}` a misspelling of it?",
+                    typed.shown_name()
+                ),
             ),
             None => self.error("", message),
         }
@@ -245,14 +255,14 @@ impl Section {
             Some(_) => format!("in this <{}>", self.name()),
             None => "at the top level".into(),
         };
-        for Entry {
-            name, name_span, ..
-        } in &self.0.body.entries
-        {
-            if !usage.parameters.contains(name) {
-                let hint = did_you_mean(name, usage.parameters.iter().map(String::as_str));
+        for entry in &self.0.body.entries {
+            if !usage.parameters.contains(&entry.name) {
+                let name = entry.shown_name();
+                let hint = did_you_mean(&name, usage.parameters.iter().map(String::as_str));
                 let message = format!("the parameter `{name}` is not used {place}{hint}");
-                self.0.findings.warn(Some(name_span.locate()), message);
+                self.0
+                    .findings
+                    .warn(Some(entry.name_span.locate()), message);
             }
         }
         for inner in &self.0.body.sections {
@@ -279,7 +289,12 @@ impl Section {
     }
 
     fn locate(&self, parameter: &str) -> Option<Location> {
-        let at_value = self.entry(parameter).map(|entry| entry.value_span.locate());
-        at_value.or_else(|| self.location())
+        let Some(entry) = self.entry(parameter) else {
+            return self.location();
+        };
+        Some(match lock(&self.0.usage).secrets.contains(parameter) {
+            true => entry.value_span.locate_masked(),
+            false => entry.value_span.locate(),
+        })
     }
 }

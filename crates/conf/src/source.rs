@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::report::Location;
-use crate::secret::{MASK, looks_secret, mask_credentials};
+use crate::secret::{MASK, mask_line};
 
 /// A file's text, with `\n` ending each line and U+FFFD for what could not be decoded.
 #[derive(Debug)]
@@ -64,7 +64,7 @@ impl Span {
     /// Its first line, fit to be shown.
     pub(crate) fn locate(&self) -> Location {
         let line = self.source.line_around(self.range.start);
-        let text = mask(&self.source.text[line.clone()]);
+        let text = mask_line(&self.source.text[line.clone()]);
         let column = |offset: usize| text.floor_char_boundary(offset - line.start);
         Location {
             file: self.source.name.clone(),
@@ -73,21 +73,19 @@ impl Span {
             text,
         }
     }
+
+    /// The same, for a value that is secret whatever its name.
+    pub(crate) fn locate_masked(&self) -> Location {
+        let mut location = self.locate();
+        location.text.replace_range(location.columns.start.., MASK);
+        location.columns.end = location.text.len();
+        location
+    }
 }
 
 /// Leaves out the text, which may hold secrets.
 impl std::fmt::Debug for Span {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "{}", self.locate())
-    }
-}
-
-fn mask(line: &str) -> String {
-    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let start = line.find(is_name).unwrap_or(line.len());
-    let end = line[start..].find(|c| !is_name(c)).map(|at| start + at);
-    match end {
-        Some(end) if looks_secret(&line[start..end]) => format!("{} {MASK}", &line[..end]),
-        _ => mask_credentials(line),
     }
 }

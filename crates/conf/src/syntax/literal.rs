@@ -60,17 +60,26 @@ fn bare(cursor: &mut Cursor<'_>, end: char) -> Result<String, Invalid> {
     let comment = hashes.find(|&at| line[..at].ends_with(is_blank));
     let text = line[..comment.unwrap_or(line.len())].trim_end_matches(is_blank);
     cursor.offset = start + text.len();
+    judge_strays(cursor, start, text)?;
+    if text.contains("#{") {
+        cursor.warn(start, "`#{...}` is evaluated only inside double quotes");
+    }
+    Ok(text.into())
+}
 
-    // Inside a value such a character may be meant. At its edge it has replaced syntax.
+/// Inside a bare value a stray character may be meant. At its edge it has replaced syntax.
+fn judge_strays(cursor: &Cursor<'_>, start: usize, text: &str) -> Result<(), Invalid> {
+    // A control character by itself is a delimiter, such as Hive's U+0001.
+    if text.len() == 1 && text.starts_with(|c: char| c.is_control() && !c.is_whitespace()) {
+        return Ok(());
+    }
     for (at, character) in text.char_indices() {
         let Some(message) = describe_stray(character) else {
             continue;
         };
         let after = &text[at + character.len_utf8()..];
         let is_quote = is_typographic_quote(character);
-        if character.is_control() && !character.is_whitespace() && text.len() == 1 {
-            break;
-        } else if at == 0 || !is_quote && (after.is_empty() || after.starts_with('#')) {
+        if at == 0 || !is_quote && (after.is_empty() || after.starts_with('#')) {
             cursor.refuse_strays(start + at..cursor.offset)?;
         } else {
             cursor.warn(
@@ -79,10 +88,7 @@ fn bare(cursor: &mut Cursor<'_>, end: char) -> Result<String, Invalid> {
             );
         }
     }
-    if text.contains("#{") {
-        cursor.warn(start, "`#{...}` is evaluated only inside double quotes");
-    }
-    Ok(text.into())
+    Ok(())
 }
 
 fn single_quoted(cursor: &mut Cursor<'_>) -> Result<String, Invalid> {

@@ -11,4 +11,5 @@ mod ruby;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use cursor::is_name;
 pub(crate) use reader::Reader;

@@ -189,7 +189,7 @@ impl Parser<'_> {
         };
         let message = format!(
             "`{}` is set again; this replaces the value at {}",
-            entry.name,
+            entry.shown_name(),
             earlier.name_span.locate()
         );
         self.reader

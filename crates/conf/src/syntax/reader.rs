@@ -11,6 +11,7 @@ use crate::report::{Findings, Invalid};
 use crate::section::Body;
 use crate::source::{Source, Span};
 
+/// Far beyond any conf. A pattern may match a log, or a device that never ends.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Files that each include the next one twice would otherwise never finish.
 const MAX_FILES: usize = 10_000;

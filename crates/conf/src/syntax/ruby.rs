@@ -4,7 +4,13 @@ use super::cursor::{Cursor, is_name};
 use super::literal::Literal;
 use crate::report::Invalid;
 
+/// Expressions inside expressions are read this deep, as each level is a call.
 const MAX_DEPTH: usize = 32;
+
+/// The methods of the subset. Whether code is in it must not depend on the environment.
+const METHODS: [&str; 8] = [
+    "first", "last", "to_s", "to_i", "strip", "downcase", "upcase", "split",
+];
 
 const SUPPORTED: &str = "these work: ENV['X'], ENV.fetch('X', 'default'), a || b, \
     Socket.gethostname, hostname, worker_id, use_nil, use_default\n\
@@ -138,15 +144,16 @@ impl Evaluator<'_, '_> {
 
     fn string(&mut self, quote: char) -> Option<Object> {
         self.cursor.advance();
-        let mut text = String::new();
+        let (mut text, mut exception) = (String::new(), None);
         loop {
             match self.cursor.advance()? {
-                end if end == quote => return Some(Object::Text(text)),
+                end if end == quote => return exception.or(Some(Object::Text(text))),
                 '\\' => text.push(self.cursor.advance().filter(|&c| c == quote || c == '\\')?),
                 '#' if quote == '"' && self.cursor.eat("{") => match self.closed_by("}")? {
                     Object::Text(inner) => text.push_str(&inner),
                     Object::Nil => {}
-                    _ => return None,
+                    Object::List(_) => return None,
+                    raised => exception = exception.or(Some(raised)),
                 },
                 character => text.push(character),
             }
@@ -181,19 +188,25 @@ impl Evaluator<'_, '_> {
 
     fn method(&mut self, receiver: Object) -> Option<Object> {
         let name = self.cursor.take_while(is_name);
+        if !METHODS.contains(&name) {
+            return None;
+        }
         let separator = match name {
             "split" if self.eat("(") => Some(self.text_closed_by(")")?),
             _ => None,
         };
         Some(match (name, receiver) {
+            (_, exception @ (Object::Unset(_) | Object::Raised(_))) => exception,
+            ("to_s", Object::Nil) => Object::Text(String::new()),
+            ("to_i", Object::Nil) => Object::Text("0".into()),
+            (_, Object::Nil) => called_on_nil(&format!(".{name}")),
             ("first", list) => item(list, 0)?,
             ("last", Object::List(mut items)) => items.pop().map_or(Object::Nil, Object::Text),
-            ("to_s", Object::Nil) => Object::Text(String::new()),
             ("to_s", text @ Object::Text(_)) => text,
-            ("to_i", Object::Nil) => Object::Text("0".into()),
-            ("to_i", Object::Text(text)) => {
-                Object::Text(text.trim().parse::<i64>().ok()?.to_string())
-            }
+            ("to_i", Object::Text(text)) => match text.trim().parse::<i64>() {
+                Ok(number) => Object::Text(number.to_string()),
+                Err(_) => Object::Raised("`.to_i` is given a text that is no whole number".into()),
+            },
             ("strip", Object::Text(text)) => Object::Text(text.trim_ascii().into()),
             ("downcase", Object::Text(text)) => Object::Text(text.to_lowercase()),
             ("upcase", Object::Text(text)) => Object::Text(text.to_uppercase()),
@@ -216,8 +229,16 @@ fn item(list: Object, index: usize) -> Option<Object> {
                 .nth(index)
                 .map_or(Object::Nil, Object::Text),
         ),
-        _ => None,
+        Object::Nil => Some(called_on_nil(&format!("[{index}]"))),
+        Object::Text(_) => None,
+        exception @ (Object::Unset(_) | Object::Raised(_)) => Some(exception),
     }
+}
+
+fn called_on_nil(call: &str) -> Object {
+    Object::Raised(format!(
+        "`{call}` is called on nil; set the variable, or write ENV.fetch('X', 'default')"
+    ))
 }
 
 fn variable(name: &str) -> Object {

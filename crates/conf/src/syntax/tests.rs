@@ -111,6 +111,27 @@ fn other_ruby_is_refused_by_name_and_all_of_it_at_once() {
 }
 
 #[test]
+fn a_call_that_fails_counts_only_where_ruby_would_reach_it() {
+    for (code, cause) in [
+        ("ENV.fetch('NO_SUCH').to_i", "NO_SUCH is not set"),
+        ("ENV.fetch('NO_SUCH').split('.')[0]", "NO_SUCH is not set"),
+        (r#""w#{ENV.fetch('NO_SUCH')}""#, "NO_SUCH is not set"),
+        ("ENV['NO_SUCH'].strip", "`.strip` is called on nil"),
+        (
+            "ENV['NO_SUCH'].split('.').first",
+            "`.split` is called on nil",
+        ),
+        ("'eighty'.to_i", "no whole number"),
+    ] {
+        let report = errors(format!("a \"#{{{code}}}\""));
+        assert!(report.contains(cause), "{report}");
+        let unreached = value(&format!("\"#{{'set' || {code}}}\""));
+        assert_eq!(unreached.as_deref(), Some("set"), "{code}");
+    }
+    assert!(errors("a \"#{'set' || nil.reverse}\"").contains("embedded Ruby"));
+}
+
+#[test]
 fn however_an_editor_saves_a_conf_it_means_the_same() {
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
@@ -297,6 +318,25 @@ fn no_secret_is_shown() {
         errors("password \"#{decrypt('hush')}\""),
     ];
     assert!(!shown.concat().contains("hush"), "{shown:?}");
+}
+
+#[test]
+fn no_secret_is_shown_beside_a_fault_in_its_own_line() {
+    let declared = section("path a\npin hush");
+    Example::read(&declared).unwrap();
+    declared.error("pin", "this has too few digits");
+    let mistyped = section("shared_key=hush\nshared_key=hush");
+    for shown in [
+        declared.report().to_string(),
+        mistyped.report().to_string(),
+        format!("{mistyped:?} {:?}", mistyped.dump()),
+        errors("<security> shared_key hush\n</security>"),
+    ] {
+        assert!(
+            !shown.contains("hush") && shown.contains("xxxxxx"),
+            "{shown}"
+        );
+    }
 }
 
 proptest! {
