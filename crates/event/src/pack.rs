@@ -2,6 +2,7 @@
 
 use rmp::encode;
 
+use crate::time::EVENT_TIME;
 use crate::walk::{Visit, walk};
 use crate::{Record, Time, Value, fields};
 
@@ -34,7 +35,7 @@ pub fn time(out: &mut Vec<u8>, time: Time) {
     match u32::try_from(time.seconds) {
         Ok(seconds) => {
             let payload = u64::from(seconds) << 32 | u64::from(time.nanos);
-            value(out, Value::Ext(0, &payload.to_be_bytes()));
+            value(out, Value::Ext(EVENT_TIME, &payload.to_be_bytes()));
         }
         Err(_) => int(out, time.seconds),
     }
@@ -63,9 +64,7 @@ pub fn value(out: &mut Vec<u8>, value: Value<'_>) {
 /// without repeated keys, and with an EventTime inside it as whole seconds.
 pub fn canonical(out: &mut Vec<u8>, root: Value<'_>) {
     walk(root, |visit| match visit {
-        Visit::Scalar(Value::Ext(0, payload)) if let Some(time) = Time::from_ext(0, payload) => {
-            int(out, time.seconds);
-        }
+        Visit::Scalar(scalar) if let Some(time) = scalar.as_event_time() => int(out, time.seconds),
         Visit::Scalar(scalar) => value(out, scalar),
         Visit::Key(key) => value(out, key),
         Visit::Array(len) => array(out, len),

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use crate::time::EVENT_TIME;
 use crate::walk::{Visit, walk};
 use crate::{Time, Value, Zone};
 
@@ -63,7 +64,7 @@ pub fn float(number: f64, out: &mut Vec<u8>) {
 /// timestamp in ISO 8601, and anything else as `ext:TYPE:HEX`.
 fn extension(kind: i8, payload: &[u8], out: &mut Vec<u8>) {
     match Time::from_ext(kind, payload) {
-        Some(time) if kind == 0 => integer(time.seconds, out),
+        Some(time) if kind == EVENT_TIME => integer(time.seconds, out),
         Some(time) => Zone::utc().at(time).strftime("%FT%T.%NZ", out),
         None => {
             let _ = write!(out, "ext:{kind}:");
@@ -109,7 +110,7 @@ fn inspect_scalar(value: Value<'_>, out: &mut Vec<u8>) {
         Value::Nil => out.extend_from_slice(b"nil"),
         Value::Str(bytes) => inspect_string(bytes, true, out),
         Value::Bin(bytes) => inspect_string(bytes, false, out),
-        Value::Ext(0, payload) if let Some(time) = Time::from_ext(0, payload) => {
+        _ if let Some(time) = value.as_event_time() => {
             Zone::local().at(time).strftime("%F %T.%N %z", out);
         }
         other => to_s(other, out),

@@ -6,6 +6,12 @@ use crate::Value;
 
 const NANOS_PER_SECOND: u32 = 1_000_000_000;
 
+/// The extension type of Fluentd's EventTime.
+pub(crate) const EVENT_TIME: i8 = 0;
+
+/// The extension type of MessagePack's own timestamp.
+const TIMESTAMP: i8 = -1;
+
 /// The moment of an event, since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time {
@@ -59,16 +65,23 @@ impl Time {
         let (&first, rest) = payload.split_first_chunk()?;
         let first = u32::from_be_bytes(first);
         let (seconds, nanos) = match (kind, rest.len()) {
-            (0, 4) => (first.into(), u32::from_be_bytes(*rest.first_chunk()?)),
-            (-1, 0) => (first.into(), 0),
-            (-1, 4) => {
+            (EVENT_TIME, 4) => (first.into(), u32::from_be_bytes(*rest.first_chunk()?)),
+            (TIMESTAMP, 0) => (first.into(), 0),
+            (TIMESTAMP, 4) => {
                 let packed = i64::from_be_bytes(*payload.first_chunk()?);
                 (packed & ((1 << 34) - 1), first >> 2)
             }
-            (-1, 8) => (i64::from_be_bytes(*rest.first_chunk()?), first),
+            (TIMESTAMP, 8) => (i64::from_be_bytes(*rest.first_chunk()?), first),
             _ => return None,
         };
         Some(Self::carrying(seconds, nanos))
+    }
+
+    /// The whole ticks since the epoch, of a clock with 1000 for milliseconds and so on.
+    #[inline]
+    pub fn ticks<const PER_SECOND: u32>(self) -> i64 {
+        let whole = self.seconds.saturating_mul(PER_SECOND.into());
+        whole.saturating_add((self.nanos / (NANOS_PER_SECOND / PER_SECOND)).into())
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Whole values, borrowed from their encoding.
 
-use crate::{Cursor, Fields, Token};
+use crate::time::EVENT_TIME;
+use crate::{Cursor, Fields, Time, Token};
 
 /// One MessagePack value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +48,15 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn as_str(self) -> Option<&'a str> {
         str::from_utf8(self.as_bytes()?).ok()
+    }
+
+    /// The time in an EventTime, the one extension that Fluentd knows.
+    #[inline]
+    pub(crate) fn as_event_time(self) -> Option<Time> {
+        match self {
+            Self::Ext(EVENT_TIME, payload) => Time::from_ext(EVENT_TIME, payload),
+            _ => None,
+        }
     }
 }
 

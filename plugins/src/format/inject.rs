@@ -147,21 +147,19 @@ impl Inject {
         ];
         let mut map = MapWriter::new(out);
         for (key, value) in fields {
-            key.iter().for_each(|key| map.field(key, value));
+            if let Some(key) = key {
+                map.field(key, value);
+            }
         }
     }
 
     fn time_value<'a>(&self, time: Time, scratch: &'a mut Scratch) -> Value<'a> {
-        let in_units = |per_second: u32| {
-            let whole = time.seconds.saturating_mul(per_second.into());
-            whole.saturating_add((time.nanos / (1_000_000_000 / per_second)).into())
-        };
         match self.settings.time_type {
-            TimeType::Float => Value::Float(in_units(1_000_000) as f64 / 1e6),
+            TimeType::Float => Value::Float(time.ticks::<1_000_000>() as f64 / 1e6),
             TimeType::Unixtime => time.seconds.into(),
-            TimeType::Millis => in_units(1_000).into(),
-            TimeType::Micros => in_units(1_000_000).into(),
-            TimeType::Nanos => in_units(1_000_000_000).into(),
+            TimeType::Millis => time.ticks::<1_000>().into(),
+            TimeType::Micros => time.ticks::<1_000_000>().into(),
+            TimeType::Nanos => time.ticks::<1_000_000_000>().into(),
             TimeType::String => {
                 scratch.text.clear();
                 self.time

@@ -1,4 +1,10 @@
 //! Formats: how an event becomes one record of a file.
+//!
+//! A format refuses no event and only appends, so a frame's records can lie in one buffer. It holds
+//! no state: what lasts between events is in the caller's [`Scratch`], and no lock is needed.
+//!
+//! Formats wrap one another. From the outside in: `line` under `webhdfs`, `inject`, a head such as
+//! that of `out_file`, and the format of the record itself.
 
 pub(crate) mod csv;
 pub(crate) mod hash;

@@ -49,9 +49,7 @@ struct Keyed {
 
 impl Format for Keyed {
     fn write(&self, tag: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>) {
-        let millis = event.time.seconds.saturating_mul(1000);
-        let millis = millis.saturating_add((event.time.nanos / 1_000_000).into());
-        out.extend(millis.to_be_bytes());
+        out.extend(event.time.ticks::<1_000>().to_be_bytes());
         let start = out.len();
         self.line.write(tag, event, scratch, out);
         if self.is_text {

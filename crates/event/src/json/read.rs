@@ -6,10 +6,10 @@
 use crate::{Value, pack};
 
 /// The room left for a container's header until its length is known.
-const WIDE_HEADER: usize = 5;
+const WIDE_HEADER_BYTES: usize = 5;
 
 /// A longer container keeps its wide header, or deep nesting would move the same bytes many times.
-const COMPACT_BELOW: usize = 4096;
+const COMPACT_BELOW_BYTES: usize = 4096;
 
 /// Why text is not acceptable JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
         };
         self.at += 1;
         let header_at = self.out.len();
-        self.out.extend_from_slice(&[0; WIDE_HEADER]);
+        self.out.extend_from_slice(&[0; WIDE_HEADER_BYTES]);
         Some(Open {
             header_at,
             len: 0,
@@ -139,8 +139,8 @@ impl<'a> Reader<'a> {
             b'}' => (0x80, 0xdf),
             _ => (0x90, 0xdd),
         };
-        let (header, body) = (open.header_at, open.header_at + WIDE_HEADER);
-        if open.len < 16 && self.out.len() - body < COMPACT_BELOW {
+        let (header, body) = (open.header_at, open.header_at + WIDE_HEADER_BYTES);
+        if open.len < 16 && self.out.len() - body < COMPACT_BELOW_BYTES {
             self.out[header] = fixed | open.len as u8;
             self.out.drain(header + 1..body);
         } else {

@@ -2,7 +2,7 @@
 
 use super::{escape, transcode};
 use crate::walk::{Visit, walk};
-use crate::{Time, Value, text};
+use crate::{Value, text};
 
 /// Which of Fluentd's two encoders to follow. They differ in floats only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,10 +44,8 @@ pub(super) fn write_any(value: Value<'_>, style: Style, out: &mut Vec<u8>) {
 }
 
 fn is_bare(scalar: Value<'_>) -> bool {
-    match scalar {
-        Value::Ext(0, payload) => Time::from_ext(0, payload).is_some(),
-        other => matches!(other, Value::Bool(_) | Value::Uint(_) | Value::Int(_)),
-    }
+    matches!(scalar, Value::Bool(_) | Value::Uint(_) | Value::Int(_))
+        || scalar.as_event_time().is_some()
 }
 
 pub(super) fn float(number: f64, style: Style, out: &mut Vec<u8>) {
