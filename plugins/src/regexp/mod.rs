@@ -30,7 +30,7 @@ const BACKTRACK_LIMITS: [(usize, usize); 5] = [
 ];
 
 /// The longest text for a pattern whose steps no backtrack limit would count.
-const MAX_QUADRATIC_TEXT: usize = 64 << 10;
+const MAX_QUADRATIC_TEXT_BYTES: usize = 64 << 10;
 
 /// A match that was abandoned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -122,7 +122,7 @@ impl Regexp {
         is_exact: bool,
         attempt: impl Fn(&Regex) -> fancy_regex::Result<T>,
     ) -> Result<T, TooSlow> {
-        if self.0.translation.is_quadratic && text.len() > MAX_QUADRATIC_TEXT {
+        if self.0.translation.is_quadratic && text.len() > MAX_QUADRATIC_TEXT_BYTES {
             return Err(TooSlow(self.to_string()));
         }
         let Translation { quick, exact, .. } = &self.0.translation;
@@ -200,12 +200,14 @@ impl logchute_conf::Value for Regexp {
         let Some(rest) = text.strip_prefix('/') else {
             return Self::new(text, Flags::default());
         };
-        let (source, options) = rest.rsplit_once('/').unwrap_or(("", rest));
-        if options.len() > 2 {
+        // Fluentd reads `/v1` as the empty pattern, with which an <exclude> drops every event.
+        let closed = rest.rsplit_once('/');
+        let Some((source, options)) = closed.filter(|(_, options)| options.len() <= "im".len())
+        else {
             return Err(format!(
                 "`{text}` begins with a slash, so it must end with one; write \\/ for a slash itself"
             ));
-        }
+        };
         // Fluentd takes no notice of any other letter, `x` included.
         let flags = Flags {
             ignore_case: options.contains('i'),

@@ -80,11 +80,15 @@ fn patterns_mean_what_they_mean_in_ruby() {
 fn a_conf_gives_options_after_the_last_slash() {
     assert_eq!(regexp("/a/b.c/im").is_match("A/B\nC"), Ok(true));
     assert_eq!(regexp("a/i").is_match("a"), Ok(false));
-    assert!(
-        Regexp::parse("/var/log")
-            .unwrap_err()
-            .contains("must end with one")
-    );
+}
+
+#[test]
+fn a_pattern_that_lacks_its_closing_slash_is_refused() {
+    for text in ["/var/log", "/v1", "/"] {
+        let error = Regexp::parse(text).unwrap_err();
+        assert!(error.contains("must end with one"), "{error}");
+    }
+    assert_eq!(regexp("//").is_match("a"), Ok(true));
 }
 
 #[test]
