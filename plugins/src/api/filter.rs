@@ -5,6 +5,8 @@ use logchute_event::{Event, Time};
 /// A `<filter>`.
 pub trait Filter: Send + Sync {
     /// Decides on one event. A changed record is appended to `rebuilt` as one MessagePack map.
+    ///
+    /// What `rebuilt` already holds belongs to earlier events, and must stay as it is.
     fn apply(&self, tag: &str, event: Event<'_>, rebuilt: &mut Vec<u8>) -> Filtered;
 }
 

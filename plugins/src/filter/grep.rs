@@ -7,7 +7,7 @@ use logchute_event::{Event, Record, text};
 
 use crate::api::{Filter, Filtered};
 use crate::field::Field;
-use crate::regexp::{Flags, Regexp, scrub};
+use crate::regexp::{Flags, Regexp, TooSlow, scrub};
 use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
@@ -19,6 +19,7 @@ pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
     configure,
 };
 
+/// Fluentd knows `regexp1` to `regexp20`.
 const OLD_CONDITIONS: usize = 20;
 
 parameters! {
@@ -109,7 +110,7 @@ fn push(
 enum Undecided {
     /// The path leads into something that has no fields, where Fluentd keeps the event.
     Blocked,
-    Failed(String),
+    TooSlow(TooSlow),
 }
 
 /// Whether any of the conditions comes out as `wanted`.
@@ -118,7 +119,7 @@ fn any_is(wanted: bool, conditions: &[Condition], record: Record<'_>) -> Result<
     for Condition { key, pattern } in conditions {
         let value = key.dig(record).ok_or(Undecided::Blocked)?;
         let found = pattern.is_match(&scrub(text::as_text(value, &mut spare)));
-        if found.map_err(|error| Undecided::Failed(error.to_string()))? == wanted {
+        if found.map_err(Undecided::TooSlow)? == wanted {
             return Ok(true);
         }
     }
@@ -139,8 +140,8 @@ impl Filter for Grep {
         match self.drops(event.record) {
             Ok(true) => Filtered::Drop,
             Ok(false) | Err(Undecided::Blocked) => Filtered::Keep,
-            Err(Undecided::Failed(reason)) => Filtered::Error {
-                reason,
+            Err(Undecided::TooSlow(error)) => Filtered::Error {
+                reason: error.to_string(),
                 then: Box::new(Filtered::Keep),
             },
         }

@@ -22,6 +22,10 @@ pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
 
 const EMPTY_MAP: &[u8] = b"\x80";
 
+/// `reserve_data` copies a record for each element of the JSON array in it, so the bytes grow with
+/// the square of its size: a megabyte could ask for hundreds of gigabytes.
+const MAX_REPEATED_BYTES: usize = 64 << 20;
+
 parameters! {
     /// What is parsed, and what becomes of the result.
     struct Settings {
@@ -62,38 +66,61 @@ struct Outcome<'a> {
     rebuilt: &'a mut Vec<u8>,
     /// The time and length of each record in `rebuilt`.
     records: Vec<(Time, usize)>,
-    error: Option<ParseError>,
+    /// What `reserve_data` would add to the records after the first.
+    repeated_bytes: usize,
+    failure: Option<Failure>,
+}
+
+/// Why an event counts as an error.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("the record lacks it")]
+    Missing,
+    #[error(transparent)]
+    Parse(ParseError),
+    #[error(
+        "`reserve_data` would repeat more than {} MiB for the elements of this array; \
+         set `remove_key_name_field true`",
+        MAX_REPEATED_BYTES >> 20
+    )]
+    TooManyRepeats,
 }
 
 impl Filter for ParserFilter {
     fn apply(&self, _: &str, event: Event<'_>, rebuilt: &mut Vec<u8>) -> Filtered {
         let settings = &self.settings;
+        let start = rebuilt.len();
         let mut outcome = Outcome {
             rebuilt,
             records: Vec::new(),
-            error: None,
+            repeated_bytes: 0,
+            failure: None,
         };
         match settings.key_name.get(event.record) {
             None => {
                 self.pass_unparsed(event, &mut outcome);
-                outcome.error = Some(ParseError::Failed("the record lacks it".into()));
+                outcome.failure = Some(Failure::Missing);
             }
             Some(text) => self.parse(text, event, &mut outcome),
         }
         let then = match outcome.records[..] {
+            _ if outcome.repeated_bytes > MAX_REPEATED_BYTES => {
+                outcome.rebuilt.truncate(start);
+                outcome.failure = Some(Failure::TooManyRepeats);
+                Filtered::Keep
+            }
+            // An empty array gives neither a record nor a failure.
+            [] if settings.reserve_data && outcome.failure.is_none() => Filtered::Keep,
             [] => Filtered::Drop,
             [(time, _)] => Filtered::Replace(time),
             _ => Filtered::Split(outcome.records),
         };
-        match outcome
-            .error
-            .filter(|_| settings.emit_invalid_record_to_error)
-        {
-            Some(error) => Filtered::Error {
-                reason: format!("cannot parse the field `{}`: {error}", *settings.key_name),
+        match outcome.failure {
+            Some(failure) if settings.emit_invalid_record_to_error => Filtered::Error {
+                reason: format!("cannot parse the field `{}`: {failure}", *settings.key_name),
                 then: Box::new(then),
             },
-            None => then,
+            _ => then,
         }
     }
 }
@@ -124,7 +151,7 @@ impl ParserFilter {
                 if error == ParseError::NoMatch {
                     self.pass_unparsed(event, outcome);
                 }
-                outcome.error = Some(error);
+                outcome.failure = Some(Failure::Parse(error));
             }
         });
     }
@@ -143,6 +170,12 @@ impl ParserFilter {
         outcome: &mut Outcome<'_>,
     ) {
         let settings = &self.settings;
+        if settings.reserve_data && !outcome.records.is_empty() {
+            outcome.repeated_bytes += original.bytes().len();
+            if outcome.repeated_bytes > MAX_REPEATED_BYTES {
+                return;
+            }
+        }
         let (mut prefixed, mut nested) = (Vec::new(), Vec::new());
         let mut parsed = parsed;
         if let Some(prefix) = &settings.inject_key_prefix {

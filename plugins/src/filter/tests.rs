@@ -179,6 +179,33 @@ fn the_parser_filter_places_what_it_parsed() {
 }
 
 #[test]
+fn reserve_data_keeps_an_event_whose_field_is_an_empty_array() {
+    let body = "parser\nkey_name m\nformat json\nreserve_data";
+    assert_eq!(apply(body, r#"{"m":"[]"}"#), "keep");
+}
+
+#[test]
+fn reserve_data_does_not_copy_a_long_array_once_for_each_of_its_elements() {
+    let record = packed(&format!(r#"{{"m":"[{}{{}}]"}}"#, "{},".repeat(5999)));
+    let outcome = |option: &str| {
+        let (filter, report) = configured(&format!(
+            "parser\nkey_name m\nformat json\nreserve_data\n{option}"
+        ));
+        let (time, record, mut rebuilt) = (testing::TIME, Record::new(&record), Vec::new());
+        let verdict = filter
+            .expect(&report)
+            .apply("t", Event { time, record }, &mut rebuilt);
+        (verdict, rebuilt.len())
+    };
+    let (verdict, rebuilt_bytes) = outcome("");
+    assert_eq!(rebuilt_bytes, 0);
+    assert!(matches!(verdict, Filtered::Error { reason, then }
+        if *then == Filtered::Keep && reason.contains("remove_key_name_field")));
+    let (verdict, _) = outcome("remove_key_name_field");
+    assert!(matches!(verdict, Filtered::Split(records) if records.len() == 6000));
+}
+
+#[test]
 fn invalid_text_is_parsed_only_on_request() {
     let body = "parser\nkey_name m\nreserve_time\nformat /(?<a>.*)/";
     let record = b"\x81\xa1m\xa2x\xff";

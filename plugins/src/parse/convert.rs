@@ -128,7 +128,11 @@ impl Conversion {
         for (key, value) in record.fields() {
             let is = |name: &String| key.as_bytes() == Some(name.as_bytes());
             if let Some((_, parser)) = self.time_field.as_ref().filter(|(name, _)| is(name)) {
-                time = Some(parser.parse(value).ok_or_else(|| parser.complaint(value))?);
+                time = Some(
+                    parser
+                        .parse(value)
+                        .ok_or_else(|| TimeParser::complaint(value))?,
+                );
                 if !self.event_time.keep_time_key {
                     continue;
                 }

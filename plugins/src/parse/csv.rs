@@ -58,17 +58,18 @@ impl Syntax for Csv {
         let mut unquoted = Vec::new();
         let mut has_more = !self.ends_row(rest);
         while has_more {
-            let value = self.column(&mut rest, &mut unquoted).ok_or_else(|| {
-                ParseError::Failed("the text is not CSV: a quote is out of place".into())
-            })?;
-            keys.next()
-                .into_iter()
-                .for_each(|key| map.field(key, value));
+            let value = self
+                .column(&mut rest, &mut unquoted)
+                .ok_or(ParseError::StrayQuote)?;
+            if let Some(key) = keys.next() {
+                map.field(key, value);
+            }
             has_more = !self.ends_row(rest);
             rest = rest.get(self.delimiter.len()..).unwrap_or_default();
         }
-        keys.filter(|_| is_strict)
-            .for_each(|key| map.field(key, Value::Nil));
+        if is_strict {
+            keys.for_each(|key| map.field(key, Value::Nil));
+        }
         Ok(())
     }
 }

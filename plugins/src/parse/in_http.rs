@@ -47,11 +47,8 @@ impl Syntax for Decoded {
             match value {
                 Value::Nil if key.as_str() == Some(field) => {}
                 // Read as a number, a date would give its year, and the event would land in 1970.
-                Value::Str(_) if key.as_str() == Some(field) => {
-                    let reason = format!(
-                        "`{field}` must hold Unix seconds, unless <parse> has a `time_format`"
-                    );
-                    return Err(ParseError::Failed(reason));
+                Value::Str(_) | Value::Bin(_) if key.as_str() == Some(field) => {
+                    return Err(ParseError::TimeIsText(field.clone()));
                 }
                 _ => pack::value(map.key(key), value),
             }

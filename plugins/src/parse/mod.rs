@@ -56,15 +56,21 @@ pub enum ParseError {
     /// It is a string, but not valid UTF-8.
     #[error("the text is not valid UTF-8; set `replace_invalid_sequence true` to parse it anyway")]
     InvalidUtf8,
-    /// Something else.
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl From<TooSlow> for ParseError {
-    fn from(error: TooSlow) -> Self {
-        Self::Failed(error.to_string())
-    }
+    /// It is neither a string nor binary data.
+    #[error("the value to parse is not a string")]
+    NotText,
+    /// It breaks the rules of CSV.
+    #[error("the text is not CSV: a quote is out of place")]
+    StrayQuote,
+    /// Its time, of which this is the start, cannot be read.
+    #[error("the time {0} does not fit time_type and time_format")]
+    BadTime(String),
+    /// This field holds text, where only a number can be read as a time.
+    #[error("`{0}` must hold Unix seconds, unless <parse> has a `time_format`")]
+    TimeIsText(String),
+    /// A pattern was given up on.
+    #[error(transparent)]
+    TooSlow(#[from] TooSlow),
 }
 
 /// Finds the fields in a text.
@@ -143,9 +149,9 @@ impl Parser {
 ///
 /// As in Ruby, a string must be valid, while binary data may hold any bytes.
 fn searchable(text: Value<'_>) -> Result<(&[u8], Cow<'_, str>), ParseError> {
+    // One for each byte of an invalid sequence, which has at most three.
     const SUBSTITUTE: &str = "\x1a\x1a\x1a";
-    let not_text = || ParseError::Failed("the value to parse is not a string".into());
-    let bytes = text.as_bytes().ok_or_else(not_text)?;
+    let bytes = text.as_bytes().ok_or(ParseError::NotText)?;
     let searchable = match (str::from_utf8(bytes), text) {
         (Ok(valid), _) => Cow::Borrowed(valid),
         (Err(_), Value::Str(_)) => return Err(ParseError::InvalidUtf8),

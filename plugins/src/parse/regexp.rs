@@ -84,9 +84,9 @@ impl Syntax for Regexp {
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let mut map = MapWriter::new(out);
         self.each_group(text, |name, group| {
-            group
-                .into_iter()
-                .for_each(|group| map.field(name, Value::Str(group)));
+            if let Some(group) = group {
+                map.field(name, Value::Str(group));
+            }
         })
     }
 }

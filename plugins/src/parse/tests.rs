@@ -119,7 +119,10 @@ fn json_gives_a_record_for_each_element_of_an_array() {
         r#"5 {"a":1}, NoMatch, 0 {}"#
     );
     assert_eq!(parse("json", "{broken"), "NoMatch");
-    assert!(parse("json\ntime_format %F", r#"{"time":"x"}"#).contains("does not fit"));
+    assert_eq!(
+        parse("json\ntime_format %F", r#"{"time":"x"}"#),
+        r#"BadTime("\"x\"")"#
+    );
 }
 
 #[test]
@@ -168,7 +171,7 @@ fn separated_values_are_split_as_by_fluentd() {
     ] {
         assert_eq!(parse(body, text), expected);
     }
-    assert!(parse("csv\nkeys a", "x\"y").contains("a quote is out of place"));
+    assert_eq!(parse("csv\nkeys a", "x\"y"), "StrayQuote");
 }
 
 #[test]

@@ -24,6 +24,9 @@ pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
     configure,
 };
 
+/// Room for a few short fields, so that most events allocate once.
+const USUAL_ADDITION_BYTES: usize = 64;
+
 parameters! {
     /// What happens besides.
     struct Settings {
@@ -69,7 +72,7 @@ struct Transformer {
 impl Filter for Transformer {
     fn apply(&self, tag: &str, event: Event<'_>, rebuilt: &mut Vec<u8>) -> Filtered {
         let start = rebuilt.len();
-        let mut spare = Vec::with_capacity(event.record.bytes().len() + 64);
+        let mut spare = Vec::with_capacity(event.record.bytes().len() + USUAL_ADDITION_BYTES);
         if self.settings.renew_record {
             self.write_kept(event.record, &mut spare);
         }
@@ -102,10 +105,9 @@ impl Transformer {
     fn write_kept(&self, record: Record<'_>, out: &mut Vec<u8>) {
         let mut map = MapWriter::new(out);
         for key in self.settings.keep_keys.iter().flatten() {
-            record
-                .get(key)
-                .into_iter()
-                .for_each(|value| map.field(key, value));
+            if let Some(value) = record.get(key) {
+                map.field(key, value);
+            }
         }
     }
 

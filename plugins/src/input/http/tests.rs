@@ -156,6 +156,23 @@ async fn the_time_comes_from_the_url_or_else_from_the_record() {
 }
 
 #[tokio::test]
+async fn a_date_is_not_taken_for_seconds_whether_it_is_a_string_or_binary_data() {
+    let source = Source::start::<Http>("").await;
+    for header in [&b"\xaa"[..], b"\xc4\x0a"] {
+        let body = [b"\x81\xa4time", header, b"2024-03-10"].concat();
+        let answer = ask(
+            &source,
+            "POST /t",
+            &["Content-Type: application/msgpack"],
+            body,
+        )
+        .await;
+        assert!(answer.contains("must hold Unix seconds"), "{answer}");
+    }
+    assert_eq!(source.recorder.events(), []);
+}
+
+#[tokio::test]
 async fn headers_parameters_and_the_address_are_added() {
     let source = Source::start::<Http>(
         "add_http_headers\nadd_query_params\nadd_remote_addr\nadd_tag_prefix in",

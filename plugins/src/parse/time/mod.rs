@@ -11,7 +11,7 @@ use super::{ParseError, ruby};
 use strptime::Reading;
 
 /// How much of a time that cannot be read is quoted in the log.
-const MAX_QUOTED: usize = 64;
+const MAX_QUOTED_BYTES: usize = 64;
 
 choices! {
     /// The form of a time.
@@ -125,14 +125,11 @@ impl TimeParser {
         })
     }
 
-    pub(super) fn complaint(&self, value: Value<'_>) -> ParseError {
+    pub(super) fn complaint(value: Value<'_>) -> ParseError {
         let mut shown = Vec::new();
         text::inspect(value, &mut shown);
-        shown.truncate(MAX_QUOTED);
-        let shown = String::from_utf8_lossy(&shown);
-        ParseError::Failed(format!(
-            "the time {shown} does not fit time_type and time_format"
-        ))
+        shown.truncate(MAX_QUOTED_BYTES);
+        ParseError::BadTime(String::from_utf8_lossy(&shown).into_owned())
     }
 
     fn may_be_number(&self, value: Value<'_>) -> bool {

@@ -40,11 +40,21 @@ const ZONES: [(&str, i64); 12] = [
 /// The directives that begin with a digit, and so end a number of open width before them.
 const NUMERIC: &[u8] = b"CDdeFGgHIjkLlMmNQRrSsTUuVvWwXxYy";
 
+/// The most digits that always fit in an `i64`.
+const MAX_DIGITS: usize = 18;
+
+// The places in `Reading::civil`, from the largest unit down.
+const YEAR: usize = 0;
+const MONTH: usize = 1;
+const DAY: usize = 2;
+const HOUR: usize = 3;
+const MINUTE: usize = 4;
+const SECOND: usize = 5;
+
 /// The parts of a time that have been read, and the text that is left.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reading<'a> {
     pub(super) rest: &'a [u8],
-    /// The year, month, day, hour, minute and second.
     civil: [Option<i64>; 6],
     nanos: Option<u32>,
     century: Option<i64>,
@@ -91,22 +101,22 @@ impl<'a> Reading<'a> {
     }
 
     fn directive(&mut self, letter: u8, digit_follows: bool) -> Option<()> {
-        let open_width = |usual| if digit_follows { usual } else { 18 };
+        let open_width = |usual| if digit_follows { usual } else { MAX_DIGITS };
         match letter {
-            b'Y' | b'G' => self.civil[0] = Some(self.signed(open_width(4))?),
+            b'Y' | b'G' => self.civil[YEAR] = Some(self.signed(open_width(4))?),
             b'y' | b'g' => {
                 let year = self.number(2, 0, 99)?;
-                self.civil[0] = Some(year);
+                self.civil[YEAR] = Some(year);
                 self.century.get_or_insert(if year < 69 { 20 } else { 19 });
             }
             b'C' => self.century = Some(self.number(2, 0, 99)?),
-            b'm' => self.civil[1] = Some(self.number(2, 1, 12)?),
-            b'B' | b'b' | b'h' => self.civil[1] = Some(self.name(&MONTHS)? + 1),
-            b'd' | b'e' => self.civil[2] = Some(self.padded(1, 31)?),
-            b'H' | b'k' => self.civil[3] = Some(self.padded(0, 24)?),
-            b'I' | b'l' => self.civil[3] = Some(self.padded(1, 12)?),
-            b'M' => self.civil[4] = Some(self.number(2, 0, 59)?),
-            b'S' => self.civil[5] = Some(self.number(2, 0, 60)?),
+            b'm' => self.civil[MONTH] = Some(self.number(2, 1, 12)?),
+            b'B' | b'b' | b'h' => self.civil[MONTH] = Some(self.name(&MONTHS)? + 1),
+            b'd' | b'e' => self.civil[DAY] = Some(self.padded(1, 31)?),
+            b'H' | b'k' => self.civil[HOUR] = Some(self.padded(0, 24)?),
+            b'I' | b'l' => self.civil[HOUR] = Some(self.padded(1, 12)?),
+            b'M' => self.civil[MINUTE] = Some(self.number(2, 0, 59)?),
+            b'S' => self.civil[SECOND] = Some(self.number(2, 0, 60)?),
             b'L' if digit_follows => self.nanos = Some(self.number(3, 0, 999)? as u32 * 1_000_000),
             b'L' | b'N' => self.nanos = Some(fraction(&mut self.rest)?),
             b'P' | b'p' => {
@@ -116,9 +126,9 @@ impl<'a> Reading<'a> {
             b'A' | b'a' => self.weekday = Some(self.name(&DAYS)?),
             b'u' | b'w' => self.weekday = Some(self.number(1, 0, 7)? % 7),
             b'U' | b'V' | b'W' => self.week = Some((self.padded(0, 53)?, letter)),
-            b's' => self.epoch_seconds = Some(self.signed(18)?),
+            b's' => self.epoch_seconds = Some(self.signed(MAX_DIGITS)?),
             b'Q' => {
-                let millis = self.signed(18)?;
+                let millis = self.signed(MAX_DIGITS)?;
                 self.epoch_seconds = Some(millis.div_euclid(1000));
                 self.nanos = Some(millis.rem_euclid(1000) as u32 * 1_000_000);
             }
@@ -207,16 +217,16 @@ impl<'a> Reading<'a> {
             None => zone.rules(),
         };
         if let Some(century) = self.century {
-            self.civil[0] = Some(century * 100 + self.civil[0].unwrap_or(0) % 100);
+            self.civil[YEAR] = Some(century * 100 + self.civil[YEAR].unwrap_or(0) % 100);
         }
-        if let (Some(hour), Some(is_afternoon)) = (&mut self.civil[3], self.is_afternoon) {
+        if let (Some(hour), Some(is_afternoon)) = (&mut self.civil[HOUR], self.is_afternoon) {
             *hour = *hour % 12 + if is_afternoon { 12 } else { 0 };
         }
         if let Some(day) = self.day_of_year {
-            [self.civil[1], self.civil[2]] = [Some(1), Some(day)];
+            [self.civil[MONTH], self.civil[DAY]] = [Some(1), Some(day)];
         }
         let [year, month, day, hour, minute, second] = self.complete(rules)?;
-        let first = match (self.week, self.civil[1]) {
+        let first = match (self.week, self.civil[MONTH]) {
             (Some(week), None) => day_in_week(year.try_into().ok()?, week, self.weekday)?,
             _ => Date::new(year.try_into().ok()?, month as i8, 1).ok()?,
         };
@@ -234,8 +244,8 @@ impl<'a> Reading<'a> {
         if missing > 0 {
             let now = rules.to_datetime(jiff::Timestamp::now());
             let below_year = [now.month(), now.day(), now.hour(), now.minute()].map(i64::from);
-            parts[0] = now.year().into();
-            parts[1..missing].copy_from_slice(&below_year[..missing - 1]);
+            parts[YEAR] = now.year().into();
+            parts[MONTH..missing].copy_from_slice(&below_year[..missing - 1]);
         }
         Some(std::array::from_fn(|at| {
             self.civil[at].unwrap_or(parts[at])
