@@ -5,7 +5,14 @@ use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use logchute_conf::choices;
-use logchute_event::{Event, pack};
+use logchute_event::pack::{self, MapWriter};
+use logchute_event::{Event, Value};
+
+/// The headers and the longest options fit in this, so the payload is copied once.
+const ENVELOPE_BYTES: usize = 80;
+
+/// A frame is compressed once and read once, so speed counts for more than size.
+const GZIP_LEVEL: flate2::Compression = flate2::Compression::new(3);
 
 choices! {
     /// How the entries of a frame are compressed.
@@ -37,33 +44,30 @@ impl Chunk {
     ) -> io::Result<Self> {
         let id = id.map(|id| BASE64_STANDARD.encode(id.to_be_bytes()));
         let (name, payload) = compress(entries, compression)?;
-        let mut bytes = Vec::with_capacity(tag.len() + payload.len() + 80);
+        let mut bytes = Vec::with_capacity(tag.len() + payload.len() + ENVELOPE_BYTES);
         pack::array(&mut bytes, 3);
         pack::str(&mut bytes, tag);
-        pack::value(&mut bytes, logchute_event::Value::Bin(&payload));
-        let options = [("compressed", name), ("chunk", id.as_deref())];
-        let options = options
-            .iter()
-            .filter_map(|(key, value)| Some((key, (*value)?)));
-        pack::map(&mut bytes, 1 + options.clone().count());
-        pack::str(&mut bytes, "size");
-        pack::int(&mut bytes, count as i64);
-        for (key, value) in options {
-            pack::str(&mut bytes, key);
-            pack::str(&mut bytes, value);
+        pack::value(&mut bytes, Value::Bin(&payload));
+        let mut options = MapWriter::new(&mut bytes);
+        options.field("size", Value::Uint(count as u64));
+        for (key, text) in [("compressed", name), ("chunk", id.as_deref())] {
+            if let Some(text) = text {
+                options.field(key, Value::Str(text.as_bytes()));
+            }
         }
+        drop(options);
         Ok(Self { bytes, id })
-    }
-
-    /// Its length on the wire.
-    pub fn size(&self) -> usize {
-        self.bytes.len()
     }
 
     /// A plain frame that asks for an ack under a random id.
     pub fn acked(tag: &str, entries: &[u8], count: usize) -> io::Result<Self> {
         let id = u128::from_be_bytes(crate::net::random_bytes()?);
         Self::new(tag, entries, count, Some(id), Compression::Text)
+    }
+
+    /// Its length on the wire.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
     }
 }
 
@@ -74,11 +78,13 @@ fn compress(
     Ok(match compression {
         Compression::Text => (None, entries.into()),
         Compression::Gzip => {
-            let mut encoder =
-                flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), GZIP_LEVEL);
             encoder.write_all(entries)?;
             (Some("gzip"), encoder.finish()?.into())
         }
-        Compression::Zstd => (Some("zstd"), zstd::bulk::compress(entries, 0)?.into()),
+        Compression::Zstd => (
+            Some("zstd"),
+            zstd::bulk::compress(entries, zstd::DEFAULT_COMPRESSION_LEVEL)?.into(),
+        ),
     })
 }

@@ -1,4 +1,7 @@
 //! A connection to a collector.
+//!
+//! One frame is in flight at a time, and every wait has a timeout. Nothing is sent again here: a
+//! [`SendError`] says whether the frame may have arrived, and the caller decides.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;
@@ -10,12 +13,18 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::Chunk;
-use super::handshake::{Helo, Login};
+use super::handshake::{HandshakeError, Helo, Login};
 use crate::net::tls::Connector;
 use crate::net::{Stream, random_bytes};
 
 /// No ack, HELO or PONG comes near this.
 const REPLY_LIMIT_BYTES: usize = 4096;
+
+/// A HELO has two levels, and the other replies one. The rest is for options that we do not know.
+const REPLY_LIMIT_LEVELS: usize = 4;
+
+/// The usual reply comes in one read of this size.
+const READ_BYTES: usize = 256;
 
 /// `send_timeout` applies to each piece of this size, so that a slow link can carry a large frame.
 const WRITE_BYTES: usize = 256 << 10;
@@ -33,7 +42,7 @@ pub struct Endpoint {
     pub certificate_name: Option<String>,
     /// Set if it has `<security>`.
     pub login: Option<Login>,
-    /// The limit on connecting, and on each handshake.
+    /// The limit on connecting, and on each reply in a handshake.
     pub connect_timeout: Duration,
     /// How long it may take no bytes.
     pub send_timeout: Duration,
@@ -65,7 +74,7 @@ pub enum SendError {
     Connect(io::Error),
     /// Trying again will not help until the settings change.
     #[error("the handshake failed: {0}")]
-    Handshake(String),
+    Handshake(#[from] HandshakeError),
     /// The frame may have arrived.
     #[error("the connection failed: {0}")]
     Broken(#[from] io::Error),
@@ -90,17 +99,10 @@ impl Client {
     /// Connects and logs in.
     pub async fn connect(endpoint: &Endpoint) -> Result<Self, SendError> {
         let opened = timeout(endpoint.connect_timeout, open(endpoint)).await;
-        let mut client = Self {
-            stream: opened.map_err(|_| SendError::Connect(ErrorKind::TimedOut.into()))??,
-            replies: Vec::new(),
-            keepalive: true,
-            send_timeout: endpoint.send_timeout,
-            ack_timeout: endpoint.ack_timeout,
-        };
+        let stream = opened.map_err(|_| SendError::Connect(ErrorKind::TimedOut.into()))??;
+        let mut client = Self::over(stream, endpoint);
         if let Some(login) = &endpoint.login {
-            let silent = "the server sent no challenge; does it have a <security> section?";
-            let done = timeout(endpoint.connect_timeout, client.log_in(login)).await;
-            done.map_err(|_| SendError::Handshake(silent.into()))??;
+            client.log_in(login, endpoint.connect_timeout).await?;
         }
         Ok(client)
     }
@@ -130,9 +132,7 @@ impl Client {
         if Record::new(&reply).get("ack").and_then(Value::as_str) == Some(id) {
             Ok(())
         } else if Helo::decode(&reply).is_some() {
-            Err(SendError::Handshake(
-                "the server asks for a shared key".into(),
-            ))
+            Err(HandshakeError::KeyRequired.into())
         } else {
             Err(SendError::Unexpected)
         }
@@ -144,15 +144,26 @@ impl Client {
         Ok(closed.map_err(|_| SendError::TimedOut("the close"))??)
     }
 
-    async fn log_in(&mut self, login: &Login) -> Result<(), SendError> {
-        let helo = Helo::decode(&self.reply().await?).ok_or(SendError::Unexpected)?;
+    fn over(stream: Box<dyn Stream>, endpoint: &Endpoint) -> Self {
+        Self {
+            stream,
+            replies: Vec::new(),
+            keepalive: true,
+            send_timeout: endpoint.send_timeout,
+            ack_timeout: endpoint.ack_timeout,
+        }
+    }
+
+    async fn log_in(&mut self, login: &Login, patience: Duration) -> Result<(), SendError> {
+        let helo = timeout(patience, self.reply()).await;
+        let helo = helo.map_err(|_| HandshakeError::NoChallenge)??;
+        let helo = Helo::decode(&helo).ok_or(SendError::Unexpected)?;
         let salt = random_bytes()?;
         self.write(&login.ping(&helo, &salt)).await?;
         self.keepalive = helo.keepalive;
-        let pong = self.reply().await?;
-        login
-            .check_pong(&helo, &salt, &pong)
-            .map_err(SendError::Handshake)
+        let pong = timeout(patience, self.reply()).await;
+        let pong = pong.map_err(|_| SendError::TimedOut("the PONG"))??;
+        Ok(login.check_pong(&helo, &salt, &pong)?)
     }
 
     async fn write(&mut self, bytes: &[u8]) -> Result<(), SendError> {
@@ -169,12 +180,12 @@ impl Client {
 
     async fn reply(&mut self) -> Result<Vec<u8>, SendError> {
         loop {
-            match value_len_within(&self.replies, 4) {
+            match value_len_within(&self.replies, REPLY_LIMIT_LEVELS) {
                 Ok(len) => return Ok(self.replies.drain(..len).collect()),
                 Err(ScanError::Truncated) if self.replies.len() < REPLY_LIMIT_BYTES => {}
                 Err(_) => return Err(SendError::Unexpected),
             }
-            self.replies.reserve(256);
+            self.replies.reserve(READ_BYTES);
             let read = self.stream.read_buf(&mut self.replies).await;
             if read.map_err(|error| tls_or(SendError::Broken, error))? == 0 {
                 return Err(io::Error::other("the server closed it without a reply").into());
@@ -199,7 +210,40 @@ async fn open(endpoint: &Endpoint) -> Result<Box<dyn Stream>, SendError> {
 /// With TLS 1.3, a server's verdict on our certificate comes only in place of its first reply.
 fn tls_or(otherwise: fn(io::Error) -> SendError, error: io::Error) -> SendError {
     match error.kind() {
-        ErrorKind::InvalidData => SendError::Handshake(format!("TLS: {error}")),
+        ErrorKind::InvalidData => HandshakeError::Tls(error.to_string()).into(),
         _ => otherwise(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Logs in to a server that falls silent after these bytes.
+    async fn failure_after(said: &[u8]) -> SendError {
+        let (near, mut far) = tokio::io::duplex(REPLY_LIMIT_BYTES);
+        far.write_all(said).await.unwrap();
+        let mut client = Client::over(Box::new(near), &Endpoint::new("127.0.0.1", 0));
+        client
+            .log_in(&Login::default(), Duration::ZERO)
+            .await
+            .unwrap_err()
+    }
+
+    #[tokio::test]
+    async fn a_server_that_stalls_after_its_challenge_is_worth_another_try() {
+        let helo = Helo {
+            nonce: vec![1; 16],
+            user_salt: Vec::new(),
+            keepalive: true,
+        };
+        assert!(matches!(
+            failure_after(&helo.encode()).await,
+            SendError::TimedOut(_)
+        ));
+        assert!(matches!(
+            failure_after(b"").await,
+            SendError::Handshake(HandshakeError::NoChallenge)
+        ));
     }
 }

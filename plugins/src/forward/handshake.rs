@@ -194,30 +194,95 @@ impl Login {
     }
 
     /// Checks that a PONG admits us and comes from a server that knows the key.
-    pub(super) fn check_pong(&self, helo: &Helo, salt: &[u8], pong: &[u8]) -> Result<(), String> {
+    pub(super) fn check_pong(
+        &self,
+        helo: &Helo,
+        salt: &[u8],
+        pong: &[u8],
+    ) -> Result<(), HandshakeError> {
         let [admitted, reason, hostname, key_digest] =
-            fields(pong, "PONG").ok_or("the server's answer is no PONG")?;
+            fields(pong, "PONG").ok_or(HandshakeError::NoPong)?;
         if admitted != Value::Bool(true) {
-            return Err(format!(
-                "the server says {:?}",
-                reason.as_str().unwrap_or_default()
-            ));
+            let reason = reason.as_str().unwrap_or_default();
+            return Err(HandshakeError::Denied(reason.to_owned()));
         }
         // Under our own name, the digest could be the one we have just sent.
         let hostname = hostname.as_bytes().unwrap_or_default();
         if hostname == self.hostname.as_bytes() {
-            return Err(
-                "the server has the same `self_hostname` as this client; change one".into(),
-            );
+            return Err(HandshakeError::SameHostname);
         }
         let expected = helo.key_digest(hex(salt).as_bytes(), hostname, &self.shared_key);
-        match expected
-            .as_bytes()
-            .ct_eq(key_digest.as_bytes().unwrap_or_default())
-            .into()
-        {
+        let given = key_digest.as_bytes().unwrap_or_default();
+        match expected.as_bytes().ct_eq(given).into() {
             true => Ok(()),
-            false => Err("the server does not know the shared key".into()),
+            false => Err(HandshakeError::WrongKey),
+        }
+    }
+}
+
+/// Why a client and a server do not accept each other.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HandshakeError {
+    /// The client has a key, and the server stays silent.
+    #[error("the server sent no challenge; does it have a <security> section?")]
+    NoChallenge,
+    /// The server sent a challenge, and the client has no key.
+    #[error("the server asks for a shared key")]
+    KeyRequired,
+    /// The PING got some other answer.
+    #[error("the server's answer is no PONG")]
+    NoPong,
+    /// The server turned the client away, for this reason.
+    #[error("the server says {0:?}")]
+    Denied(String),
+    /// The server's proof could be a copy of the client's.
+    #[error("the server has the same `self_hostname` as this client; change one")]
+    SameHostname,
+    /// The server's proof is false.
+    #[error("the server does not know the shared key")]
+    WrongKey,
+    /// One side refused the other's certificate or versions, in these words.
+    #[error("TLS: {0}")]
+    Tls(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_believes_only_a_server_that_knows_the_key() {
+        let helo = Helo {
+            nonce: vec![1; 16],
+            user_salt: Vec::new(),
+            keepalive: true,
+        };
+        let login = Login {
+            hostname: "client".into(),
+            shared_key: "key".into(),
+            ..Login::default()
+        };
+        let sent = login.ping(&helo, b"salt");
+        let ping = Ping::decode(&sent).unwrap();
+        let copied = str::from_utf8(ping.key_digest).unwrap();
+        for (answer, expected) in [
+            (ping.admit(&helo, "server", "key"), Ok(())),
+            (
+                ping.admit(&helo, "server", "other"),
+                Err(HandshakeError::WrongKey),
+            ),
+            (
+                pong(true, "", "server", copied),
+                Err(HandshakeError::WrongKey),
+            ),
+            (
+                pong(true, "", "client", copied),
+                Err(HandshakeError::SameHostname),
+            ),
+            (deny("no"), Err(HandshakeError::Denied("no".into()))),
+            (helo.encode(), Err(HandshakeError::NoPong)),
+        ] {
+            assert_eq!(login.check_pong(&helo, b"salt", &answer), expected);
         }
     }
 }

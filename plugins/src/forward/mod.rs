@@ -6,7 +6,7 @@ pub(crate) mod handshake;
 
 pub use chunk::{Chunk, Compression, push_entry};
 pub use client::{Client, Endpoint, SendError};
-pub use handshake::Login;
+pub use handshake::{HandshakeError, Login};
 
 /// The port that Fluentd listens on unless told otherwise.
 pub const DEFAULT_PORT: u16 = 24224;
