@@ -5,23 +5,23 @@
 pub mod api;
 pub mod buffered;
 pub mod codec;
-mod filter;
-pub mod format;
 pub mod forward;
 pub mod input;
 pub mod monitor;
 pub mod net;
 pub mod output;
-pub mod parse;
-pub mod regexp;
 pub mod table;
 
 mod advice;
 mod context;
 mod field;
+mod filter;
+mod format;
+mod parse;
 mod pattern;
 mod pipeline;
 mod plugin;
+mod regexp;
 mod system;
 #[cfg(test)]
 mod testing;

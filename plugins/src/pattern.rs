@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use crate::regexp::{Flags, Regexp};
 
+/// Braces inside braces are read this deep, as each level is a call.
 const MAX_NESTING: usize = 32;
 
 /// A set of tags, such as `access.** app.{a,b}.*`.

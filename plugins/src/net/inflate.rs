@@ -1,4 +1,7 @@
 //! Decompressing a sender's payload piece by piece.
+//!
+//! Each call does a bounded amount of work, whatever the payload holds. Between calls the caller
+//! checks its size limit, claims memory and lets other connections run.
 
 use std::io::{self, ErrorKind};
 
@@ -13,6 +16,9 @@ const MEMBERS_PER_PIECE: usize = 1024;
 
 /// Likewise for empty blocks within a member.
 const INPUT_PER_MEMBER_BYTES: usize = 2 * PIECE_BYTES;
+
+/// The largest window that deflate has.
+const WINDOW_BITS: u8 = 15;
 
 /// A compression format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +41,7 @@ enum Engine {
 impl Engine {
     fn new(method: Method) -> io::Result<Self> {
         Ok(match method {
-            Method::Gzip => Self::Flate(Decompress::new_gzip(15)),
+            Method::Gzip => Self::Flate(Decompress::new_gzip(WINDOW_BITS)),
             Method::Zlib => Self::Flate(Decompress::new(true)),
             Method::Deflate => Self::Flate(Decompress::new(false)),
             Method::Zstd => Self::Zstd(Decoder::new()?),

@@ -1,4 +1,10 @@
 //! The part of an input that owns sockets: accepting, surviving a reload, and stopping.
+//!
+//! - A port has at most `connection_limit` connections. One more is reset.
+//! - A reload that keeps the address keeps the socket and its connections, and swaps only
+//!   [`Current`]. The TLS of a connection is that of the conf under which it was accepted.
+//! - A stop serves the connections that still wait in the kernel's backlog, and gives all
+//!   [`STOP_GRACE`] to finish. None outlives it.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -187,19 +193,7 @@ async fn run<S: Service>(listener: TcpListener, heartbeats: Option<UdpSocket>, p
         () = accept(&listener, &port, &mut connections) => {}
         () = answer_heartbeats(heartbeats) => {}
     }
-    // A sender that waits in the backlog may have written and closed, believing its events sent.
-    if let Ok(listener) = listener.into_std() {
-        let limit = port.current().service.transport().connection_limit;
-        let waiting = std::iter::from_fn(|| listener.accept().ok());
-        for (stream, address) in waiting.take(limit as usize) {
-            if let Ok(stream) = stream
-                .set_nonblocking(true)
-                .and_then(|()| TcpStream::from_std(stream))
-            {
-                admit(stream, address, &port, &mut connections);
-            }
-        }
-    }
+    admit_backlog(listener, &port, &mut connections);
     let over = async { while connections.join_next().await.is_some() {} };
     if tokio::time::timeout(STOP_GRACE, over).await.is_err() {
         warn!(
@@ -229,6 +223,25 @@ async fn accept<S: Service>(
                     tokio::time::sleep(ACCEPT_PAUSE).await;
                 }
             },
+        }
+    }
+}
+
+/// A sender that waits in the backlog may have written and closed, believing its events sent.
+fn admit_backlog<S: Service>(
+    listener: TcpListener,
+    port: &Arc<Port<S>>,
+    connections: &mut JoinSet<()>,
+) {
+    let Ok(listener) = listener.into_std() else {
+        return;
+    };
+    let limit = port.current().service.transport().connection_limit;
+    let waiting = std::iter::from_fn(|| listener.accept().ok());
+    for (stream, address) in waiting.take(limit as usize) {
+        let stream = stream.set_nonblocking(true).map(|()| stream);
+        if let Ok(stream) = stream.and_then(TcpStream::from_std) {
+            admit(stream, address, port, connections);
         }
     }
 }

@@ -1,4 +1,13 @@
 //! `@type http`: events in the body of a POST, whose path is the tag.
+//!
+//! - A request is one frame. Success is answered only once that is durable, and a request that is
+//!   rejected for what it holds stores nothing.
+//! - It has no receipt, so a request that is sent again is stored again.
+//! - A body beyond a connection's allowance holds a claim on the [`Budget`] until it is submitted.
+//!
+//! ```text
+//! request -> body -> form -> records -> Frame::submit -> answer
+//! ```
 
 mod body;
 mod cors;

@@ -12,15 +12,19 @@ use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use tracing::warn;
 
 use super::form::Fields;
-use super::records::Posted;
+use super::records::{Posted, Tally};
 use super::{Http, Rejection, Settings, body};
+use crate::api::Frame;
 use crate::input::stamp::Stamp;
-use crate::net::budget::{ALLOWANCE_BYTES, Claim};
+use crate::net::budget::Claim;
 use crate::net::listener::{Current, Peer};
 
 /// A transparent GIF of one pixel.
 const PIXEL: &[u8] =
     b"GIF89a\x01\0\x01\0\x80\xff\0\xff\xff\xff\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+
+/// A larger body is parsed on a blocking thread, or it would hold up this one's other connections.
+const LIGHT_BODY_BYTES: usize = 16 << 10;
 
 type Answer = Response<Full<Bytes>>;
 
@@ -64,30 +68,10 @@ async fn store(
     let sent = body::read(incoming, http, &mut claim).await?;
     let read_at = Instant::now();
     counters.bytes.add(sent.len() as u64);
-    let body = body::decode(
-        sent,
-        header_text(&head.headers, header::CONTENT_ENCODING),
-        http,
-        &mut claim,
-    )
-    .await?;
-    let is_heavy = body.len() > ALLOWANCE_BYTES / 8;
+    let encoding = header_text(&head.headers, header::CONTENT_ENCODING);
+    let body = body::decode(sent, encoding, http, &mut claim).await?;
     let posted = posted(peer, &http.settings, &head, body.into())?;
-    let current = peer.port.current();
-    let emit = move || {
-        let Current { service, router } = &*current;
-        service.reader.emit(
-            posted,
-            &**router,
-            service.settings.decompression_size_limit.0,
-        )
-    };
-    let (frame, tally) = match is_heavy {
-        true => tokio::task::spawn_blocking(emit)
-            .await
-            .map_err(|error| Rejection(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??,
-        false => emit()?,
-    };
+    let (frame, tally) = emit(peer.port.current(), posted).await?;
     counters.invalid_entries.add(tally.invalid);
     if let Some(reason) = tally.first_invalid {
         warn!(peer = %peer.address.ip(), path = head.uri.path(), entries = tally.invalid, "skipped an entry that is no event: {reason}");
@@ -98,6 +82,23 @@ async fn store(
     counters.events.add(tally.events);
     counters.ack_latency.observe(read_at.elapsed());
     Ok(())
+}
+
+async fn emit(
+    current: Arc<Current<Http>>,
+    posted: Posted,
+) -> Result<(Box<dyn Frame>, Tally), Rejection> {
+    let is_light = posted.body.len() <= LIGHT_BODY_BYTES;
+    let emit = move || {
+        let Current { service, router } = &*current;
+        let limit_bytes = service.settings.decompression_size_limit.0;
+        service.reader.emit(posted, &**router, limit_bytes)
+    };
+    if is_light {
+        return emit();
+    }
+    let emitted = tokio::task::spawn_blocking(emit).await;
+    emitted.map_err(|error| Rejection(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
 fn posted(

@@ -110,38 +110,12 @@ fn certified_key(
     section: &Section,
     hostname: &str,
 ) -> Result<CertifiedKey, Invalid> {
-    let missing = |key: &str, needed: &str| section.error(key, format!("this needs `{needed}`"));
-    let name = settings
-        .generate_cert_common_name
-        .as_deref()
-        .unwrap_or(hostname);
+    let name = settings.generate_cert_common_name.as_deref();
+    let name = name.unwrap_or(hostname);
     if let Some(chain) = &settings.cert_path {
-        let key = settings
-            .private_key_path
-            .as_ref()
-            .ok_or_else(|| missing("cert_path", "private_key_path"))?;
-        let passphrase = settings.private_key_passphrase.as_ref().map(Secret::expose);
-        files::certified_key(chain, key, passphrase).map_err(|error| {
-            let parameter = if error.path == *chain {
-                "cert_path"
-            } else {
-                "private_key_path"
-            };
-            section.error(parameter, error)
-        })
+        key_from_files(chain, settings, section)
     } else if let Some(authority) = &settings.ca_cert_path {
-        let key = settings
-            .ca_private_key_path
-            .as_ref()
-            .ok_or_else(|| missing("ca_cert_path", "ca_private_key_path"))?;
-        let passphrase = settings
-            .ca_private_key_passphrase
-            .as_ref()
-            .map(Secret::expose);
-        let authority = generate::authority(authority, key, passphrase)
-            .map_err(|error| section.error("ca_cert_path", error))?;
-        generate::certificate(name, Some(&authority))
-            .map_err(|error| section.error("ca_cert_path", error))
+        key_signed_by(authority, name, settings, section)
     } else if settings.insecure {
         section.warn(
             "insecure",
@@ -154,6 +128,37 @@ fn certified_key(
             "TLS needs `cert_path` and `private_key_path`, or `insecure true`",
         ))
     }
+}
+
+fn key_from_files(
+    chain: &Path,
+    settings: &ServerSettings,
+    section: &Section,
+) -> Result<CertifiedKey, Invalid> {
+    let Some(key) = &settings.private_key_path else {
+        return Err(section.error("cert_path", "this needs `private_key_path`"));
+    };
+    let passphrase = settings.private_key_passphrase.as_ref().map(Secret::expose);
+    files::certified_key(chain, key, passphrase).map_err(|error| match error.path == chain {
+        true => section.error("cert_path", error),
+        false => section.error("private_key_path", error),
+    })
+}
+
+fn key_signed_by(
+    authority: &Path,
+    name: &str,
+    settings: &ServerSettings,
+    section: &Section,
+) -> Result<CertifiedKey, Invalid> {
+    let Some(key) = &settings.ca_private_key_path else {
+        return Err(section.error("ca_cert_path", "this needs `ca_private_key_path`"));
+    };
+    let passphrase = settings.ca_private_key_passphrase.as_ref();
+    let authority = generate::authority(authority, key, passphrase.map(Secret::expose))
+        .map_err(|error| section.error("ca_cert_path", error))?;
+    generate::certificate(name, Some(&authority))
+        .map_err(|error| section.error("ca_cert_path", error))
 }
 
 fn clients(path: &Path) -> Result<Arc<dyn ClientCertVerifier>, FileError> {
