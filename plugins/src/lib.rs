@@ -10,6 +10,7 @@ pub mod input;
 pub mod monitor;
 pub mod net;
 pub mod output;
+pub mod plural;
 pub mod table;
 
 mod advice;

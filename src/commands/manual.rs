@@ -1,14 +1,13 @@
 //! `completions`, `man` and `parameters`: documents made from the program's own definitions.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{Args, CommandFactory};
 use logchute_conf::{Declaration, Parameter, Parameters};
 use logchute_plugins::{Common, Reference, System, table};
 
-use super::{CommandLine, Outcome};
+use super::{CommandLine, Outcome, print};
 use crate::logging;
 
 const INTRODUCTION: &str = "\
@@ -70,14 +69,6 @@ pub fn parameters() -> Outcome {
     print(page.as_bytes())
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
-fn print(text: &[u8]) -> Outcome {
-    match io::stdout().write_all(text) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
 fn title(plugin: &Reference) -> String {
     format!("{} {}", plugin.name, plugin.kind)
 }
@@ -134,12 +125,7 @@ fn groups(plugin: &Reference, earlier: &[Reference]) -> String {
     for (index, mut names) in shared {
         names.dedup();
         let first = link(&title(&earlier[index]), &earlier[index]);
-        tables += &format!(
-            "
-As for the {first}: {}.
-",
-            names.join(", ")
-        );
+        tables += &format!("\nAs for the {first}: {}.\n", names.join(", "));
     }
     tables
 }

@@ -8,6 +8,7 @@ mod send;
 mod status;
 
 use std::error::Error;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -100,6 +101,14 @@ impl ConfPath {
             .find(|path| Path::new(path).exists());
         let usual = usual.unwrap_or(DEFAULT_CONFS[0]);
         Origin::file(self.config.clone().unwrap_or_else(|| usual.into()))
+    }
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+pub fn print(text: &[u8]) -> Outcome {
+    match io::stdout().write_all(text) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
     }
 }
 

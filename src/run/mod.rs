@@ -4,15 +4,16 @@ mod account;
 mod arguments;
 mod daemon;
 
+use logchute_conf::Report;
+use logchute_plugins::plural::counted;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::commands::{Outcome, block_on};
+use crate::commands::{Outcome, block_on, print};
 use crate::logging::{self, Console};
 use crate::{Blueprint, Collector, Origin, Process};
 use account::Account;
 pub use arguments::Arguments;
 use daemon::Daemon;
-use logchute_conf::Report;
 
 /// Runs until a signal asks for the end.
 pub fn run(arguments: Arguments) -> Outcome {
@@ -49,15 +50,13 @@ fn dry_run(origin: &Origin) -> Outcome {
     logging::init_for_command();
     block_on(async {
         let blueprint = Blueprint::load(origin, &Process::default())?;
-        match blueprint.warnings.findings().len() {
-            0 => println!("The conf is valid."),
-            count => {
-                eprintln!("{}\n", blueprint.warnings);
-                let plural = if count == 1 { "" } else { "s" };
-                println!("The conf is valid, with {count} warning{plural}.");
-            }
+        let count = blueprint.warnings.findings().len() as u64;
+        if count == 0 {
+            return print(b"The conf is valid.\n");
         }
-        Ok(())
+        eprintln!("{}\n", blueprint.warnings);
+        let warnings = counted(count, "warning");
+        print(format!("The conf is valid, with {warnings}.\n").as_bytes())
     })
 }
 

@@ -118,6 +118,7 @@ def test_a_failing_file_shows_its_reason_and_html_in_a_tag_stays_text(collector,
     expect(page.locator("tr.failing code")).to_have_text(f"/logs/{tag}.log")
     expect(page.locator("tr.failing .reason")).to_contain_text("refused")
     expect(page.locator("#problems")).to_contain_text("<b>hdfs</b> cannot write 1 file")
+    expect(page.locator("#figures .quiet").nth(2)).to_have_text("1 event")
     expect(page.locator("img, h2 b, #problems b")).to_have_count(0)
 
 

@@ -87,7 +87,8 @@ impl Sorter {
         let limit = self.plan.buffering.settings.max_waiting_files.get();
         if self.transaction.lanes() as u64 > limit {
             return Err(io::Error::other(format!(
-                "it is for more than {limit} files (`max_waiting_files`)"
+                "it is for more than {} (`max_waiting_files`)",
+                crate::plural::counted(limit, "file")
             )));
         }
         if self.lanes.len() >= MAX_SIGNATURES {

@@ -16,3 +16,6 @@ mod process;
 mod snapshot;
 
 pub(crate) use snapshot::Snapshot;
+
+/// Where `monitor_agent` listens by default, as in Fluentd.
+pub const AGENT_PORT: u16 = 24220;

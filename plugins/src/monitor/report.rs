@@ -8,6 +8,7 @@ use super::Snapshot;
 use super::history::History;
 use super::snapshot::{blockage, failing, longest_failing, open_connections, unix_seconds};
 use crate::api::{BufferStatus, FileStatus, OutputStatus};
+use crate::plural::counted;
 
 /// Rates are means over this many seconds. Writes come in bursts, usually one a minute.
 const RECEIVED_SECONDS: f64 = 10.0;
@@ -231,10 +232,9 @@ fn failure(output: &OutputStatus, buffer: &BufferStatus) -> Option<String> {
     let (_, retry) = longest_failing(buffer)?;
     let count = failing(buffer).count();
     let is_cut_short = count == buffer.files.len() && (count as u64) < buffer.waiting_files;
-    let files = match count {
-        _ if is_cut_short => format!("{count} or more files"),
-        1 => "1 file".into(),
-        _ => format!("{count} files"),
+    let files = match is_cut_short {
+        true => format!("{count} or more files"),
+        false => counted(count as u64, "file"),
     };
     Some(format!(
         "{} cannot write {files}: {}",

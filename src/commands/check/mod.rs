@@ -16,6 +16,7 @@ use logchute_plugins::api::Output;
 use logchute_plugins::buffered::Buffered;
 use logchute_plugins::output::webhdfs::WebHdfs;
 use logchute_plugins::output::webhdfs::cluster::Cluster;
+use logchute_plugins::plural::counted;
 
 use self::report::Step;
 use super::{ConfPath, Outcome};
@@ -78,7 +79,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
             report::line("Every output can write.");
             Ok(())
         }
-        _ => Err(format!("{failed} of {checked} outputs cannot write").into()),
+        _ => Err(format!("{failed} of {} cannot write", counted(checked, "output")).into()),
     }
 }
 

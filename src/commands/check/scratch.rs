@@ -10,6 +10,8 @@ use super::report::{self, Step};
 
 const CREATED: &[u8] = b"written by logchute check\n";
 const APPENDED: &[u8] = b"and safe to delete\n";
+/// After a failure the cluster may not answer at all, and the verdict is already known.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Scratch<'a> {
     client: &'a Client,
@@ -32,7 +34,7 @@ pub async fn exercise(client: &Client, path: &str) -> Step {
         Ok(()) => scratch.delete().await,
         Err(failed) => {
             // A step that failed may have left the file all the same.
-            let left = tokio::time::timeout(Duration::from_secs(10), client.status(&scratch.path));
+            let left = tokio::time::timeout(CLEANUP_TIMEOUT, client.status(&scratch.path));
             if let Ok(Ok(Some(_))) = left.await {
                 scratch.delete().await?;
             }
@@ -98,7 +100,7 @@ impl Scratch<'_> {
             return Ok(());
         }
         let problem = format!(
-            "the DataNode reported success, but the file has {found} bytes, not {sent}; its log \
+            "the DataNode reported success, but the file's length is {found}, not {sent}; its log \
              has the cause, often a quota or fewer live DataNodes than `replication`"
         );
         Err(report::fail(step, problem))

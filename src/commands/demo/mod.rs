@@ -11,13 +11,12 @@ use std::time::Duration;
 use clap::Args;
 use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, json};
 use logchute_plugins::forward::{Chunk, Client, DEFAULT_PORT, Endpoint, push_entry};
+use logchute_plugins::monitor::AGENT_PORT;
 use logchute_simhdfs::{Options, SimHdfs};
 
 use self::watch::Watch;
 use super::Outcome;
 use crate::{Blueprint, Collector, Origin, Process};
-
-const STATUS_PORT: u16 = 24220;
 
 /// Only a broken demo waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -128,7 +127,7 @@ impl Ports {
             let wanted = if arguments.once { 0 } else { usual };
             TcpListener::bind((address, wanted)).or_else(|_| TcpListener::bind((address, 0)))
         };
-        let status = free(Ipv4Addr::LOCALHOST.into(), STATUS_PORT)?;
+        let status = free(Ipv4Addr::LOCALHOST.into(), AGENT_PORT)?;
         let forward = match arguments.port {
             Some(port) => SocketAddr::new(arguments.bind, port),
             None => free(arguments.bind, DEFAULT_PORT)?.local_addr()?,

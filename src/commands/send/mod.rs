@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use logchute_plugins::forward::{Chunk, Client, DEFAULT_PORT, Endpoint, Login, SendError};
 use logchute_plugins::net::tls::{Connector, Identity, Trust, Version};
+use logchute_plugins::plural::counted;
 
 use self::lines::{Batch, Lines};
 use super::Outcome;
@@ -19,6 +20,8 @@ Examples:
   logchute send --host collector --time-key time app.web access-*.jsonl
   tail -F app.log | LOGCHUTE_SHARED_KEY=secret logchute send --tls --host collector app.log";
 
+/// The pause between attempts doubles from the first to the longest.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// The command line of `send`.
@@ -129,8 +132,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
         .send_all(&arguments.tag, arguments.lines, &progress)
         .await;
     progress.finish_and_clear();
-    let plural = if sender.acknowledged == 1 { "" } else { "s" };
-    let summary = format!("{place} acknowledged {} event{plural}", sender.acknowledged);
+    let events = counted(sender.acknowledged, "event");
+    let summary = format!("{place} acknowledged {events}");
     sent.map_err(|error| format!("{error}\nBefore that, {summary}"))?;
     if !arguments.quiet {
         eprintln!("{summary}");
@@ -142,7 +145,7 @@ struct Sender {
     endpoint: Endpoint,
     client: Option<Client>,
     retry_for: Duration,
-    acknowledged: usize,
+    acknowledged: u64,
 }
 
 impl Sender {
@@ -156,8 +159,8 @@ impl Sender {
             } = batch?;
             self.deliver(&Chunk::acked(tag, &entries, events)?, progress)
                 .await?;
-            self.acknowledged += events;
-            progress.set_message(format!("{} events", self.acknowledged));
+            self.acknowledged += events as u64;
+            progress.set_message(counted(self.acknowledged, "event"));
             progress.inc(input_bytes as u64);
         }
         if let Some(client) = self.client.take() {
@@ -169,7 +172,7 @@ impl Sender {
 
     /// Sends the very same chunk until it is acknowledged, so that the collector stores it once.
     async fn deliver(&mut self, chunk: &Chunk, progress: &ProgressBar) -> Result<(), SendError> {
-        let (mut failing_since, mut pause) = (None, Duration::from_millis(100));
+        let (mut failing_since, mut pause) = (None, FIRST_PAUSE);
         loop {
             match self.attempt(chunk).await {
                 Err(

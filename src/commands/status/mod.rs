@@ -2,18 +2,19 @@
 
 mod text;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use logchute_plugins::monitor::AGENT_PORT;
 use logchute_plugins::monitor::report::Report;
 use logchute_plugins::net::tls::{Connector, Trust, Version};
 use reqwest::{Client, Url};
 
-use super::Outcome;
+use super::{Outcome, print};
 use crate::printable::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// About a screenful.
 const FILES_AT_FIRST: usize = 20;
 
 const EXAMPLES: &str = "\
@@ -77,10 +78,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         };
         text::render(&report, most_files)
     };
-    match io::stdout().write_all(output.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    print(output.as_bytes())
 }
 
 fn status_url(address: &str) -> Result<Url, String> {
@@ -94,7 +92,7 @@ fn status_url(address: &str) -> Result<Url, String> {
     let lacks_port = !address.contains(':') || address.ends_with(']');
     if !scheme.is_empty() && lacks_port {
         // This fails only for a URL without a host.
-        let _ = url.set_port(Some(24220));
+        let _ = url.set_port(Some(AGENT_PORT));
     }
     Ok(url)
 }

@@ -2,6 +2,7 @@
 
 use indicatif::{BinaryBytes, HumanCount};
 use logchute_plugins::monitor::report::{Buffer, File, Input, Output, Report, State};
+use logchute_plugins::plural::by_count;
 
 use crate::printable::printable;
 
@@ -32,13 +33,25 @@ fn summary(report: &Report) -> Vec<String> {
     let mut lines = vec![format!("logchute {version} on {host}, up {up}: {state}")];
     lines.extend(report.problems.iter().map(|problem| format!("! {problem}")));
     let rates = [
-        (report.received_rate.round() as u64, "events/s received"),
+        agreeing(
+            report.received_rate.round() as u64,
+            "event/s received",
+            "events/s received",
+        ),
         (report.written_rate.round() as u64, "written"),
     ];
     let routing = [
-        (report.unmatched, "events matched no output"),
-        (report.errors, "events met an error"),
-        (report.filtered, "events were filtered out"),
+        agreeing(
+            report.unmatched,
+            "event matched no output",
+            "events matched no output",
+        ),
+        agreeing(report.errors, "event met an error", "events met an error"),
+        agreeing(
+            report.filtered,
+            "event was filtered out",
+            "events were filtered out",
+        ),
     ];
     lines.push(counts(&rates, &routing));
     lines
@@ -47,8 +60,8 @@ fn summary(report: &Report) -> Vec<String> {
 fn input(input: &Input) -> String {
     let always = [(input.events, "received"), (input.connections, "connected")];
     let faults = [
-        (input.refused_frames, "frames refused"),
-        (input.invalid_entries, "invalid entries"),
+        agreeing(input.refused_frames, "frame refused", "frames refused"),
+        agreeing(input.invalid_entries, "invalid entry", "invalid entries"),
     ];
     format!("Input {}: {}", input.id, counts(&always, &faults))
 }
@@ -88,12 +101,12 @@ fn backlog(buffer: &Buffer, now: f64, most_files: usize) -> Vec<String> {
         HumanCount(buffer.waiting_events),
         BinaryBytes(buffer.waiting_bytes),
     );
-    let plural = if buffer.waiting_events == 1 { "" } else { "s" };
+    let noun = by_count(buffer.waiting_events, "event", "events");
     let age = |oldest| format!(", the oldest for {}", duration(now - oldest));
     let age = buffer.oldest.map(age).unwrap_or_default();
     let mut lines = vec![
         format!("  Buffer    {bytes} of {limit}, {disk} on disk"),
-        format!("  Waiting   {events} event{plural}{age}"),
+        format!("  Waiting   {events} {noun}{age}"),
     ];
     let shown = &buffer.files[..buffer.files.len().min(most_files)];
     if !shown.is_empty() {
@@ -132,6 +145,11 @@ fn row(next: &str, events: &str, size: &str, path: &str) -> String {
     format!("  {next:<14} {events:>11} {size:>11}  {path}")
 }
 
+/// A count with the words that agree with it.
+fn agreeing<'a>(count: u64, one: &'a str, other: &'a str) -> (u64, &'a str) {
+    (count, by_count(count, one, other))
+}
+
 /// Lists `always`, then those of `if_any` that are not zero.
 fn counts(always: &[(u64, &str)], if_any: &[(u64, &str)]) -> String {
     let counts = always.iter().chain(if_any.iter().filter(|(n, _)| *n > 0));
@@ -151,6 +169,29 @@ fn duration(seconds: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_count_of_one_is_in_the_singular() {
+        let input = Input {
+            refused_frames: 1,
+            invalid_entries: 1,
+            ..Input::default()
+        };
+        let report = Report {
+            unmatched: 1,
+            errors: 2,
+            filtered: 1,
+            inputs: vec![input],
+            ..Report::default()
+        };
+        let text = render(&report, 0);
+        for line in [
+            "1 event matched no output, 2 events met an error, 1 event was filtered out\n",
+            "1 frame refused, 1 invalid entry\n",
+        ] {
+            assert!(text.contains(line), "{text}");
+        }
+    }
 
     #[test]
     fn a_path_cannot_steer_the_terminal_and_hidden_files_are_counted() {

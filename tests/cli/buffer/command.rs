@@ -42,6 +42,32 @@ fn several_buffers_are_listed_verified_and_exported_beside_a_running_collector()
 }
 
 #[test]
+fn one_event_is_in_the_singular_and_a_choice_of_no_file_does_not_pass_for_an_empty_buffer() {
+    let site = Site::new(&output("**", "path /a", "retry_max_times 0"));
+    site.hdfs.go_away();
+    let collector = site.start();
+    send(&collector, "a", 0..1);
+    collector.wait_for_log("the events are set aside");
+    collector.stop();
+    for (arguments, said) in [
+        ("list state", " 1 event  "),
+        ("verify state", ": 1 event is intact"),
+        (
+            "list state --file /b",
+            "set aside for the files that --file chooses",
+        ),
+        (
+            "requeue state --file /b",
+            "set aside for the files that --file chooses",
+        ),
+        ("requeue state", "will queue 1 event again"),
+    ] {
+        let (succeeded, printed) = site.buffer(arguments);
+        assert!(succeeded && printed.contains(said), "{printed}");
+    }
+}
+
+#[test]
 fn a_folder_without_a_buffer_is_an_error() {
     let site = Site::new("");
     assert!(matches!(site.buffer("list ."), (false, it) if it.contains("holds no buffer")));
@@ -68,7 +94,7 @@ fn damage_to_a_segment_costs_only_the_damaged_events_and_is_reported() {
     bytes[mark] ^= 1;
     fs::write(segment, bytes).unwrap();
 
-    assert!(matches!(site.buffer("verify state"), (false, it) if it.contains("1 events of /a")));
+    assert!(matches!(site.buffer("verify state"), (false, it) if it.contains("1 event of /a")));
     site.hdfs.come_back();
     let collector = site.start();
     site.expect_counts(json!({ "recovered": 20, "written": 19, "set_aside": 1 }));

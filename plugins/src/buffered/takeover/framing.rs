@@ -6,6 +6,7 @@ use logchute_event::{Event, Record, Time, value_len};
 
 use super::damage;
 use crate::format::{Format, Scratch};
+use crate::plural::counted;
 
 const READ_BYTES: usize = 256 << 10;
 
@@ -82,8 +83,8 @@ impl Framing {
             _ if bytes.is_empty() => Ok(()),
             Self::Whole => visit(&bytes),
             _ => Err(damage(format!(
-                "its last {} bytes are no whole record",
-                bytes.len()
+                "no whole record is in its last {}",
+                counted(bytes.len() as u64, "byte")
             ))),
         }
     }

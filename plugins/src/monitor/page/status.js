@@ -23,6 +23,8 @@ let latest;
 const whole = (number) => Math.round(number).toLocaleString("en");
 /** @type {(number: number) => string} */
 const short = (number) => number.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
+/** @type {(number: number, noun: string) => string} */
+const plural = (number, noun) => (number === 1 ? noun : `${noun}s`);
 /** @type {(numbers: number[]) => number} */
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
@@ -127,11 +129,12 @@ function rates(history, total) {
 function figures(report) {
   const buffers = report.outputs.map((output) => output.buffer).filter(Boolean);
   const oldest = Math.min(...buffers.map((buffer) => buffer.oldest ?? Infinity));
+  const events = sum(buffers.map((buffer) => buffer.waiting_events));
   const figure = (title, value, unit) => html("section", html("h2", title), html("strong", value), html("span.quiet", unit));
   return [
     figure("Received", short(report.received_rate), "events/s"),
     figure("Written", short(report.written_rate), "events/s"),
-    figure("Waiting", size(sum(buffers.map((b) => b.waiting_bytes))), `${short(sum(buffers.map((b) => b.waiting_events)))} events`),
+    figure("Waiting", size(sum(buffers.map((b) => b.waiting_bytes))), `${short(events)} ${plural(events, "event")}`),
     figure("Oldest waiting event", oldest === Infinity ? "none" : duration(report.time - oldest), ""),
   ];
 }
@@ -168,7 +171,7 @@ function files(id, buffer, now) {
   if (button) button.dataset.output = id;
   return [
     shown.length > 0 && table(["File", "Events", "Size", "Next write"], shown.map((file) => fileRow(file, now))),
-    buffer.waiting_files > shown.length && html("p.more", `${whole(shown.length)} of ${whole(buffer.waiting_files)} waiting files`, button),
+    buffer.waiting_files > shown.length && html("p.more", `${whole(shown.length)} of ${whole(buffer.waiting_files)} waiting ${plural(buffer.waiting_files, "file")}`, button),
   ];
 }
 
@@ -201,9 +204,9 @@ function inputsCard({ inputs, unmatched, filtered, errors }) {
     row("tr", input.id, whole(input.connections), whole(input.events), size(input.bytes), whole(input.refused_frames), whole(input.invalid_entries)),
   );
   const routing = [
-    alarmIfAny(unmatched, "events matched no output"),
-    alarmIfAny(errors, "events met an error"),
-    countIfAny(filtered, "events were filtered out"),
+    alarmIfAny(unmatched, `${plural(unmatched, "event")} matched no output`),
+    alarmIfAny(errors, `${plural(errors, "event")} met an error`),
+    countIfAny(filtered, `${plural(filtered, "event")} filtered out`),
   ];
   return html(
     "section",

@@ -1,7 +1,6 @@
-//! `logchute buffer`: looks into buffers, also while a collector uses them.
+//! What one buffer holds, read without its lock, and each action on that.
 
-use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,61 +8,12 @@ use indicatif::HumanBytes;
 use logchute_buffer::disk::Folder;
 use logchute_buffer::{Aside, AsideKind, Buffer, Key, Limit, OpenError, Records};
 use logchute_plugins::buffered::{Owner, Target, is_diverted};
+use logchute_plugins::plural::{by_count, counted};
 
-use super::Outcome;
 use crate::printable::printable;
 
-/// Enough to reach a buffer from `root_dir`, and a secondary's from there.
-const SEARCH_DEPTH: usize = 3;
 /// A running collector may remove a segment just as it is read.
 const ATTEMPTS: usize = 5;
-
-const EXAMPLES: &str = "\
-Examples:
-  logchute buffer list /var/lib/logchute                    What waits, and what is set aside
-  logchute buffer verify /var/lib/logchute                  Check every checksum
-  logchute buffer export /var/lib/logchute --aside > a.log  The set-aside lines
-  logchute buffer requeue /var/lib/logchute --file /log/a/  Try those for one folder again
-
-A collector logs the folder of each buffer as it starts, and may keep running meanwhile.";
-
-/// What to do.
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Action,
-}
-
-#[derive(clap::Subcommand)]
-enum Action {
-    /// Show the files that events wait for, and what is set aside
-    List(Choice),
-    /// Read everything, and fail if any of it is damaged
-    Verify(Choice),
-    /// Print the events as their output has formatted them. They stay in the buffer
-    Export {
-        #[command(flatten)]
-        choice: Choice,
-        /// Only those that are set aside
-        #[arg(long, conflicts_with = "waiting")]
-        aside: bool,
-        /// Only those that wait to be written
-        #[arg(long)]
-        waiting: bool,
-    },
-    /// Have the collector queue set-aside events again, at once or at its next start
-    Requeue(Choice),
-}
-
-#[derive(clap::Args)]
-struct Choice {
-    /// A buffer's folder or `path`, or a state folder or `root_dir` that holds several
-    folder: PathBuf,
-    /// Only the events for files whose path contains this
-    #[arg(long, value_name = "TEXT")]
-    file: Option<String>,
-}
 
 /// Events for one file, in the queue or beside it.
 struct Lot {
@@ -81,69 +31,12 @@ enum Place {
 }
 
 /// A buffer as it was when it was opened, and the chosen part of what it holds.
-struct Snapshot {
+pub struct Snapshot {
     folder: PathBuf,
     buffer: Arc<Buffer>,
     lots: Vec<Lot>,
-}
-
-/// Runs the command.
-pub fn run(arguments: &Arguments) -> Outcome {
-    let (Action::List(choice)
-    | Action::Verify(choice)
-    | Action::Export { choice, .. }
-    | Action::Requeue(choice)) = &arguments.action;
-    let mut out = BufWriter::new(io::stdout().lock());
-    let mut faulty = 0;
-    for folder in choice.folders()? {
-        let done = Snapshot::take(&folder, choice).and_then(|snapshot| match arguments.action {
-            Action::List(_) => snapshot.list(&mut out),
-            Action::Verify(_) => snapshot.verify(&mut out),
-            Action::Export { aside, waiting, .. } => snapshot.export(!aside, !waiting, &mut out),
-            Action::Requeue(_) => snapshot.requeue(&mut out),
-        });
-        match out.flush().and(done) {
-            Ok(()) => {}
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
-            Err(error) => {
-                eprintln!("{}: {error}", folder.display());
-                faulty += 1;
-            }
-        }
-    }
-    match faulty {
-        0 => Ok(()),
-        _ => Err(format!("faults in {faulty} of the buffers").into()),
-    }
-}
-
-impl Choice {
-    fn folders(&self) -> Result<Vec<PathBuf>, String> {
-        let (mut found, name) = (Vec::new(), self.folder.display());
-        fs::read_dir(&self.folder).map_err(|error| format!("cannot read {name}: {error}"))?;
-        search(&self.folder, SEARCH_DEPTH, &mut found);
-        found.sort();
-        found.dedup();
-        if found.is_empty() {
-            return Err(format!(
-                "{name} holds no buffer that this user can read; a collector logs the folder of \
-                 each as it starts"
-            ));
-        }
-        Ok(found)
-    }
-}
-
-fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
-    if Folder::visit(folder).is_ok_and(|disk| Buffer::is_in(&disk)) {
-        found.extend(folder.canonicalize());
-    }
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    for path in entries.map(|entry| entry.path()) {
-        if depth > 0 && path.is_dir() {
-            search(&path, depth - 1, found);
-        }
-    }
+    /// `--file` has left some out.
+    is_partial: bool,
 }
 
 fn file_of(key: &[u8]) -> String {
@@ -182,7 +75,8 @@ impl Lot {
 }
 
 impl Snapshot {
-    fn take(folder: &Path, choice: &Choice) -> io::Result<Self> {
+    /// With `file`, it holds only the events for files whose path contains that.
+    pub fn take(folder: &Path, file: Option<&str>) -> io::Result<Self> {
         let is_stale = |taken: &io::Result<Self>| {
             taken
                 .as_ref()
@@ -191,8 +85,11 @@ impl Snapshot {
         let mut attempts = (1..ATTEMPTS).map(|_| Self::read(folder));
         let taken = attempts.find(|taken| !is_stale(taken));
         let mut snapshot = taken.unwrap_or_else(|| Self::read(folder))?;
-        let text = choice.file.as_deref().unwrap_or_default();
-        snapshot.lots.retain(|lot| lot.file.contains(text));
+        let all = snapshot.lots.len();
+        snapshot
+            .lots
+            .retain(|lot| file.is_none_or(|text| lot.file.contains(text)));
+        snapshot.is_partial = snapshot.lots.len() < all;
         Ok(snapshot)
     }
 
@@ -217,21 +114,36 @@ impl Snapshot {
             folder,
             buffer,
             lots,
+            is_partial: false,
         })
     }
 
-    fn list(&self, out: &mut impl Write) -> io::Result<()> {
+    /// Keeps "nothing" from being read as said of the whole buffer.
+    fn scope(&self) -> &'static str {
+        if self.is_partial {
+            " for the files that --file chooses"
+        } else {
+            ""
+        }
+    }
+
+    pub fn list(&self, out: &mut impl Write) -> io::Result<()> {
         let owner = Owner::of(&self.folder);
         let owner = owner.map(|it| format!(" ({}: {})", it.output, it.destination));
         let title = format!("{}{}", self.folder.display(), owner.unwrap_or_default());
         writeln!(out, "{}", printable(&title))?;
         if self.lots.is_empty() {
-            writeln!(out, "  nothing waits, and nothing is set aside")?;
+            writeln!(
+                out,
+                "  nothing waits, and nothing is set aside{}",
+                self.scope()
+            )?;
         }
         for lot in &self.lots {
             let (state, events, file) = (lot.state(&self.buffer), lot.events, printable(&lot.file));
             let size = HumanBytes(lot.bytes + lot.damaged_bytes).to_string();
-            writeln!(out, "  {state:9} {events:>10} events {size:>11}  {file}")?;
+            let noun = by_count(events, "event", "events");
+            writeln!(out, "  {state:9} {events:>10} {noun:6} {size:>11}  {file}")?;
         }
         Ok(())
     }
@@ -245,17 +157,17 @@ impl Snapshot {
         let (amount, unit) = match &lot.place {
             Place::Beside(aside) => {
                 let bytes = self.buffer.read_aside(aside, |_, _, it| visit(it))?;
-                (bytes, "bytes")
+                (bytes, "byte")
             }
             Place::Queue(key) => {
                 let Some(batch) = self.buffer.plan(key, Limit::NONE)? else {
                     return Ok(None);
                 };
                 self.buffer.read(batch.span).try_for_each(|it| visit(it?))?;
-                (batch.damaged(), "events")
+                (batch.damaged(), "event")
             }
         };
-        Ok((amount > 0).then(|| format!("{amount} {unit} of {}", printable(&lot.file))))
+        Ok((amount > 0).then(|| format!("{} of {}", counted(amount, unit), printable(&lot.file))))
     }
 
     fn read_lots<'a>(
@@ -279,17 +191,18 @@ impl Snapshot {
         }
     }
 
-    fn verify(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn verify(&self, out: &mut impl Write) -> io::Result<()> {
         let mut events = 0;
         let read = self.read_lots(self.lots.iter(), |records| {
-            events += records.lengths.len();
+            events += records.lengths.len() as u64;
             Ok(())
         });
-        writeln!(out, "{}: {events} events are intact", self.folder.display())?;
+        let intact = by_count(events, "event is intact", "events are intact");
+        writeln!(out, "{}: {events} {intact}", self.folder.display())?;
         read
     }
 
-    fn export(&self, queued: bool, beside: bool, out: &mut impl Write) -> io::Result<()> {
+    pub fn export(&self, queued: bool, beside: bool, out: &mut impl Write) -> io::Result<()> {
         let is_wanted = |lot: &&Lot| match lot.place {
             Place::Queue(_) => queued,
             Place::Beside(_) => beside,
@@ -299,7 +212,7 @@ impl Snapshot {
         })
     }
 
-    fn requeue(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn requeue(&self, out: &mut impl Write) -> io::Result<()> {
         let mut events = 0;
         for lot in &self.lots {
             if let Place::Beside(aside) = &lot.place
@@ -312,10 +225,11 @@ impl Snapshot {
         }
         let folder = self.folder.display();
         match events {
-            0 => writeln!(out, "{folder}: nothing is set aside"),
+            0 => writeln!(out, "{folder}: nothing is set aside{}", self.scope()),
             _ => writeln!(
                 out,
-                "{folder}: the collector will queue {events} events again"
+                "{folder}: the collector will queue {} again",
+                counted(events, "event")
             ),
         }
     }
