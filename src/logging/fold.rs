@@ -22,10 +22,11 @@ struct Site {
     overflow: Option<Repeats>,
 }
 
+/// The sites that are in an interval, by their place in the code.
 #[derive(Default)]
-pub(super) struct Folder(HashMap<&'static str, Site>);
+pub(super) struct Folding(HashMap<&'static str, Site>);
 
-impl Folder {
+impl Folding {
     /// Whether `line` is only counted. An interval that it begins lasts until `ends`.
     pub(super) fn folds(&mut self, site: &'static str, line: &Line, ends: Instant) -> bool {
         let site = self.0.entry(site).or_insert_with(|| Site {
@@ -89,22 +90,22 @@ mod tests {
 
     #[test]
     fn repeats_are_counted_until_the_interval_ends() {
-        let (mut folder, start) = (Folder::default(), Instant::now());
+        let (mut folding, start) = (Folding::default(), Instant::now());
         let ends = start + Duration::from_secs(60);
-        let folded = ["a", "a", "b", "a"].map(|text| folder.folds("site", &line(text), ends));
+        let folded = ["a", "a", "b", "a"].map(|text| folding.folds("site", &line(text), ends));
         assert_eq!(folded, [false, true, false, true]);
-        assert!(folder.take_repeats(Some(start)).is_empty());
-        assert_eq!(texts(folder.take_repeats(Some(ends))), ["a repeated=2"]);
-        assert!(!folder.folds("site", &line("a"), ends));
+        assert!(folding.take_repeats(Some(start)).is_empty());
+        assert_eq!(texts(folding.take_repeats(Some(ends))), ["a repeated=2"]);
+        assert!(!folding.folds("site", &line("a"), ends));
     }
 
     #[test]
     fn a_flood_of_different_lines_is_bounded_and_silences_no_other_site() {
-        let (mut folder, ends) = (Folder::default(), Instant::now());
-        let logged = (0..1000).filter(|number| !folder.folds("site", &line(number), ends));
+        let (mut folding, ends) = (Folding::default(), Instant::now());
+        let logged = (0..1000).filter(|number| !folding.folds("site", &line(number), ends));
         assert_eq!(logged.count(), MAX_LINES_PER_SITE);
-        assert!(!folder.folds("other", &line("x"), ends));
-        assert_eq!(texts(folder.take_repeats(None)), ["999 similar_lines=800"]);
+        assert!(!folding.folds("other", &line("x"), ends));
+        assert_eq!(texts(folding.take_repeats(None)), ["999 similar_lines=800"]);
     }
 
     #[test]

@@ -50,9 +50,7 @@ impl Line {
     }
 
     pub(super) fn render(&self, settings: &Settings, now: &ZonedTime) -> String {
-        let mut time = Vec::new();
-        now.strftime(&settings.time_format, &mut time);
-        let time = String::from_utf8_lossy(&time);
+        let time = now.format(&settings.time_format);
         let level = self.tag().trim_start_matches("fluent.");
         if settings.format == Format::Text {
             return format!("{time} [{level}]: {}\n", self.text());

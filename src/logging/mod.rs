@@ -1,4 +1,8 @@
 //! The collector's own log: Fluentd's text or JSON lines, with repeats folded.
+//!
+//! - No value can forge a line, since control characters are escaped.
+//! - Logging never fails its caller, and never waits for an output.
+//! - What is logged while a line is routed as an event does not become an event itself.
 
 mod fold;
 mod line;
@@ -16,12 +20,15 @@ use tokio::sync::mpsc;
 use tracing::{Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use fold::Folder;
+use fold::Folding;
 use line::Line;
 pub use line::LogEvent;
 pub use settings::{Format, Overrides, RotateAge, Settings};
 pub use sink::Console;
 use sink::Sink;
+
+/// How late a count of repeats may be logged.
+const REPEATS_INTERVAL: Duration = Duration::from_secs(1);
 
 static LOGGER: OnceLock<Logger> = OnceLock::new();
 
@@ -33,7 +40,7 @@ struct Logger {
     overrides: Overrides,
     settings: RwLock<Settings>,
     zone: Zone,
-    folder: Mutex<Folder>,
+    folding: Mutex<Folding>,
     sink: Mutex<Sink>,
     events: RwLock<Option<mpsc::Sender<LogEvent>>>,
 }
@@ -44,7 +51,7 @@ pub fn init(overrides: Overrides, console: Console) -> Result<(), StartError> {
         overrides,
         settings: RwLock::default(),
         zone: Zone::local(),
-        folder: Mutex::default(),
+        folding: Mutex::default(),
         sink: Mutex::new(Sink::new(console)),
         events: RwLock::default(),
     });
@@ -54,7 +61,7 @@ pub fn init(overrides: Overrides, console: Console) -> Result<(), StartError> {
         logchute_plugins::output::stdout::set_log(write_raw);
         std::thread::spawn(|| {
             loop {
-                std::thread::sleep(Duration::from_secs(1));
+                std::thread::sleep(REPEATS_INTERVAL);
                 logger.write_repeats(Some(Instant::now()));
             }
         });
@@ -164,7 +171,7 @@ impl Logger {
     }
 
     fn write_repeats(&self, due_at: Option<Instant>) {
-        let repeats = self.folder.lock().take_repeats(due_at);
+        let repeats = self.folding.lock().take_repeats(due_at);
         repeats.iter().for_each(|line| self.write(line));
     }
 }
@@ -181,7 +188,7 @@ impl<S: Subscriber> Layer<S> for &'static Logger {
         let interval = self.settings.read().fold_interval;
         let is_folded = level <= Level::WARN && !interval.is_zero() && {
             let site = event.metadata().name();
-            self.folder
+            self.folding
                 .lock()
                 .folds(site, &line, Instant::now() + interval)
         };

@@ -87,7 +87,8 @@ pub struct Overrides {
 pub struct Settings {
     level: LogLevel,
     plugin_levels: Vec<PluginLevel>,
-    rotation: (Option<RotateAge>, Option<Size>),
+    rotate_age: Option<RotateAge>,
+    rotate_size: Option<Size>,
     path: Option<PathBuf>,
     pub(super) format: Format,
     pub(super) time_format: String,
@@ -99,7 +100,8 @@ impl Default for Settings {
         Self {
             level: LogLevel::Info,
             plugin_levels: Vec::new(),
-            rotation: (None, None),
+            rotate_age: None,
+            rotate_size: None,
             path: None,
             format: Format::Text,
             time_format: TIME_FORMAT.into(),
@@ -122,7 +124,8 @@ impl Settings {
         Ok(Self {
             level: system.log_level,
             plugin_levels,
-            rotation: (log.rotate_age, log.rotate_size),
+            rotate_age: log.rotate_age,
+            rotate_size: log.rotate_size,
             path: log.path,
             format: log.format,
             time_format: log.time_format.unwrap_or_else(|| TIME_FORMAT.into()),
@@ -131,10 +134,10 @@ impl Settings {
     }
 
     pub(super) fn overridden_by(self, overrides: &Overrides) -> Self {
-        let (age, size) = self.rotation;
         Self {
             level: overrides.level.unwrap_or(self.level),
-            rotation: (overrides.rotate_age.or(age), overrides.rotate_size.or(size)),
+            rotate_age: overrides.rotate_age.or(self.rotate_age),
+            rotate_size: overrides.rotate_size.or(self.rotate_size),
             path: overrides.path.clone().or(self.path),
             format: overrides.format.unwrap_or(self.format),
             fold_interval: overrides.fold_interval.unwrap_or(self.fold_interval),
@@ -145,8 +148,8 @@ impl Settings {
     pub(super) fn file(&self) -> Option<LogFile> {
         Some(LogFile {
             path: self.path.clone().filter(|path| path.as_os_str() != "-")?,
-            rotate_age: self.rotation.0,
-            rotate_size: self.rotation.1,
+            rotate_age: self.rotate_age,
+            rotate_size: self.rotate_size,
         })
     }
 

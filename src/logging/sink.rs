@@ -10,6 +10,7 @@ use logchute_plugins::api::StartError;
 
 use super::settings::{LogFile, RotateAge};
 
+/// Fluentd's, for a conf that sets only one of `rotate_age` and `rotate_size`.
 const DEFAULT_GENERATIONS: u32 = 5;
 const DEFAULT_ROTATE_BYTES: u64 = 1 << 20;
 
@@ -98,42 +99,38 @@ impl OpenFile {
     }
 
     fn move_aside_if_due(&self, now: Time) -> io::Result<bool> {
-        let generations = match (self.settings.rotate_age, self.settings.rotate_size) {
-            (None, None) => return Ok(false),
-            (None, Some(_)) => DEFAULT_GENERATIONS,
-            (Some(RotateAge::Generations(count)), _) => count.get(),
+        let old_name = match (self.settings.rotate_age, self.settings.rotate_size) {
+            (None, None) => None,
+            (None, Some(_)) => self.make_room_if_full(DEFAULT_GENERATIONS)?,
+            (Some(RotateAge::Generations(count)), _) => self.make_room_if_full(count.get())?,
             (Some(RotateAge::Period(format)), _) => {
-                let ended = period(self.last_write, format);
-                if ended == period(now, format) {
-                    return Ok(false);
-                }
-                return fs::rename(&self.settings.path, self.sibling(ended)).map(|()| true);
+                let [ended, present] =
+                    [self.last_write, now].map(|time| Zone::local().at(time).format(format));
+                (ended != present).then(|| self.sibling(ended))
             }
         };
-        if self.bytes
-            < self
-                .settings
-                .rotate_size
-                .map_or(DEFAULT_ROTATE_BYTES, |size| size.0)
-        {
+        let Some(old_name) = old_name else {
             return Ok(false);
+        };
+        fs::rename(&self.settings.path, old_name).map(|()| true)
+    }
+
+    /// Gives each old file the next number, and returns the name that this frees.
+    fn make_room_if_full(&self, generations: u32) -> io::Result<Option<PathBuf>> {
+        let limit = self.settings.rotate_size;
+        if self.bytes < limit.map_or(DEFAULT_ROTATE_BYTES, |size| size.0) {
+            return Ok(None);
         }
         let older = (0..generations - 1).take_while(|number| self.sibling(number).exists());
         for number in (0..older.count()).rev() {
             fs::rename(self.sibling(number), self.sibling(number + 1))?;
         }
-        fs::rename(&self.settings.path, self.sibling(0)).map(|()| true)
+        Ok(Some(self.sibling(0)))
     }
 
     fn sibling(&self, suffix: impl ToString) -> PathBuf {
         self.settings.path.with_added_extension(suffix.to_string())
     }
-}
-
-fn period(time: Time, format: &str) -> String {
-    let mut text = Vec::new();
-    Zone::local().at(time).strftime(format, &mut text);
-    String::from_utf8_lossy(&text).into_owned()
 }
 
 #[cfg(test)]
@@ -163,6 +160,16 @@ mod tests {
             ["log", "log.0", "log.1", "log.2"].map(read),
             ["d\n", "c\n", "b\n", ""]
         );
+    }
+
+    #[test]
+    fn a_log_that_was_deleted_comes_back_at_the_next_rotation() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut file = open(folder.path(), "2");
+        file.write(b"a\n").unwrap();
+        fs::remove_file(folder.path().join("log")).unwrap();
+        file.write(b"b\n").unwrap();
+        assert_eq!(fs::read(folder.path().join("log")).unwrap(), b"b\n");
     }
 
     #[test]

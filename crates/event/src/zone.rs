@@ -136,6 +136,13 @@ impl ZonedTime {
         }
     }
 
+    /// The time by Ruby's `strftime`, for a caller that may allocate.
+    pub fn format(&self, format: &str) -> String {
+        let mut text = Vec::new();
+        self.strftime(format, &mut text);
+        String::from_utf8_lossy(&text).into_owned()
+    }
+
     /// Appends the time as Ruby's `iso8601` does, in whole seconds.
     pub fn iso8601(&self, out: &mut Vec<u8>) {
         self.strftime(if self.is_utc { "%FT%TZ" } else { "%FT%T%:z" }, out);

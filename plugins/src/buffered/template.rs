@@ -283,10 +283,7 @@ impl PathTemplate {
 }
 
 fn strftime(format: &str, seconds: i64, zone: &Zone) -> String {
-    let mut text = Vec::new();
-    zone.at(Time { seconds, nanos: 0 })
-        .strftime(format, &mut text);
-    String::from_utf8_lossy(&text).into_owned()
+    zone.at(Time::from_seconds(seconds)).format(format)
 }
 
 fn literal(text: &str) -> String {

@@ -76,7 +76,14 @@ const OUTPUT_TOTALS: [Mapping; 7] = [
 
 /// Inputs, outputs and filters, in that order.
 pub fn entries(snapshot: &Snapshot, extras: Extras) -> Vec<Entry> {
-    let plain = |events: u64, bytes: u64| json!({"output_plugin": false, "retry_count": null, "emit_records": events, "emit_size": bytes});
+    let plain = |events: u64, bytes: u64| {
+        json!({
+            "output_plugin": false,
+            "retry_count": null,
+            "emit_records": events,
+            "emit_size": bytes,
+        })
+    };
     let inputs = snapshot.inputs.iter().map(|input| {
         let counters = input.plugin.counters();
         let head = head(&input.name, "input", input.kind, &input.section, extras);
@@ -229,9 +236,7 @@ fn backlog(buffer: &BufferStatus) -> Value {
 fn retry(buffer: Option<&BufferStatus>) -> Value {
     let text = |time: SystemTime| {
         let local = Zone::local().at(Time::from_seconds(unix_seconds(time) as i64));
-        let mut text = Vec::new();
-        local.strftime("%Y-%m-%d %H:%M:%S %z", &mut text);
-        String::from_utf8_lossy(&text).into_owned()
+        local.format("%Y-%m-%d %H:%M:%S %z")
     };
     match buffer.and_then(longest_failing) {
         Some((file, retry)) => json!({
