@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use logchute_conf::{Conf, Report};
 
+/// Fluentd reads the `conf.d` in here after its conf.
 const FLUENTD_FOLDER: &str = "/etc/fluent";
 
 /// A conf's file or text, and what the command line changes in it.

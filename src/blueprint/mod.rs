@@ -1,4 +1,7 @@
 //! From a conf to plugins and routes that are ready to start.
+//!
+//! Loading opens no port and no buffer, so it is safe beside a collector that runs. It goes on
+//! after a fault, so that one report names them all.
 
 mod scope;
 

@@ -60,17 +60,7 @@ impl Scope {
             context.plugin(&table::INPUTS, &source, None).ok()
         };
         let label = |label: Section| {
-            match label.argument() {
-                "" => _ = label.error("", "a <label> needs a name, as in <label @ACCESS>"),
-                ROOT_LABEL => _ = label.error("", "@ROOT is the name of the top level"),
-                // The collector's own events are in its log anyway.
-                LOG_LABEL => {}
-                _ if label.sections("match").is_empty() => {
-                    let message = "a <label> needs a <match>; to discard events, use `@type null`";
-                    label.error("", message);
-                }
-                _ => {}
-            }
+            check_label(&label);
             let rules = rules(&label, &context.in_label(label.argument()));
             (label, rules)
         };
@@ -85,6 +75,20 @@ impl Scope {
             labels: section.sections("label").into_iter().map(label).collect(),
         }
     }
+}
+
+fn check_label(label: &Section) {
+    let fault = match label.argument() {
+        "" => "a <label> needs a name, as in <label @ACCESS>",
+        ROOT_LABEL => "@ROOT is the name of the top level",
+        // The collector's own events are in its log anyway.
+        LOG_LABEL => return,
+        _ if label.sections("match").is_empty() => {
+            "a <label> needs a <match>; to discard events, use `@type null`"
+        }
+        _ => return,
+    };
+    label.error("", fault);
 }
 
 /// The name of every label in the conf.

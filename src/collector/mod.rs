@@ -1,4 +1,8 @@
 //! A conf at work: starting it, answering signals, and stopping in bounded time.
+//!
+//! - Outputs start before the inputs that feed them, and stop after them.
+//! - A reload takes effect entirely or not at all, and the first start is a reload of nothing.
+//! - An output that a reload has replaced runs until no frame can reach it and it has drained.
 
 mod inputs;
 mod outputs;

@@ -12,6 +12,7 @@ use crate::routing::Target;
 
 /// While the outputs are full, lines beyond these reach only the log itself.
 const MAX_WAITING_LINES: usize = 1024;
+/// An output that is full would never take the last lines, and the log itself has them.
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct OwnLog {

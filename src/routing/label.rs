@@ -7,7 +7,7 @@ use logchute_plugins::api::{Filter, Output};
 use logchute_plugins::{Pattern, Running};
 use parking_lot::RwLock;
 
-/// Senders choose the tags, so these two bound the cache at about a megabyte.
+/// Senders choose the tags, so these two bound the cache at a few megabytes.
 const MAX_CACHED_TAGS: usize = 4096;
 const MAX_CACHED_TAG_BYTES: usize = 512;
 
@@ -38,29 +38,39 @@ pub(super) struct Route {
     pub(super) output: Option<Arc<dyn Output>>,
 }
 
+struct Match {
+    pattern: Arc<Pattern>,
+    output: Arc<dyn Output>,
+    /// How many of the label's filters stand before it.
+    filters_before: usize,
+}
+
 /// A `<label>`, or the top level.
 pub struct Label {
     name: String,
     filters: Vec<(Arc<Pattern>, SharedFilter)>,
-    /// Each with the number of filters that stand before it.
-    outputs: Vec<(Arc<Pattern>, Arc<dyn Output>, usize)>,
+    matches: Vec<Match>,
     cache: RwLock<HashMap<Box<str>, Arc<Route>>>,
 }
 
 impl Label {
     /// A label that tries `rules` in order.
     pub fn new(name: &str, rules: Vec<Rule>) -> Self {
-        let (mut filters, mut outputs) = (Vec::new(), Vec::new());
+        let (mut filters, mut matches) = (Vec::new(), Vec::new());
         for Rule { pattern, action } in rules {
             match action {
                 Action::Filter(filter) => filters.push((pattern, Arc::new(filter))),
-                Action::Output(output) => outputs.push((pattern, output.plugin, filters.len())),
+                Action::Output(output) => matches.push(Match {
+                    pattern,
+                    output: output.plugin,
+                    filters_before: filters.len(),
+                }),
             }
         }
         Self {
             name: name.into(),
             filters,
-            outputs,
+            matches,
             cache: RwLock::default(),
         }
     }
@@ -86,17 +96,14 @@ impl Label {
     }
 
     fn resolve(&self, tag: &str) -> Route {
-        let output = self
-            .outputs
-            .iter()
-            .find(|(pattern, ..)| pattern.matches(tag));
-        let before = output.map_or(self.filters.len(), |&(_, _, before)| before);
+        let taker = self.matches.iter().find(|it| it.pattern.matches(tag));
+        let before = taker.map_or(self.filters.len(), |it| it.filters_before);
         let filters = self.filters[..before]
             .iter()
             .filter(|(pattern, _)| pattern.matches(tag));
         Route {
             filters: filters.map(|(_, filter)| filter.clone()).collect(),
-            output: output.map(|(_, output, _)| output.clone()),
+            output: taker.map(|it| it.output.clone()),
         }
     }
 }

@@ -1,4 +1,8 @@
 //! The way from the inputs through the filters to the outputs.
+//!
+//! - A frame keeps the routes it began with, so a reload never splits one between two confs.
+//! - No output stores any of a frame until all of it has been routed without a refusal.
+//! - A frame is durable once every output that took some of it has stored its share.
 
 mod frame;
 mod label;
@@ -16,6 +20,7 @@ pub use label::{Action, Label, Rule};
 /// The name of the top level.
 pub const ROOT_LABEL: &str = "@ROOT";
 const ERROR_LABEL: &str = "@ERROR";
+/// The label that takes the collector's own log.
 pub const LOG_LABEL: &str = "@FLUENT_LOG";
 
 /// The labels of one conf.

@@ -69,6 +69,18 @@ fn the_step_that_fails_is_named() {
 }
 
 #[test]
+fn a_servers_words_cannot_steer_the_terminal() {
+    let setup = setup();
+    let refusal = Fault::Exception("AccessControlException", "no\u{1b}[2J".into());
+    setup.hdfs.inject("CREATE", Hop::NameNode, refusal);
+    let (passed, printed) = check(&setup, &[]);
+    assert!(
+        !passed && printed.contains("[2J") && !printed.contains('\u{1b}'),
+        "{printed:?}"
+    );
+}
+
+#[test]
 fn an_operation_that_the_cluster_lacks_is_a_warning() {
     let setup = setup();
     setup.hdfs.restrict("/log", Some(Rule::ErasureCoded));

@@ -96,4 +96,5 @@ fn a_proxy_in_the_environment_is_not_used() {
     }
     command.env_remove("no_proxy").env_remove("NO_PROXY");
     assert!(command.arg("check").output().unwrap().status.success());
+    assert!(proxy.calls().is_empty());
 }

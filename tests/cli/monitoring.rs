@@ -105,7 +105,7 @@ impl Watched {
 }
 
 #[test]
-fn thirty_seven_events_show_in_fluentds_routes_and_in_the_metrics() {
+fn fluentds_routes_and_the_metrics_agree_with_what_was_sent_and_written() {
     let watched = Watched::agent(&webhdfs("flush_interval 1h"));
     watched.send("a", 37);
 

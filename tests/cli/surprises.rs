@@ -1,17 +1,11 @@
 //! Where Fluentd does what nobody expects, and existing confs depend on it.
 
-use std::time::SystemTime;
-
 use serde_json::json;
 
-use crate::support::{Setup, TIME, source};
+use crate::support::{Setup, TIME, now, source};
 
 fn output(pattern: &str, lines: &str) -> String {
     format!("<match {pattern}>\n@type webhdfs\nnamenode $NAMENODE\n{lines}\n</match>\n")
-}
-
-fn now() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64
 }
 
 #[test]

@@ -10,8 +10,9 @@ use super::report::Sample;
 use super::snapshot::unix_seconds;
 use crate::Pipeline;
 
+/// As often as the page asks.
 const INTERVAL: Duration = Duration::from_secs(2);
-const SAMPLES: usize = 300;
+const MAX_SAMPLES: usize = 300;
 
 /// There is one for the process, whatever the number of ports and reloads.
 pub struct History {
@@ -50,7 +51,7 @@ impl History {
         if samples.last.is_some_and(|last| now - last < INTERVAL) {
             return;
         }
-        if samples.kept.len() == SAMPLES {
+        if samples.kept.len() == MAX_SAMPLES {
             samples.kept.pop_front();
         }
         samples.kept.push_back(take());

@@ -10,8 +10,9 @@ use super::snapshot::{blockage, failing, longest_failing, open_connections, unix
 use crate::api::{BufferStatus, FileStatus, OutputStatus};
 use crate::plural::counted;
 
-/// Rates are means over this many seconds. Writes come in bursts, usually one a minute.
+/// Rates are means over this many seconds.
 const RECEIVED_SECONDS: f64 = 10.0;
+/// Writes come in bursts, usually one a minute.
 const WRITTEN_SECONDS: f64 = 60.0;
 
 /// A collector at one moment.

@@ -31,6 +31,7 @@ use crate::{Context, Pipeline};
 
 /// A client that sends no whole request in this time loses its connection.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Room for the cookies that a browser sends along; no route takes a body.
 const LARGEST_REQUEST_BYTES: usize = 32 << 10;
 pub const TEXT: &str = "text/plain; charset=utf-8";
 

@@ -20,7 +20,6 @@ use logchute_plugins::plural::counted;
 
 use self::report::Step;
 use super::{ConfPath, Outcome};
-use crate::printable::printable;
 use crate::{Blueprint, Process};
 
 /// The options of `logchute check`.
@@ -118,9 +117,9 @@ fn show_sample(output: &Buffered, tag: &str, record: &[u8]) -> Step<String> {
         let wait = SignedDuration::from_secs((at.as_second() - event.time.seconds).max(0));
         format!("{at:.0}, in {wait:#}")
     });
-    report::note("sample tag", printable(tag));
+    report::note("sample tag", tag);
     report::note("path", &preview.path);
-    report::note("line", printable(&line));
+    report::note("line", line);
     report::note("flush", flush);
     Ok(preview.path)
 }

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use crate::printable::printable;
+
 /// Proof that a failed step has been printed.
 pub struct Failed(());
 
@@ -14,7 +16,9 @@ pub fn line(text: impl Display) {
     let _ = writeln!(io::stdout(), "{text}");
 }
 
+/// `text` may hold a server's words.
 fn row(verdict: &str, name: &str, text: impl Display) {
+    let text = printable(&text.to_string());
     line(format_args!("  {verdict:<8}{name:<13}{text}"));
 }
 

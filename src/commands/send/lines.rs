@@ -14,7 +14,7 @@ const READ_BYTES: usize = 1 << 20;
 /// Anything longer is probably not a file of lines.
 const LONGEST_LINE_BYTES: usize = 64 << 20;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     /// A JSON object is a record, and any other line is plain
     Auto,
@@ -106,7 +106,10 @@ impl Lines {
                 .read_until(b'\n', &mut line);
             match read.map_err(|error| error.to_string()) {
                 Ok(0) => break,
-                Ok(LONGEST_LINE_BYTES) => Err("it is longer than 64 MiB".into()),
+                Ok(LONGEST_LINE_BYTES) => Err(format!(
+                    "it is longer than {} MiB",
+                    LONGEST_LINE_BYTES >> 20
+                )),
                 read => read.and_then(|_| self.push(&line, &mut record, batch)),
             }
             .map_err(|reason| format!("{name}, line {number}: {reason}"))?;
@@ -123,24 +126,7 @@ impl Lines {
             return Ok(());
         }
         record.clear();
-        let parsed = match self.format != Format::Plain && line.trim_ascii_start().starts_with(b"{")
-        {
-            true => json::to_msgpack(line, DEFAULT_MAX_DEPTH, record).map_err(Some),
-            false => Err(None),
-        };
-        match parsed {
-            Ok(()) => {}
-            Err(error) if self.format == Format::Json => {
-                return Err(
-                    error.map_or("it is not a JSON object".into(), |error| error.to_string())
-                );
-            }
-            Err(_) => {
-                pack::map(record, 1);
-                pack::str(record, &self.message_key);
-                pack::str(record, line);
-            }
-        }
+        self.pack_record(line, record)?;
         let record = Record::new(record);
         push_entry(
             &mut batch.entries,
@@ -150,6 +136,21 @@ impl Lines {
             },
         );
         batch.events += 1;
+        Ok(())
+    }
+
+    fn pack_record(&self, line: &[u8], record: &mut Vec<u8>) -> Result<(), String> {
+        let may_be_object = line.trim_ascii_start().starts_with(b"{");
+        let mut pack_json = || json::to_msgpack(line, DEFAULT_MAX_DEPTH, record);
+        match self.format {
+            Format::Json if may_be_object => return pack_json().map_err(|error| error.to_string()),
+            Format::Json => return Err("it is not a JSON object".into()),
+            Format::Auto if may_be_object && pack_json().is_ok() => return Ok(()),
+            Format::Auto | Format::Plain => {}
+        }
+        pack::map(record, 1);
+        pack::str(record, &self.message_key);
+        pack::str(record, line);
         Ok(())
     }
 

@@ -1,12 +1,10 @@
 //! Which file an event goes to, when, and at what cost to HDFS.
 
-use std::time::SystemTime;
-
 use logchute_simhdfs::Hop;
 use serde_json::json;
 
 use super::{JSON, Site, output, send};
-use crate::support::{TIME, wait_until};
+use crate::support::{TIME, now, wait_until};
 
 fn sliced(path: &str, buffer: &str) -> Site {
     Site::new(&format!(
@@ -17,10 +15,6 @@ fn sliced(path: &str, buffer: &str) -> Site {
 
 fn uploads(site: &Site) -> [usize; 2] {
     ["CREATE", "APPEND"].map(|operation| site.hdfs.count(operation, Hop::DataNode))
-}
-
-fn now() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64
 }
 
 #[test]

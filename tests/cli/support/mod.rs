@@ -6,7 +6,7 @@ mod setup;
 
 use std::net::{TcpListener, UdpSocket};
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 pub use collector::Collector;
 pub use sender::{Sender, TIME, pack};
@@ -29,6 +29,11 @@ pub fn logchute() -> Command {
     }
     command.env("TZ", "UTC");
     command
+}
+
+/// The present time in Unix seconds.
+pub fn now() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64
 }
 
 /// A loopback port that stays this process's own, even while nothing listens on it.
