@@ -6,6 +6,7 @@
 //! [`secondary`]; [`chores`] brings records in from files, such as Fluentd's own chunks.
 
 mod agenda;
+mod buffering;
 mod chores;
 mod courier;
 mod destination;
@@ -36,6 +37,7 @@ use logchute_conf::{Invalid, Section};
 use logchute_event::{Event, FieldPath, text};
 use parking_lot::Mutex;
 
+pub use buffering::{Buffering, Defaults};
 pub use destination::{Carrier, Destination, Exit, Failure, Job, Outlook};
 pub use encode::encode;
 pub use folder::Owner;
@@ -43,7 +45,7 @@ pub use origin::Origin;
 pub use resend::{Resends, Verdict};
 pub use schedule::{FAR_AHEAD_SECONDS, Schedule, Slices};
 pub use secondary::is_diverted;
-pub use settings::{Buffering, Defaults, FlatSettings, RetrySettings, Settings};
+pub use settings::{FlatSettings, RetrySettings, Settings};
 pub use target::{Kind, Target};
 pub use template::{PathTemplate, draw};
 

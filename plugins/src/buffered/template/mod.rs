@@ -1,19 +1,23 @@
 //! A `path` with its placeholders.
+//!
+//! - What a sender gives stays inside the one component where its placeholder stands.
+//! - A resolved path holds a control character only where something is yet to be drawn.
+
+mod reverse;
 
 use std::time::Duration;
 
-use fancy_regex::Regex;
 use logchute_event::{FieldPath, Time, Zone};
 use logchute_webhdfs::commit::INDEX;
 
 use super::escape::{self, Piece};
-use super::origin::Origin;
 
 /// Stands for `${chunk_id}` until a batch has one. No value can give a control character.
 pub(super) const CHUNK_ID: char = '\u{1}';
 /// Stands for a UUID likewise.
 pub(super) const UUID: char = '\u{2}';
 
+const HOUR_SECONDS: i64 = 3600;
 const DAY_SECONDS: i64 = 86_400;
 
 #[derive(Clone, Debug)]
@@ -25,6 +29,20 @@ enum Part {
     Tag,
     TagWord(isize),
     Field(usize),
+}
+
+impl Part {
+    /// The letters of its strftime directives.
+    fn directives(&self) -> impl Iterator<Item = char> {
+        directives(match self {
+            Self::Text(format) => format,
+            _ => "",
+        })
+    }
+
+    fn has_time(&self) -> bool {
+        self.directives().next().is_some()
+    }
 }
 
 /// A path that is resolved per tag, slice and record fields.
@@ -160,7 +178,9 @@ impl PathTemplate {
 
     /// Whether it holds any of these strftime directives, with or without flags.
     pub fn has_directive(&self, letters: &str) -> bool {
-        self.parts().any(|part| matches!(part, Part::Text(text) if directives(text).any(|it| letters.contains(it))))
+        self.parts()
+            .flat_map(Part::directives)
+            .any(|letter| letters.contains(letter))
     }
 
     /// A second, a minute or an hour, if it names one.
@@ -170,59 +190,9 @@ impl PathTemplate {
         Some(Duration::from_secs(seconds))
     }
 
-    /// A placeholder that `other` needs and that the [`PathTemplate::origin`] of this cannot give.
-    pub fn lacks_for(&self, other: &Self) -> Option<String> {
-        let has_tag = self.parts().any(|part| matches!(part, Part::Tag));
-        let needs_tag = |part: &Part| matches!(part, Part::Tag | Part::TagWord(_));
-        if !has_tag && other.parts().any(needs_tag) {
-            return Some("`${tag}`".to_owned());
-        }
-        let field = other.fields.iter().find(|it| !self.fields.contains(it))?;
-        Some(format!("`${{{field}}}`"))
-    }
-
-    /// What a path that ends in a resolved one was resolved from. Where two values could be parted
-    /// in several ways, the first is the longer.
-    pub fn origin(&self, path: &str, slice: i64, zone: &Zone) -> Origin {
-        let pattern = |part: &Part| match part {
-            Part::Text(format) => literal(&strftime(format, slice, zone)),
-            Part::Fixed(text) | Part::Host(text) => literal(text),
-            Part::Tag | Part::Field(_) => "([^/]*)".to_owned(),
-            Part::TagWord(_) => "[^/.]*".to_owned(),
-        };
-        let components = self.components.iter();
-        let components = components.map(|parts| parts.iter().map(pattern).collect::<String>());
-        let regex = Regex::new(&format!("{}$", components.collect::<Vec<_>>().join("/")));
-        let path = match self.has_index() {
-            true => path.to_owned(),
-            false => path.replace(&format!(".{INDEX}"), ""),
-        };
-        let mut origin = Origin::default();
-        let Some(found) = regex
-            .ok()
-            .and_then(|regex| regex.captures(path.as_str()).ok()?)
-        else {
-            return origin;
-        };
-        let values = self
-            .parts()
-            .filter(|part| matches!(part, Part::Tag | Part::Field(_)));
-        for (part, text) in values.zip(found.iter().skip(1).flatten()) {
-            let value = escape::unescape(text.as_str());
-            match part {
-                Part::Field(position) => {
-                    origin.values.push((self.fields[*position].clone(), value))
-                }
-                _ => origin.tag = Some(String::from_utf8_lossy(&value).into_owned()),
-            }
-        }
-        origin
-    }
-
     /// Whether it depends on the time.
     pub fn has_time(&self) -> bool {
-        self.parts()
-            .any(|part| matches!(part, Part::Text(text) if directives(text).next().is_some()))
+        self.parts().any(Part::has_time)
     }
 
     /// At most how long after a slice another one resolves to the same path; `None` for no limit.
@@ -230,33 +200,26 @@ impl PathTemplate {
         let has_month = self.has_directive("mbBhFDs");
         let has_day = self.has_directive("j") || (has_month && self.has_directive("deFDs"));
         let seconds = match (has_day, has_month) {
-            (true, _) if self.has_directive("HkRTs") => 3600,
+            (true, _) if self.has_directive("HkRTs") => HOUR_SECONDS,
             (true, _) => DAY_SECONDS,
             (false, true) => 31 * DAY_SECONDS,
             (false, false) => 366 * DAY_SECONDS,
         };
         // An hour more, for the day on which clocks go back.
-        self.has_directive("YyFDs").then_some(seconds + 3600)
+        self.has_directive("YyFDs")
+            .then_some(seconds + HOUR_SECONDS)
     }
 
     /// The path of the deepest folder that is named for a time, if there is one.
     pub fn time_folder(&self) -> Option<Self> {
-        let folder = |depth: usize| Self {
-            components: self.components[..depth].to_vec(),
-            fields: self.fields.clone(),
-        };
-        let has_time = |parts: &Vec<Part>| {
-            Self {
-                components: vec![parts.clone()],
-                fields: Vec::new(),
-            }
-            .has_time()
-        };
         let (_name, folders) = self.components.split_last()?;
-        folders
+        let deepest = folders
             .iter()
-            .rposition(has_time)
-            .map(|position| folder(position + 1))
+            .rposition(|parts| parts.iter().any(Part::has_time))?;
+        Some(Self {
+            components: folders[..=deepest].to_vec(),
+            fields: self.fields.clone(),
+        })
     }
 
     /// The path of events with this tag, slice and text of the fields.
@@ -284,10 +247,6 @@ impl PathTemplate {
 
 fn strftime(format: &str, seconds: i64, zone: &Zone) -> String {
     zone.at(Time::from_seconds(seconds)).format(format)
-}
-
-fn literal(text: &str) -> String {
-    fancy_regex::escape(text).into_owned()
 }
 
 fn directives(format: &str) -> impl Iterator<Item = char> {
@@ -322,72 +281,4 @@ pub fn draw(path: &str, now_millis: i64, random: &mut fastrand::Rng) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn resolve(path: &str, tag: &str, values: &[&[u8]]) -> String {
-        let template = PathTemplate::parse(path, "host-1").unwrap();
-        template.resolve(tag, 1_715_936_400, &Zone::utc(), values)
-    }
-
-    #[test]
-    fn placeholders_resolve_and_values_stay_text() {
-        let path = "/l//%Y%m%d/${tag[-1]}-${tag[5]}-%{tag}.__HOSTNAME__";
-        assert_eq!(
-            resolve(path, "a.%Y", &[]),
-            "/l/20240517/~25Y--a.~25Y.host-1"
-        );
-        assert_eq!(
-            resolve("/${a}/${$.b[0]}/x", "", &[b"..", b"${tag}"]),
-            "/~2e./${tag}/x"
-        );
-        assert_eq!(
-            resolve("/${index}.%{index}", "", &[b"v"]),
-            format!("/v.{INDEX}")
-        );
-    }
-
-    #[test]
-    fn a_path_tells_the_tag_and_values_that_it_came_from() {
-        let path = "/l+/%Y/${k}/${tag}.${tag[0]}.${hostname}.log";
-        let template = PathTemplate::parse(path, "host-1").unwrap();
-        let origin = |path: &str| template.origin(path, 1_715_936_400, &Zone::utc());
-        for value in [&b"../a~b"[..], b"", b"\xff", "東京".as_bytes()] {
-            let resolved = resolve(path, "_a.b", &[value]);
-            for found in [
-                origin(&resolved),
-                origin(&logchute_webhdfs::commit::with_index(&resolved)),
-            ] {
-                assert_eq!(
-                    (found.tag(), found.values(template.fields())),
-                    ("_a.b", vec![value])
-                );
-            }
-        }
-        assert_eq!(origin("/from/an/older/conf").tag(), "unknown");
-    }
-
-    #[test]
-    fn unknown_placeholders_are_refused() {
-        for path in [
-            "/${uuid:hostname}",
-            "/__UUID_TIMESTAMP__",
-            "/${tag_parts[0]}",
-            "/${}",
-        ] {
-            assert!(
-                PathTemplate::parse(path, "h")
-                    .unwrap_err()
-                    .contains("no placeholder")
-            );
-        }
-    }
-
-    #[test]
-    fn only_a_dated_path_has_a_period() {
-        let period = |path| PathTemplate::parse(path, "h").unwrap().period_seconds();
-        assert_eq!(period("/%Y/%-m/%d/%H"), Some(7200));
-        assert_eq!(period("/%Y%m"), Some(31 * DAY_SECONDS + 3600));
-        assert_eq!(period("/%H/100%%Y"), None);
-    }
-}
+mod tests;
