@@ -12,6 +12,7 @@ use super::intake::{Intake, Visit};
 use super::{Plan, now_millis};
 use crate::api::{BoxFuture, Durable, Emitter, Receipt, Refusal, Staging};
 use crate::format::Scratch;
+use crate::plural::counted;
 
 /// The cache of lanes is emptied at this size, since many slices and tags may share one file.
 const MAX_SIGNATURES: usize = 100_000;
@@ -88,7 +89,7 @@ impl Sorter {
         if self.transaction.lanes() as u64 > limit {
             return Err(io::Error::other(format!(
                 "it is for more than {} (`max_waiting_files`)",
-                crate::plural::counted(limit, "file")
+                counted(limit, "file")
             )));
         }
         if self.lanes.len() >= MAX_SIGNATURES {

@@ -12,6 +12,7 @@ use crate::api::{Durable, Receipt, Refusal};
 use crate::buffered::Plan;
 use crate::buffered::resend::Verdict;
 use crate::buffered::settings::Overflow;
+use crate::plural::counted;
 
 /// How long a frame waits for its twin's connection to end before it is stored as new.
 const TWIN_WAIT: Duration = Duration::from_secs(1);
@@ -123,7 +124,10 @@ impl Intake {
         let adds_file = || sealed.keys().any(|key| self.buffer.waiting(key).is_none());
         let (reason, refuses) = if usage.keys >= max_files && adds_file() {
             (
-                format!("{max_files} files have data waiting (`max_waiting_files`)"),
+                format!(
+                    "data is waiting for {} (`max_waiting_files`)",
+                    counted(max_files, "file")
+                ),
                 true,
             )
         } else if usage.bytes >= buffering.total_bytes {

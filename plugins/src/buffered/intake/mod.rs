@@ -182,3 +182,6 @@ impl Intake {
         self.buffer.close();
     }
 }
+
+#[cfg(test)]
+mod tests;

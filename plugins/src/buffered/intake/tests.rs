@@ -1,0 +1,109 @@
+//! A frame that is spooled, on a disk that has no room for its second copy.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use logchute_buffer::disk::FaultyDisk;
+use logchute_buffer::{Buffer, Key, Options};
+
+use super::Intake;
+use crate::api::Refusal;
+use crate::buffered::{Buffered, Plan};
+use crate::testing;
+
+const RECORD_BYTES: usize = 1 << 10;
+const LARGE_RECORDS: u64 = 64;
+/// Only a failing test waits it out.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+struct SmallDisk {
+    disk: FaultyDisk,
+    intake: Arc<Intake>,
+    plan: Arc<Plan>,
+}
+
+impl SmallDisk {
+    fn new() -> Self {
+        let (section, context) = testing::section("<match>\n@type file\npath unused\n</match>");
+        let output = context.output(&section, None).unwrap();
+        let plan = output
+            .as_any()
+            .downcast_ref::<Buffered>()
+            .unwrap()
+            .plan
+            .clone();
+        let disk = FaultyDisk::new(0);
+        let options = Options {
+            held_bytes: 4 * RECORD_BYTES,
+            reserve_bytes: RECORD_BYTES as u64,
+            ..Options::default()
+        };
+        let intake = Intake::open(Buffer::open(Arc::new(disk.clone()), options).unwrap()).unwrap();
+        Self { disk, intake, plan }
+    }
+
+    /// Submits records that do not compress. Once they are spooled, half as much is left free.
+    async fn store(&self, records: u64) -> Result<(), Refusal> {
+        let mut random = fastrand::Rng::with_seed(records);
+        let mut transaction = self.intake.buffer().transaction();
+        let lane = transaction.lane(&Key::from(&b"key"[..])).unwrap();
+        for _ in 0..records {
+            let noise = (0..RECORD_BYTES).map(|_| random.u8(..));
+            transaction.push(lane, 0, |out| out.extend(noise)).unwrap();
+        }
+        let sealed = transaction.seal(0).unwrap();
+        if sealed.is_spooled() {
+            self.disk
+                .set_capacity(Some(self.disk.used_bytes() + sealed.bytes() / 2));
+        }
+        let stored = async {
+            self.intake
+                .visit()
+                .submit(&self.plan, sealed, None, 0)
+                .await?
+                .await
+        };
+        tokio::time::timeout(PATIENCE, stored)
+            .await
+            .expect("the output stalls")
+    }
+
+    fn stored_and_refused(&self) -> (u64, u64) {
+        (
+            self.intake.buffer().usage().records,
+            self.intake.counters().refused.get(),
+        )
+    }
+}
+
+#[tokio::test]
+async fn a_frame_that_can_never_fit_is_refused_and_the_next_is_taken() {
+    let small = SmallDisk::new();
+    let refusal = small.store(LARGE_RECORDS).await.unwrap_err();
+    assert!(refusal.0.contains("too large"), "{refusal}");
+    assert_eq!(small.stored_and_refused(), (0, LARGE_RECORDS));
+
+    small.store(1).await.unwrap();
+    assert_eq!(small.stored_and_refused(), (1, LARGE_RECORDS));
+    assert_eq!(small.intake.obstacle(), None);
+    small.intake.close_if_unused();
+}
+
+#[tokio::test]
+async fn a_frame_that_may_fit_once_the_backlog_has_drained_waits_for_room() {
+    let small = SmallDisk::new();
+    small.store(1).await.unwrap();
+    let make_room = async {
+        while small.intake.obstacle().is_none() {
+            small.intake.news.notified().await;
+        }
+        small.disk.set_capacity(None);
+        std::future::pending().await
+    };
+    tokio::select! {
+        stored = small.store(LARGE_RECORDS) => stored.unwrap(),
+        () = make_room => {}
+    }
+    assert_eq!(small.stored_and_refused(), (1 + LARGE_RECORDS, 0));
+    small.intake.close_if_unused();
+}
