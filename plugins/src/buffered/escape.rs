@@ -4,6 +4,7 @@
 
 use std::fmt::Write;
 
+/// The limit of HDFS by default, and of local file systems.
 const MAX_COMPONENT_BYTES: usize = 255;
 /// What a longer component is cut to, which leaves room for the marks of later names.
 const SHORTENED_BYTES: usize = 180;
@@ -46,6 +47,15 @@ pub fn unescape(text: &str) -> Vec<u8> {
     value
 }
 
+/// Undoes only the escape that keeps a component visible, which may have fallen on the conf's text.
+pub fn restore_first_character(component: &str) -> String {
+    match component.split_at_checked(3) {
+        Some(("~2e", rest)) => format!(".{rest}"),
+        Some(("~5f", rest)) => format!("_{rest}"),
+        _ => component.to_owned(),
+    }
+}
+
 fn push_hex(text: &mut String, bytes: &[u8]) {
     for byte in bytes {
         let _ = write!(text, "~{byte:02x}");
@@ -69,7 +79,10 @@ fn join(pieces: &[Piece<'_>], value_budget: usize) -> String {
         Piece::Value(value) => shorten(escape(value), value_budget),
     };
     let mut name: String = pieces.iter().map(text).collect();
-    if matches!(pieces.first(), Some(Piece::Value(_))) {
+    let is_value = |piece: &Piece<'_>| matches!(piece, Piece::Value(_));
+    // The conf's own dot may hide a name, but no value may turn that into another folder.
+    let leaves_folder = matches!(&*name, "." | "..") && pieces.iter().any(is_value);
+    if pieces.first().is_some_and(is_value) || leaves_folder {
         match name.as_bytes().first() {
             None => name.push('~'),
             Some(first @ (b'.' | b'_')) => name = format!("~{first:02x}{}", &name[1..]),

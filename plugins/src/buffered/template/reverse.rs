@@ -32,8 +32,10 @@ impl PathTemplate {
         let components = self.components.iter();
         let components = components.map(|parts| parts.iter().map(pattern).collect::<String>());
         let regex = Regex::new(&format!("{}$", components.collect::<Vec<_>>().join("/")));
+        let names = Vec::from_iter(path.split('/').map(escape::restore_first_character));
+        let path = names.join("/");
         let path = match self.has_index() {
-            true => path.to_owned(),
+            true => path,
             false => path.replace(&format!(".{INDEX}"), ""),
         };
         let mut origin = Origin::default();

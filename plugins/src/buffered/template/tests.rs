@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn resolve(path: &str, tag: &str, values: &[&[u8]]) -> String {
@@ -41,6 +40,25 @@ fn a_path_tells_the_tag_and_values_that_it_came_from() {
         }
     }
     assert_eq!(origin("/from/an/older/conf").tag(), "unknown");
+}
+
+#[test]
+fn an_empty_value_before_a_dot_does_not_hide_the_other_values() {
+    let path = "/${tag}/${k}.log";
+    let template = PathTemplate::parse(path, "h").unwrap();
+    let found = template.origin(&resolve(path, "a", &[b""]), 0, &Zone::utc());
+    assert_eq!(
+        (found.tag(), found.values(template.fields())),
+        ("a", vec![&b""[..]])
+    );
+}
+
+#[test]
+fn a_value_after_a_dot_cannot_lead_out_of_its_folder() {
+    assert_eq!(resolve("/a/.${tag}/x", ".", &[]), "/a/~2e./x");
+    assert_eq!(resolve("/a/.${tag}/x", "", &[]), "/a/~2e/x");
+    assert_eq!(resolve("/a/.${tag}/x", "b", &[]), "/a/.b/x");
+    assert_eq!(resolve("../${tag}", "b", &[]), "../b");
 }
 
 #[test]
