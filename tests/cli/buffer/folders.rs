@@ -48,6 +48,18 @@ fn a_folder_that_an_edit_left_unclaimed_is_drained_once() {
 }
 
 #[test]
+fn a_buffer_that_is_reached_by_a_symbolic_link_stays_with_its_own_output() {
+    let site = Site::new(&(output("a", "path /a", "") + &output("b", "path /b\n@id second", "")));
+    site.leave_backlog("b", 0..5);
+    let (usual, moved) = (site.path("state/logchute/second"), site.path("larger-disk"));
+    std::fs::rename(&usual, &moved).unwrap();
+    std::os::unix::fs::symlink(moved, usual).unwrap();
+    let collector = site.start();
+    site.expect_in_hdfs("/b", 0..5);
+    assert!(!collector.stop().contains("no output claims"));
+}
+
+#[test]
 fn the_backlog_of_a_removed_cluster_is_reported_and_kept_until_it_is_back() {
     let site = Site::new(&output("a", "path /a", ""));
     site.leave_backlog("a", 0..7);

@@ -56,13 +56,14 @@ impl Claim {
     /// Those in the state folder or linked from it, each with its last owner.
     fn unclaimed_folders(&self, claims: &[(Owner, Home)]) -> Vec<(PathBuf, Owner)> {
         let claimed = claims.iter().filter_map(|claim| self.folder(claims, claim));
-        let claimed: Vec<PathBuf> = claimed.collect();
+        // A symbolic link or a `..` gives one folder several names.
+        let claimed: Vec<PathBuf> = claimed.flat_map(fs::canonicalize).collect();
         let unclaimed = |entry: fs::DirEntry| {
             let link = fs::read_link(entry.path()).ok();
             let folder = link.clone().unwrap_or_else(|| entry.path());
             let last = Owner::of(&folder)?;
             let is_of_another_conf = link.is_some() && last.conf != self.owner.conf;
-            let is_claimed = claimed.contains(&folder);
+            let is_claimed = claimed.contains(&folder.canonicalize().ok()?);
             (!is_of_another_conf && !is_claimed && !self.is_open(&folder)).then_some((folder, last))
         };
         let entries = self.state_folder.iter().flat_map(fs::read_dir);
