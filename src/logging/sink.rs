@@ -112,7 +112,11 @@ impl OpenFile {
         let Some(old_name) = old_name else {
             return Ok(false);
         };
-        fs::rename(&self.settings.path, old_name).map(|()| true)
+        match fs::rename(&self.settings.path, old_name) {
+            // Someone has removed it, and lines must not go on into a file without a name.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+            renamed => renamed.map(|()| true),
+        }
     }
 
     /// Gives each old file the next number, and returns the name that this frees.
