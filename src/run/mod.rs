@@ -19,6 +19,8 @@ use daemon::Daemon;
 pub fn run(arguments: Arguments) -> Outcome {
     let origin = arguments.origin();
     if arguments.dry_run {
+        logging::init_for_command();
+        arguments.warn_of_unused();
         return dry_run(&origin);
     }
     let account = Account::find(arguments.user.as_deref(), arguments.group.as_deref())?;
@@ -47,7 +49,6 @@ pub fn run(arguments: Arguments) -> Outcome {
 }
 
 fn dry_run(origin: &Origin) -> Outcome {
-    logging::init_for_command();
     block_on(async {
         let blueprint = Blueprint::load(origin, &Process::default())?;
         let count = blueprint.warnings.findings().len() as u64;

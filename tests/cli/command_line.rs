@@ -31,6 +31,12 @@ fn a_dry_run_reports_on_the_conf_and_touches_nothing() {
     assert_eq!(setup.folder.path().read_dir().unwrap().count(), 1);
     assert!(setup.hdfs.calls().is_empty());
 
+    let (status, text) = run(setup.command().args(["--dry-run", "-r", "bundler/setup"]));
+    assert!(
+        status == 0 && text.contains("Ruby libraries are not loaded"),
+        "{text}"
+    );
+
     let inline = ["--dry-run", "-i", r"<match a>\n@type s3\n</match>"];
     let (status, text) = run(setup.command().args(inline));
     assert!(
