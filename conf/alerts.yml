@@ -32,7 +32,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.output }} on {{ $labels.instance }} cannot write to HDFS"
+          summary: "{{ $labels.output }} on {{ $labels.instance }} cannot deliver some of its events"
           description: The events are kept and tried again. The status page gives the reason.
 
       - alert: LogchuteEventsOverdue
