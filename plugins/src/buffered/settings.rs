@@ -32,7 +32,7 @@ parameters! {
         /// Unless it is set, the buffer is on disk in the state folder. `memory` gives acks for
         /// events that a crash loses.
         pub kind as "@type" or "type" flat "buffer_type": Option<BufferType>,
-        /// Where a `file` buffer is kept: in `logchute` inside this folder, or for `dir/name.*.log`
+        /// Where the buffer is kept: in `logchute` inside this folder, or for `dir/name.*.log`
         /// in `dir/name.logchute`. Chunks that Fluentd left there are delivered.
         pub path flat "buffer_path": Option<PathBuf>,
         /// The ending of Fluentd's chunks at `path`.
@@ -55,7 +55,8 @@ parameters! {
         pub flush_mode: FlushMode = "default",
         /// The time between writes in `interval` mode, counted on the wall clock.
         pub flush_interval flat "flush_interval": Duration = "60s",
-        /// Writes what waits before stopping. True unless the type is `file`.
+        /// Writes what waits before stopping. Unless set, false with `@type file` here and in the
+        /// `file` output, and otherwise true.
         pub flush_at_shutdown flat "flush_at_shutdown": Option<bool>,
         /// A file is due when this much waits for it, and a file per batch holds no more. 256m, or
         /// 8m in memory.
