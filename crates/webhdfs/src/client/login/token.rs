@@ -41,6 +41,15 @@ struct Token {
     renewed: Instant,
     due_after: Duration,
     valid_for: Duration,
+    /// The last attempt to renew or replace it failed.
+    is_overdue: bool,
+}
+
+impl TokenPolicy {
+    /// How long after a renewal that granted `term` the next is due.
+    fn due_after(self, term: Duration) -> Duration {
+        self.renew_interval.min(term.min(self.max_lifetime) / 2)
+    }
 }
 
 impl Token {
@@ -53,6 +62,37 @@ impl Token {
             renewed: now,
             due_after,
             valid_for,
+            is_overdue: false,
+        }
+    }
+
+    /// A file does not tell when its token ends.
+    fn from_file(text: String) -> Self {
+        Self::new(Some(text), LOOK_AGAIN, Duration::MAX)
+    }
+
+    fn renewed_for(&self, term: Duration, policy: TokenPolicy) -> Self {
+        Self {
+            issued: self.issued,
+            term: self.term,
+            ..Self::new(self.text.clone(), policy.due_after(term), term)
+        }
+    }
+
+    fn time_left(&self) -> Duration {
+        self.valid_for.saturating_sub(self.renewed.elapsed())
+    }
+
+    /// Sets the next attempt after one that failed. A dead KDC holds up a call, so it is asked rarely.
+    fn postponed(self, source: Source<'_>) -> Self {
+        let pause = match source {
+            Source::File(_) => LOOK_AGAIN,
+            Source::NameNode(_) => LOOK_AGAIN.max(self.time_left() / 16),
+        };
+        Self {
+            due_after: self.renewed.elapsed() + pause,
+            is_overdue: true,
+            ..self
         }
     }
 
@@ -85,6 +125,7 @@ impl Tokens {
     }
 }
 
+#[derive(Clone, Copy)]
 enum Source<'a> {
     File(&'a Path),
     NameNode(TokenPolicy),
@@ -108,7 +149,10 @@ impl Client {
             Some(token) if !token.is_due() => token,
             old => match (self.refresh(index, source, old.as_ref()).await, old) {
                 (Ok(fresh), _) => fresh,
-                (Err(fault), Some(old)) if old.is_valid() => self.postponed(old, fault),
+                (Err(fault), Some(old)) if old.is_valid() => {
+                    self.warn_of_failed_refresh(&old, source, fault);
+                    old.postponed(source)
+                }
                 (Err(fault), _) => return Err(fault),
             },
         };
@@ -127,16 +171,18 @@ impl Client {
         }
     }
 
-    fn postponed(&self, mut token: Token, fault: Fault) -> Token {
-        let used = token.renewed.elapsed();
-        let left = token.valid_for.saturating_sub(used);
-        token.due_after = used + LOOK_AGAIN.max(left / 16);
-        if fault.kind == ErrorKind::Authentication {
-            let reason = self.0.credentials.redact(fault.reason);
-            let seconds_left = left.as_secs();
-            tracing::warn!(seconds_left, %reason, "cannot renew the delegation token yet");
+    fn warn_of_failed_refresh(&self, token: &Token, source: Source<'_>, fault: Fault) {
+        let reason = self.0.credentials.redact(fault.reason);
+        match source {
+            Source::File(_) if !token.is_overdue => {
+                tracing::warn!(%reason, "the delegation token that was read last stays in use");
+            }
+            Source::NameNode(_) if fault.kind == ErrorKind::Authentication => {
+                let seconds_left = token.time_left().as_secs();
+                tracing::warn!(seconds_left, %reason, "cannot renew the delegation token yet");
+            }
+            _ => {}
         }
-        token
     }
 
     async fn refresh(
@@ -156,11 +202,7 @@ impl Client {
             match self.renew(index, text).await {
                 Ok(term) if term > old.term * 3 / 4 => {
                     tracing::debug!("renewed the delegation token");
-                    return Ok(Token {
-                        renewed: Instant::now(),
-                        valid_for: term,
-                        ..old.clone()
-                    });
+                    return Ok(old.renewed_for(term, policy));
                 }
                 Err(fault) if fault.kind == ErrorKind::NoNameNode => return Err(fault),
                 _ => {}
@@ -181,7 +223,6 @@ impl Client {
             url_string: String,
         }
 
-        let longest = policy.renew_interval.min(policy.max_lifetime / 2);
         let call = Call::new(Method::GET, "GETDELEGATIONTOKEN", "/");
         let issued: Issued = match self.exchange_logged_in(index, &call).await {
             Ok(reply) => reply.json()?,
@@ -190,14 +231,14 @@ impl Client {
             Err(_) => Issued { token: None },
         };
         let Some(Encoded { url_string }) = issued.token else {
-            let without = longest.min(ASK_AGAIN);
+            let without = policy.due_after(policy.max_lifetime).min(ASK_AGAIN);
             return Ok(Token::new(None, without, without));
         };
         tracing::debug!("got a new delegation token");
         // Only a renewal tells how long a token lasts. Without one, a refusal will tell.
         let term = self.renew(index, &url_string).await;
         let term = term.unwrap_or(policy.max_lifetime);
-        Ok(Token::new(Some(url_string), longest.min(term / 2), term))
+        Ok(Token::new(Some(url_string), policy.due_after(term), term))
     }
 
     /// How long the token is now good for.
@@ -220,5 +261,31 @@ async fn read_file(path: &Path) -> Result<Token, Fault> {
     let read = tokio::task::spawn_blocking(move || token_file::read(&path)).await;
     let text = read.unwrap_or_else(|error| Err(error.to_string()));
     let text = text.map_err(|reason| Fault::new(ErrorKind::Authentication, reason))?;
-    Ok(Token::new(Some(text), LOOK_AGAIN, Duration::MAX))
+    Ok(Token::from_file(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    #[test]
+    fn a_token_file_that_could_not_be_read_is_soon_looked_at_again() {
+        let token = Token::from_file("a".into()).postponed(Source::File(Path::new("missing")));
+        assert!(token.due_after <= token.renewed.elapsed() + LOOK_AGAIN);
+    }
+
+    #[test]
+    fn renewals_keep_their_pace_after_one_was_postponed() {
+        let policy = TokenPolicy {
+            renew_interval: 8 * HOUR,
+            max_lifetime: 168 * HOUR,
+        };
+        for (term, pace) in [(24 * HOUR, 8 * HOUR), (2 * HOUR, HOUR)] {
+            let token = Token::new(Some("a".into()), pace, term);
+            let token = token.postponed(Source::NameNode(policy));
+            assert_eq!(token.renewed_for(term, policy).due_after, pace);
+        }
+    }
 }
