@@ -1,4 +1,7 @@
 //! `@type copy`: gives every event to each `<store>`.
+//!
+//! A frame is staged in every store, fallbacks too, since its events are gone by the time that one
+//! refuses it. A fallback's share is submitted only once the store before it has refused.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -7,6 +10,7 @@ use futures_util::future::join_all;
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
 use logchute_event::Event;
 
+use super::unbuffered;
 use crate::api::{
     BoxFuture, Durable, Emitter, Output, OutputCounters, OutputStatus, Receipt, Refusal, Staging,
     StartError,
@@ -18,7 +22,8 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
     name: "copy",
     summary: "Gives every event to the output in each `<store>`, and acknowledges it once all have \
         stored it. A refusal by a `<store ignore_error>` is logged and does not keep the ack back. \
-        A `<store ignore_if_prev_success>` is used only when the store before it has refused.",
+        A `<store ignore_if_prev_success>` with a buffer is used only when the store before it \
+        has refused; one without, such as `stdout`, gets every event.",
     parameters: &[Settings::DECLARATION],
     configure,
 };
@@ -66,12 +71,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         }
         Some(_) => {}
     }
-    let status = OutputStatus {
-        kind: PLUGIN.name,
-        id: context.name().into(),
-        counters: context.kept(),
-        ..OutputStatus::default()
-    };
+    let status = unbuffered::status(PLUGIN.name, context);
     Ok(Arc::new(Copy { status, stores }))
 }
 
@@ -95,7 +95,18 @@ fn store(section: &Section, context: &Context) -> Result<Store, Invalid> {
             ),
         }
     }
+    if store.is_fallback && acts_at_once(&store.output) {
+        let message = "this store has no buffer to hold events in until the one before it has \
+                       answered, so it gets all of them; use an output with a buffer";
+        section.warn("", message);
+    }
     Ok(store)
+}
+
+/// Whether it, or a store in it, deals with events when they are staged.
+fn acts_at_once(output: &Arc<dyn Output>) -> bool {
+    let stores = output.stores();
+    output.status().buffer.is_none() && (stores.is_empty() || stores.iter().any(acts_at_once))
 }
 
 impl Copy {
@@ -211,23 +222,23 @@ impl Staging for Shares {
         Box::pin(async move {
             let mut pending = Vec::new();
             let mut was_taken = false;
-            for Share { store, staging } in self.shares {
+            let mut shares = self.shares.into_iter().peekable();
+            while let Some(Share { store, staging }) = shares.next() {
                 if store.is_fallback && was_taken {
                     continue;
                 }
                 was_taken = false;
                 let Some(staging) = staging else { continue };
-                match staging.submit(receipt.clone()).await {
-                    Ok(durable) => {
-                        was_taken = true;
-                        pending.push((store, durable));
-                    }
-                    Err(refusal) => store.excuse(refusal)?,
-                }
+                let has_fallback = shares.peek().is_some_and(|next| next.store.is_fallback);
+                let taken = match staging.submit(receipt.clone()).await {
+                    // A store may still refuse what it has queued, and its fallback must hear of that.
+                    Ok(durable) if has_fallback && store.ignore_error => durable.await,
+                    queued => queued.map(|durable| pending.push((store.clone(), durable))),
+                };
+                was_taken = taken.is_ok();
+                taken.or_else(|refusal| store.excuse(refusal))?;
             }
-            self.counters.frames.add(1);
-            self.counters.received.add(self.events);
-            self.counters.written.add(self.events);
+            unbuffered::count_frame(&self.counters, self.events);
             Ok(Box::pin(async move {
                 for (store, durable) in pending {
                     durable.await.or_else(|refusal| store.excuse(refusal))?;
@@ -235,5 +246,72 @@ impl Staging for Shares {
                 Ok(())
             }) as Durable)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing;
+
+    /// Queues every frame, and then gives this answer.
+    struct Answering(Result<(), Refusal>, Arc<OutputCounters>);
+
+    impl Staging for Answering {
+        fn push(&mut self, _: &str, _: &[Event<'_>], _: &mut dyn Emitter) -> Result<(), Refusal> {
+            Ok(())
+        }
+
+        fn submit(
+            self: Box<Self>,
+            _: Option<Receipt>,
+        ) -> BoxFuture<'static, Result<Durable, Refusal>> {
+            let Self(answer, counters) = *self;
+            counters.frames.add(1);
+            Box::pin(async { Ok(Box::pin(async { answer }) as Durable) })
+        }
+    }
+
+    #[tokio::test]
+    async fn a_fallback_gets_a_frame_that_was_refused_after_it_was_queued() {
+        let (section, context) = testing::section("<store>\n@type null\n</store>");
+        let output = context.output(&section, None).unwrap();
+        for (answer, expected) in [(Ok(()), 0), (Err(Refusal("no room".into())), 1)] {
+            let share = |is_fallback: bool, staging: Answering| Share {
+                store: Store {
+                    output: output.clone(),
+                    ignore_error: !is_fallback,
+                    is_fallback,
+                },
+                staging: Some(Box::new(staging)),
+            };
+            let fallback = Arc::<OutputCounters>::default();
+            let shares = vec![
+                share(false, Answering(answer, Arc::default())),
+                share(true, Answering(Ok(()), fallback.clone())),
+            ];
+            let frame = Box::new(Shares {
+                shares,
+                counters: Arc::default(),
+                events: 1,
+            });
+            assert!(frame.submit(None).await.unwrap().await.is_ok());
+            assert_eq!(fallback.frames.get(), expected);
+        }
+    }
+
+    #[test]
+    fn a_fallback_that_would_get_every_event_is_warned_about() {
+        for (fallback, is_warned) in [("stdout", true), ("webhdfs\nhost a\npath /a", false)] {
+            let (section, context) = testing::section(&format!(
+                "<match>\n<store ignore_error>\n@type null\n</store>\n\
+                 <store ignore_if_prev_success>\n@type {fallback}\n</store>\n</match>"
+            ));
+            assert!(configure(&section, &context).is_ok());
+            assert_eq!(
+                testing::report(&section).contains("gets all of them"),
+                is_warned
+            );
+        }
     }
 }

@@ -20,6 +20,23 @@ pub trait Handler: Send + Sync + 'static {
     ) -> Result<(), Refusal>;
 }
 
+/// The status of an output of type `kind` that has no buffer of its own.
+pub(super) fn status(kind: &'static str, context: &Context) -> OutputStatus {
+    OutputStatus {
+        kind,
+        id: context.name().into(),
+        counters: context.kept(),
+        ..OutputStatus::default()
+    }
+}
+
+/// Counts a frame whose events are written as soon as they are received.
+pub(super) fn count_frame(counters: &OutputCounters, events: u64) {
+    counters.frames.add(1);
+    counters.received.add(events);
+    counters.written.add(events);
+}
+
 /// An output made from a [`Handler`].
 pub struct Unbuffered<H> {
     status: OutputStatus,
@@ -29,12 +46,7 @@ pub struct Unbuffered<H> {
 impl<H: Handler> Unbuffered<H> {
     /// An output of type `kind` that counts events and gives them to `handler`.
     pub fn output(kind: &'static str, context: &Context, handler: H) -> Arc<dyn Output> {
-        let status = OutputStatus {
-            kind,
-            id: context.name().into(),
-            counters: context.kept(),
-            ..OutputStatus::default()
-        };
+        let status = status(kind, context);
         let handler = Arc::new(handler);
         Arc::new(Self { status, handler })
     }
@@ -77,9 +89,7 @@ impl<H: Handler> Staging for Handled<H> {
     }
 
     fn submit(self: Box<Self>, _: Option<Receipt>) -> BoxFuture<'static, Result<Durable, Refusal>> {
-        self.counters.frames.add(1);
-        self.counters.received.add(self.events);
-        self.counters.written.add(self.events);
+        count_frame(&self.counters, self.events);
         Box::pin(async { Ok(Box::pin(async { Ok(()) }) as Durable) })
     }
 }
