@@ -174,7 +174,7 @@ impl Cluster {
                 let length = call.number("newlength")?.unwrap_or(u64::MAX);
                 namespace.truncate(path, length).map(|()| boolean(true))?
             }
-            _ => {
+            "RENAME" => {
                 let to = call.parameter("destination").unwrap_or_default();
                 match call.parameter("renameoptions") {
                     Some(options) if self.options.front != Front::HttpFs => {
@@ -184,6 +184,7 @@ impl Cluster {
                     _ => boolean(namespace.move_file(path, to)?),
                 }
             }
+            op => throw!(IllegalArgumentException, "Invalid operation {op}"),
         };
         Ok(Answer::json(value))
     }

@@ -20,6 +20,7 @@ use crate::{Error, ErrorKind, Hop};
 
 /// After this a DataNode gets another chance.
 const AVOID_FOR: Duration = Duration::from_secs(120);
+/// Their addresses go into one URL, and with so many down the fault is rather on our side.
 const MAX_SUSPECTS: usize = 32;
 /// How often the NameNode is asked for another DataNode before a suspect one is tried after all.
 const REDRAWS: usize = 5;

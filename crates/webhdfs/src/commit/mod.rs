@@ -87,12 +87,14 @@ pub struct Policy {
 pub struct Memory {
     /// A name and its length after our last write.
     length: Option<(String, u64)>,
-    leased_since: Option<i64>,
+    /// Since when the file has been found open.
+    leased_since_millis: Option<i64>,
     /// Since when no DataNode that has the last block could be reached.
-    unreachable_since: Option<i64>,
+    unreachable_since_millis: Option<i64>,
     /// APPENDs in a row that the DataNode accepted and did not store.
     false_successes: u32,
-    no_appends_until: i64,
+    no_appends_until_millis: i64,
+    /// Commits in a row that found the last block short of replicas.
     replica_rolls: u32,
 }
 
@@ -104,7 +106,7 @@ impl Memory {
 
     /// Until when each batch gets a file of its own, if that is so at `now_millis`.
     pub fn avoids_appends_until(&self, now_millis: i64) -> Option<i64> {
-        Some(self.no_appends_until).filter(|&until| now_millis < until)
+        Some(self.no_appends_until_millis).filter(|&until| now_millis < until)
     }
 }
 
@@ -212,16 +214,32 @@ impl<'a, H: Hdfs, S: Store> Writer<'a, H, S> {
         Ok(())
     }
 
+    /// Whether `path` exists and is not empty.
+    async fn has_bytes(&self, path: &str) -> Result<bool, Error> {
+        let status = self.hdfs.status(path).await?;
+        Ok(status.is_some_and(|status| status.length > 0))
+    }
+
     fn avoids_appends(&self) -> bool {
         self.memory.avoids_appends_until(self.now_millis).is_some()
     }
 
+    /// Whether the DataNodes of the last block have been away for too long. It says so once.
+    fn outage_has_outstayed(&mut self) -> bool {
+        let deadline = self.now_millis - self.policy.lease_patience_millis;
+        let since = &mut self.memory.unreachable_since_millis;
+        since.take_if(|since| *since <= deadline).is_some()
+    }
+
     /// Notes that the file is open, and says whether it has been for too long.
     fn lease_has_outstayed(&mut self) -> bool {
-        let since = *self.memory.leased_since.get_or_insert(self.now_millis);
+        let since = *self
+            .memory
+            .leased_since_millis
+            .get_or_insert(self.now_millis);
         let has_outstayed = self.now_millis - since >= self.policy.lease_patience_millis;
         if has_outstayed {
-            self.memory.leased_since = None;
+            self.memory.leased_since_millis = None;
         }
         has_outstayed
     }

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 /// Stands for a file's number in the last component of a path.
 pub const INDEX: char = '\u{3}';
 
+/// HDFS's default for `dfs.namenode.fs-limits.max-component-length`.
 const MAX_COMPONENT_BYTES: usize = 255;
+/// A longer word after the last dot is taken for a part of the stem.
+const MAX_EXTENSION_BYTES: usize = 8;
 /// Hadoop picks a codec by these, so they stay last, and the extension before them stays too.
 const CODEC_EXTENSIONS: [&str; 8] = ["gz", "bz2", "zst", "sz", "snappy", "lzo", "lz4", "deflate"];
 
@@ -151,7 +154,8 @@ pub(super) fn split(path: &str) -> (&str, &str, &str) {
         let (stem, extension) = name.rsplit_once('.')?;
         let is_word = extension.starts_with(|first: char| first.is_ascii_alphabetic())
             && extension.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        (!stem.is_empty() && is_word && extension.len() <= 8).then_some((stem, extension))
+        (!stem.is_empty() && is_word && extension.len() <= MAX_EXTENSION_BYTES)
+            .then_some((stem, extension))
     }
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
     let stem = match without_extension(name) {

@@ -31,23 +31,15 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         };
         let mut index = lasting.next_index.unwrap_or(0);
         if looks {
-            for entry in self
-                .hdfs
-                .list(
-                    folder
-                        .strip_suffix('/')
-                        .filter(|it| !it.is_empty())
-                        .unwrap_or("/"),
-                )
-                .await?
-            {
-                let digits = entry
-                    .name
-                    .strip_prefix(before)
-                    .and_then(|it| it.strip_suffix(after));
-                let taken = digits.and_then(|digits| digits.parse::<u32>().ok());
-                index = index.max(taken.map_or(0, |taken| u64::from(taken) + 1));
-            }
+            let folder = folder.strip_suffix('/').filter(|it| !it.is_empty());
+            let entries = self.hdfs.list(folder.unwrap_or("/")).await?;
+            let taken = entries.iter().filter_map(|entry| {
+                let digits = entry.name.strip_prefix(before)?.strip_suffix(after)?;
+                digits.parse::<u32>().ok()
+            });
+            index = taken
+                .map(|taken| u64::from(taken) + 1)
+                .fold(index, u64::max);
         }
         lasting.next_index = Some(index + 1);
         Ok(format!("{folder}{before}{index}{after}"))
@@ -87,12 +79,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         } else {
             self.hdfs.delete(&torn).await?;
         }
-        if self
-            .hdfs
-            .status(&torn)
-            .await?
-            .is_some_and(|status| status.length > 0)
-        {
+        if self.has_bytes(&torn).await? {
             return Err(Halt::Unconfirmed(torn));
         }
         let target = Name::fresh(filling.pattern.clone(), self.store.draw_token());

@@ -30,7 +30,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             probed => (probed?, true),
         };
         if found.0 != Probe::Open {
-            self.memory.leased_since = None;
+            self.memory.leased_since_millis = None;
         }
         Ok(found)
     }

@@ -132,6 +132,16 @@ impl Filling {
             is_finished: false,
         }
     }
+
+    /// Takes in a batch that is confirmed, and has brought the file to `length`.
+    pub(super) fn add<H>(&mut self, batch: &Batch<H>, length: u64, file_id: Option<u64>) {
+        (self.bytes, self.file_id) = (length, file_id.or(self.file_id));
+        self.records += batch.records;
+        self.times = Some(Times {
+            last_millis: batch.times.last_millis,
+            ..self.times.unwrap_or(batch.times)
+        });
+    }
 }
 
 /// The intent to write a batch at a place in the current file.

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::state::{Attempt, Stage};
-use super::{Batch, Halt, Layout, Notice, Room, Save, State, Store, Times, Writer};
+use super::{Batch, Filling, Halt, Layout, Notice, Room, Save, State, Store, Writer};
 use crate::{Body, Error, ErrorKind, Hdfs, Probe, Upload, WriteOp};
 
 /// How long each batch gets a file of its own before an APPEND is tried again. A failed one locks
@@ -97,20 +97,8 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         path: &str,
         hidden_bytes: Option<u64>,
     ) -> Result<Aim<H::Location>, Halt> {
-        let (now, patience) = (self.now_millis, self.policy.lease_patience_millis);
-        let is_given_up = self
-            .memory
-            .unreachable_since
-            .take_if(|since| now - *since >= patience)
-            .is_some();
         // An empty file has no block to be without, and must not be left behind.
-        if is_given_up
-            && self
-                .hdfs
-                .status(path)
-                .await?
-                .is_some_and(|it| it.length > 0)
-        {
+        if self.outage_has_outstayed() && self.has_bytes(path).await? {
             self.store.notice(Notice::Unreachable, path);
             return Ok(Aim::Leave);
         }
@@ -172,7 +160,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         Ok(is_ours)
     }
 
-    fn room(&self, filling: Option<&super::Filling>) -> Room {
+    fn room(&self, filling: Option<&Filling>) -> Room {
         match (&self.policy.layout, filling) {
             (Layout::Hidden(_, roll), Some(filling)) => Room {
                 records: roll.records.saturating_sub(filling.records),
@@ -259,12 +247,14 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
 
     fn note_unreachable(&mut self, error: &Error) {
         if matches!(error.kind, ErrorKind::DataNode | ErrorKind::Pipeline) {
-            self.memory.unreachable_since.get_or_insert(self.now_millis);
+            self.memory
+                .unreachable_since_millis
+                .get_or_insert(self.now_millis);
         }
     }
 
     fn pause_appends(&mut self, millis: i64) {
-        self.memory.no_appends_until = self.now_millis.saturating_add(millis);
+        self.memory.no_appends_until_millis = self.now_millis.saturating_add(millis);
         self.memory.false_successes = 0;
         self.store
             .notice(Notice::NoAppends, &self.state.file().to_string());
@@ -290,13 +280,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         self.change_with(save, |state| {
             (state.work.batch, state.work.attempt) = (None, None);
             if let Some(filling) = &mut state.work.filling {
-                (filling.bytes, filling.file_id) = (end, file_id.or(filling.file_id));
-                filling.records += batch.records;
-                let last_millis = batch.times.last_millis;
-                filling.times = Some(Times {
-                    last_millis,
-                    ..filling.times.unwrap_or(batch.times)
-                });
+                filling.add(&batch, end, file_id);
                 filling.is_finished = is_last || is_shared;
             } else if is_shared {
                 state.lasting.name = state.lasting.name.sibling(writer);
@@ -308,7 +292,10 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             self.store.notice(Notice::Created, &path);
         }
         self.memory.false_successes = 0;
-        (self.memory.leased_since, self.memory.unreachable_since) = (None, None);
+        (
+            self.memory.leased_since_millis,
+            self.memory.unreachable_since_millis,
+        ) = (None, None);
         self.memory.length = Some((path, end));
         Ok(())
     }

@@ -24,6 +24,7 @@ use super::reply::Reply;
 use super::settings::{Login, Settings, SetupError};
 use crate::ErrorKind;
 
+/// Room for a reason from each NameNode, in one line of a log.
 const MAX_REASON_CHARS: usize = 2000;
 
 /// What stands before a token, a cookie or a Kerberos ticket in a request.
