@@ -246,7 +246,7 @@ impl Courier {
         let now = now_millis();
         let mut agenda = self.agenda.lock();
         let wait_millis = self.plan.buffering.schedule.wait.as_millis() as i64;
-        agenda.taking_since_millis = self.intake.taking_since_millis(now, wait_millis);
+        agenda.urgency.taking_since_millis = self.intake.taking_since_millis(now, wait_millis);
         for key in self.intake.take_grown() {
             *is_relieved = false;
             agenda.wake(key, now);

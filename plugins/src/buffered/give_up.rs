@@ -1,4 +1,7 @@
 //! The ways in which records leave a buffer undelivered. All are counted and logged.
+//!
+//! Each asks the carrier first, so that a batch that may have been delivered goes nowhere else, and
+//! commits the carrier's changes together with the release.
 
 use std::time::Duration;
 
@@ -22,10 +25,8 @@ fn withdraw(
 ) -> Result<(Batch, Vec<Change>), Failure> {
     let kept = || Failure::Waiting("a write is in doubt, and is settled first".to_owned());
     let changes = courier.carrier.withdraw(key, exit).ok_or_else(kept)?;
-    Ok((
-        courier.intake.buffer().plan(key, limit)?.ok_or_else(kept)?,
-        changes,
-    ))
+    let batch = courier.intake.buffer().plan(key, limit)?.ok_or_else(kept)?;
+    Ok((batch, changes))
 }
 
 /// Takes the records of `key` out of the queue, as its retries have run out.
@@ -86,6 +87,7 @@ fn set_aside(courier: &Courier, key: &Key) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Drops one chunk's worth of the oldest records of `key`.
 pub fn drop_oldest(courier: &Courier, key: &Key) -> Result<(), Failure> {
     let buffering = &courier.plan.buffering;
     // With the default sizes of a small buffer, one chunk would be all of it.

@@ -37,6 +37,7 @@ use logchute_conf::{Invalid, Section};
 use logchute_event::{Event, FieldPath, text};
 use parking_lot::Mutex;
 
+pub use agenda::Urgency;
 pub use buffering::{Buffering, Defaults};
 pub use destination::{Carrier, Destination, Exit, Failure, Job, Outlook};
 pub use encode::encode;

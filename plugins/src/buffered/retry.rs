@@ -9,7 +9,9 @@ use super::settings::{RetrySettings, RetryType};
 
 /// How often an open file is asked about: often at first, as most close within a second.
 const POLL_MILLIS: std::ops::RangeInclusive<i64> = 200..=5000;
-/// Fluentd's, either way.
+/// Keeps `retry_wait 0` from spinning.
+const SHORTEST_WAIT: Duration = Duration::from_millis(10);
+/// The share by which a wait varies either way, as in Fluentd.
 const JITTER: f64 = 0.125;
 
 /// A run of failed attempts.
@@ -18,6 +20,7 @@ pub struct Retry {
     pub since_millis: i64,
     pub attempts: u32,
     pub next_millis: i64,
+    /// What the last attempt said.
     pub reason: String,
     /// That of the last failure that was logged.
     pub cause: String,
@@ -27,7 +30,7 @@ pub struct Retry {
 
 impl Retry {
     pub fn new(settings: &RetrySettings, now_millis: i64) -> Self {
-        let first = settings.retry_wait.max(Duration::from_millis(10));
+        let first = settings.retry_wait.max(SHORTEST_WAIT);
         let is_periodic = settings.retry_type == RetryType::Periodic;
         let delays = ExponentialBackoff {
             current_interval: first,
@@ -55,6 +58,7 @@ impl Retry {
         }
     }
 
+    /// Counts a failed attempt, and sets the time of the next.
     pub fn fail(&mut self, settings: &RetrySettings, now_millis: i64) {
         let delay = self
             .delays
@@ -70,6 +74,7 @@ impl Retry {
         self.polls = 0;
     }
 
+    /// Sets the time to ask again after an attempt that has to wait, which uses up no retry.
     pub fn poll(&mut self, now_millis: i64) {
         let delay = POLL_MILLIS.start() << self.polls.min(16);
         self.next_millis = now_millis + delay.min(*POLL_MILLIS.end());

@@ -8,6 +8,7 @@ use logchute_event::Zone;
 
 /// Late events of one slice are gathered for this long, so that each does not cost a write.
 const LATE_MILLIS: i64 = 1000;
+/// The most by which a host's flushes are shifted: enough to spread a fleet, and no delay to speak of.
 const MAX_OFFSET_MILLIS: i64 = 5000;
 /// A time further ahead than this is taken for a mistake.
 pub const FAR_AHEAD_SECONDS: i64 = 86_400;
@@ -74,20 +75,21 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    fn offset(&self, period_millis: i64) -> i64 {
+    fn offset_millis(&self, period_millis: i64) -> i64 {
         (self.spread % ((period_millis / 10).min(MAX_OFFSET_MILLIS) as u64 + 1)) as i64
     }
 
     /// The first boundary after `since`. Boundaries are fixed to the wall clock and never drift.
     fn boundary(&self, period_millis: i64, since: i64) -> i64 {
-        since + period_millis - (since - self.offset(period_millis)).rem_euclid(period_millis)
+        since + period_millis
+            - (since - self.offset_millis(period_millis)).rem_euclid(period_millis)
     }
 
     /// When a span that ends at second `end` has been waited for.
     pub fn waited_at(&self, end: i64) -> i64 {
         let wait = self.wait.as_millis() as i64;
         end.saturating_mul(1000)
-            .saturating_add(wait + self.offset(wait))
+            .saturating_add(wait + self.offset_millis(wait))
     }
 
     /// When `slice` is over and waited for. One that lies far ahead of `since`, by a sender's wrong

@@ -3,6 +3,7 @@
 pub mod copy;
 pub mod file;
 pub mod forward;
+mod notes;
 pub mod null;
 pub mod relabel;
 pub mod rewrite_tag_filter;

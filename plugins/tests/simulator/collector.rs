@@ -9,14 +9,13 @@ use std::time::Instant;
 use logchute_buffer::disk::FaultyDisk;
 use logchute_buffer::{Buffer, Key, Limit, Sealed};
 use logchute_plugins::api::{Connection, OutputCounters, Receipt};
-use logchute_plugins::buffered::{Carrier, Exit, Failure, Outlook, Resends, Verdict};
+use logchute_plugins::buffered::{Carrier, Exit, Failure, Resends, Urgency, Verdict};
 use logchute_plugins::output::webhdfs::carrier::Files;
-
-use logchute_plugins::output::webhdfs::ledger::{Ledger, MARKERS};
+use logchute_plugins::output::webhdfs::ledger::{self, MARKERS};
 use parking_lot::Mutex;
 
 use crate::cluster::Cluster;
-use crate::scenario::{BUFFER, Encoding, Flavour, SLICE_SECONDS, Scenario};
+use crate::scenario::{BUFFER, Flavour, SLICE_SECONDS, Scenario};
 use crate::verdict::{Event, Judge};
 use crate::world::{Closing, Request, Tally, World};
 
@@ -168,7 +167,7 @@ impl Simulation {
             Arc::new(self.scenario.rules.clone()),
             Arc::<OutputCounters>::default(),
         );
-        let mut files = Files::new(
+        let files = Files::new(
             self.cluster.clone(),
             buffer.clone(),
             rules,
@@ -176,7 +175,6 @@ impl Simulation {
             counters.clone(),
             self.random.u64(..),
         );
-        files.ledger = Ledger::new(buffer.clone(), self.scenario.table_capacity);
         Process {
             files: Arc::new(files),
             resends: Resends::recover(buffer.receipts(), Instant::now()),
@@ -225,38 +223,35 @@ impl Simulation {
             self.set_aside(process);
         }
         if self.scenario.flavour == Flavour::Shared && self.random.u8(..30) == 0 {
-            let world = &mut *self.cluster.world.lock();
-            let path = self
-                .scenario
-                .path("a", world.now / 1000 / SLICE_SECONDS * SLICE_SECONDS);
-            let bytes = format!("other {}\n", world.now).into_bytes();
-            let lease = self
-                .random
-                .bool()
-                .then(|| (world.now + 30, Closing::Gains(Vec::new())));
-            let _ = match world.file(&path) {
-                Some(_) => world.apply(Request::Append { path, bytes }, lease),
-                None => world.apply(
-                    Request::Create {
-                        path,
-                        bytes,
-                        overwrites: false,
-                    },
-                    lease,
-                ),
-            };
+            self.write_as_another();
         }
     }
 
-    fn set_aside(
-        &mut self,
-        Process {
-            buffer,
-            files,
-            runs,
-            ..
-        }: &mut Process,
-    ) {
+    fn write_as_another(&mut self) {
+        let world = &mut *self.cluster.world.lock();
+        let path = self
+            .scenario
+            .path("a", world.now / 1000 / SLICE_SECONDS * SLICE_SECONDS);
+        let bytes = format!("other {}\n", world.now).into_bytes();
+        let lease = self
+            .random
+            .bool()
+            .then(|| (world.now + 30, Closing::Gains(Vec::new())));
+        let _ = match world.file(&path) {
+            Some(_) => world.apply(Request::Append { path, bytes }, lease),
+            None => world.apply(
+                Request::Create {
+                    path,
+                    bytes,
+                    overwrites: false,
+                },
+                lease,
+            ),
+        };
+    }
+
+    fn set_aside(&mut self, process: &Process) {
+        let (buffer, files, runs) = (&process.buffer, &process.files, &process.runs);
         if let Some((key, _)) = buffer
             .all_waiting()
             .into_iter()
@@ -269,22 +264,23 @@ impl Simulation {
         }
     }
 
+    /// One in ten is late.
+    fn draw_event(&mut self, sender: usize, now: i64) -> Event {
+        let second = now / 1000 - if self.random.u8(..10) == 0 { 400 } else { 0 };
+        let slice = second / SLICE_SECONDS * SLICE_SECONDS;
+        let tag = ["a", "a", "b"][self.random.usize(..3)];
+        let path = self.scenario.path(tag, slice);
+        self.judge.new_event(sender, path, slice)
+    }
+
     fn send(&mut self, process: &mut Process, position: usize) {
         let now = self.now();
-        let sender = &mut self.senders[position];
-        if sender.frame.is_empty() && self.frames_left > 0 {
+        if self.senders[position].frame.is_empty() && self.frames_left > 0 {
             self.frames_left -= 1;
-            for _ in 0..self.random.u8(1..7) {
-                let second = now / 1000 - if self.random.u8(..10) == 0 { 400 } else { 0 };
-                let slice = second / SLICE_SECONDS * SLICE_SECONDS;
-                let path = self
-                    .scenario
-                    .path(["a", "a", "b"][self.random.usize(..3)], slice);
-                sender
-                    .frame
-                    .push(self.judge.new_event(position, path, slice));
-            }
+            let events = 0..self.random.u8(1..7);
+            self.senders[position].frame = events.map(|_| self.draw_event(position, now)).collect();
         }
+        let sender = &mut self.senders[position];
         if sender.frame.is_empty() || sender.is_waiting {
             return;
         }
@@ -299,11 +295,7 @@ impl Simulation {
             _ => None,
         };
         let mut transaction = process.buffer.transaction();
-        let time_bytes = if self.scenario.encoding == Encoding::SequenceFile {
-            8
-        } else {
-            0
-        };
+        let time_bytes = self.scenario.time_bytes();
         let pushed = sender
             .frame
             .iter()
@@ -349,20 +341,10 @@ impl Simulation {
         let now = self.now();
         let waiting = process.buffer.all_waiting().into_iter().map(|(key, _)| key);
         let keys: BTreeSet<Key> = waiting.chain(process.files.unfinished()).collect();
-        let mut next = None;
+        let (urgency, mut next) = (Urgency::calm(process.started), None);
         for key in keys {
             let waiting = process.buffer.waiting(&key);
-            let flush_at =
-                waiting.and_then(|it| self.scenario.rules.schedule.due(&it, it.marks.first_millis));
-            let outlook = Outlook {
-                now_millis: now,
-                waiting,
-                flush_at,
-                is_pressed: waiting
-                    .is_some_and(|it| self.scenario.rules.schedule.is_reached_by(&it)),
-                is_finishing: false,
-                taking_since_millis: process.started,
-            };
+            let outlook = urgency.outlook(&self.scenario.rules.schedule, waiting, 0, now);
             let Some(due) = process.files.due(&key, &outlook) else {
                 continue;
             };
@@ -376,7 +358,7 @@ impl Simulation {
                 self.cluster
                     .world
                     .lock()
-                    .count("parked", Ledger::is_parked(&key).into());
+                    .count("parked", ledger::is_parked(&key).into());
             }
             // Data that is set aside holds its marker up for good.
             let has_had_its_time =

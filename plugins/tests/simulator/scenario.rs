@@ -1,8 +1,11 @@
 //! What a seed chooses: the conf, the kind of cluster, and which faults there are.
+//!
+//! The seeds that have found a fault keep their meaning only while the draws keep their order.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use fastrand::Rng;
 use logchute_buffer::{Key, Options};
 use logchute_conf::Size;
 use logchute_event::Zone;
@@ -49,7 +52,6 @@ pub struct Scenario {
     pub kind: Kind,
     pub encoding: Encoding,
     pub rules: Rules,
-
     template: PathTemplate,
     /// The share of HDFS calls that go wrong.
     pub hdfs_faults: f64,
@@ -59,7 +61,6 @@ pub struct Scenario {
     pub deaths: f64,
     pub fills_disk: bool,
     pub sets_aside: bool,
-    pub table_capacity: usize,
     pub frames: u32,
 }
 
@@ -73,120 +74,115 @@ impl Flavour {
     }
 }
 
+/// One of `choices`, each as likely as its weight says.
+fn pick_weighted<T: Copy>(random: &mut Rng, choices: &[(T, usize)]) -> T {
+    let copies = |&(choice, weight): &(T, usize)| std::iter::repeat_n(choice, weight);
+    pick(random, &Vec::from_iter(choices.iter().flat_map(copies)))
+}
+
+fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())]
+}
+
+fn draw_files(random: &mut Rng) -> (Flavour, Kind, Encoding) {
+    use Encoding::{Gzip, SequenceFile, Text};
+    use Flavour::{ErasureCoded, ErasureCodedHttpFs, HttpFs, Shared, WebHdfs};
+    let flavours = [
+        (WebHdfs, 5),
+        (HttpFs, 2),
+        (ErasureCoded, 1),
+        (ErasureCodedHttpFs, 1),
+        (Shared, 1),
+    ];
+    let kinds = [(Kind::Append, 3), (Kind::Rolled, 2), (Kind::Batch, 1)];
+    match pick_weighted(random, &flavours) {
+        Shared => (Shared, Kind::Append, Text),
+        flavour => (
+            flavour,
+            pick_weighted(random, &kinds),
+            pick(random, &[Text, Text, Gzip, SequenceFile]),
+        ),
+    }
+}
+
+fn template(kind: Kind) -> PathTemplate {
+    let name = match kind {
+        Kind::Append => "events.log",
+        Kind::Rolled => "events.%{index}.log",
+        Kind::Batch => "events.${chunk_id}.log",
+    };
+    PathTemplate::parse(&format!("/${{tag}}/%Y%m%d%H%M/{name}"), "host").unwrap()
+}
+
+fn draw_schedule(random: &mut Rng) -> Schedule {
+    Schedule {
+        slices: Some(Slices {
+            seconds: SLICE_SECONDS,
+            zone: Zone::utc(),
+        }),
+        wait: Duration::from_secs(30),
+        interval: pick(random, &[Some(0), Some(0), Some(20), None]).map(Duration::from_secs),
+        chunk_bytes: pick(random, &[100, 1 << 20]),
+        chunk_records: u64::MAX,
+        spread: random.u64(..),
+    }
+}
+
+fn draw_roll(random: &mut Rng) -> RollSettings {
+    RollSettings {
+        size: pick(random, &[None, Some(Size(250))]),
+        records: pick(random, &[None, Some(7)]),
+        interval: pick(random, &[None, Some(Duration::from_secs(100))]),
+        idle_timeout: pick(random, &[None, Some(Duration::from_secs(40))]),
+        in_use_prefix: ".".to_owned(),
+        in_use_suffix: ".tmp".to_owned(),
+        min_block_replicas: pick(random, &[None, Some(3)]),
+        max_replica_rolls: 2,
+        max_open_files: NonZeroUsize::new(pick(random, &[1, 100])).unwrap(),
+    }
+}
+
 impl Scenario {
-    pub fn draw(random: &mut fastrand::Rng) -> Self {
-        use Flavour::{ErasureCoded, ErasureCodedHttpFs, HttpFs, Shared, WebHdfs};
-        fn pick<T: Copy>(random: &mut fastrand::Rng, choices: &[T]) -> T {
-            choices[random.usize(..choices.len())]
-        }
-        let flavour = pick(
-            random,
-            &[
-                WebHdfs,
-                WebHdfs,
-                WebHdfs,
-                WebHdfs,
-                WebHdfs,
-                HttpFs,
-                HttpFs,
-                ErasureCoded,
-                ErasureCodedHttpFs,
-                Shared,
-            ],
-        );
-        let is_shared = flavour == Shared;
-        let kind = if is_shared {
-            Kind::Append
-        } else {
-            pick(
-                random,
-                &[
-                    Kind::Append,
-                    Kind::Append,
-                    Kind::Append,
-                    Kind::Rolled,
-                    Kind::Rolled,
-                    Kind::Batch,
-                ],
-            )
-        };
-        let encoding = if is_shared {
-            Encoding::Text
-        } else {
-            pick(
-                random,
-                &[
-                    Encoding::Text,
-                    Encoding::Text,
-                    Encoding::Gzip,
-                    Encoding::SequenceFile,
-                ],
-            )
-        };
-        let name = match kind {
-            Kind::Append => "events.log",
-            Kind::Rolled => "events.%{index}.log",
-            Kind::Batch => "events.${chunk_id}.log",
-        };
-        let template =
-            PathTemplate::parse(&format!("/${{tag}}/%Y%m%d%H%M/{name}"), "host").unwrap();
-        let schedule = Schedule {
-            slices: Some(Slices {
-                seconds: SLICE_SECONDS,
-                zone: Zone::utc(),
-            }),
-            wait: Duration::from_secs(30),
-            interval: pick(random, &[Some(0), Some(0), Some(20), None]).map(Duration::from_secs),
-            chunk_bytes: pick(random, &[100, 1 << 20]),
-            chunk_records: u64::MAX,
-            spread: random.u64(..),
-        };
-        let roll = (kind == Kind::Rolled).then(|| RollSettings {
-            size: pick(random, &[None, Some(Size(250))]),
-            records: pick(random, &[None, Some(7)]),
-            interval: pick(random, &[None, Some(Duration::from_secs(100))]),
-            idle_timeout: pick(random, &[None, Some(Duration::from_secs(40))]),
-            in_use_prefix: ".".to_owned(),
-            in_use_suffix: ".tmp".to_owned(),
-            min_block_replicas: pick(random, &[None, Some(3)]),
-            max_replica_rolls: 2,
-            max_open_files: NonZeroUsize::new(pick(random, &[1, 100])).unwrap(),
+    pub fn draw(random: &mut Rng) -> Self {
+        let (flavour, kind, encoding) = draw_files(random);
+        let (template, schedule) = (template(kind), draw_schedule(random));
+        let roll = (kind == Kind::Rolled).then(|| draw_roll(random));
+        let complete = random.bool().then(|| Complete {
+            name: "_SUCCESS".to_owned(),
+            spans: Spans::new(&template, &schedule).unwrap(),
+            fleet: None,
         });
-        let spans = Spans::new(&template, &schedule).unwrap();
-        let rules = Rules {
-            output: "simulated".to_owned(),
-            hostname: "host".to_owned(),
-            schedule,
-            lease_timeout: Duration::from_secs(90),
-            period_seconds: template.period_seconds(),
-            roll,
-            complete: random.bool().then(|| Complete {
-                name: "_SUCCESS".to_owned(),
-                spans,
-                fleet: None,
-            }),
-        };
-        let mut rate = |choices: &[f64]| {
-            if is_shared {
-                0.0
-            } else {
-                pick(random, choices)
-            }
-        };
+        let has_faults = flavour != Flavour::Shared;
+        let mut rate = |rates: &[f64]| if has_faults { pick(random, rates) } else { 0.0 };
         Self {
             hdfs_faults: rate(&[0.0, 0.1, 0.3, 0.3, 0.6]),
             disk_faults: rate(&[0.0, 0.0, 0.01, 0.05]),
             deaths: rate(&[0.0, 0.005, 0.03]),
-            fills_disk: !is_shared && random.u8(..5) == 0,
+            fills_disk: has_faults && random.u8(..5) == 0,
             sets_aside: random.u8(..8) == 0,
-            table_capacity: pick(random, &[1, 1000, 1000]),
+            rules: Rules {
+                output: "simulated".to_owned(),
+                hostname: "host".to_owned(),
+                schedule,
+                lease_timeout: Duration::from_secs(90),
+                period_seconds: template.period_seconds(),
+                table_capacity: pick(random, &[1, 1000, 1000]),
+                roll,
+                complete,
+            },
             frames: random.u32(5..40),
-
             flavour,
             kind,
             encoding,
-            rules,
             template,
+        }
+    }
+
+    /// The length of the time that stands before a record's line in the buffer.
+    pub fn time_bytes(&self) -> usize {
+        match self.encoding {
+            Encoding::SequenceFile => 8,
+            Encoding::Text | Encoding::Gzip => 0,
         }
     }
 

@@ -225,11 +225,7 @@ impl Judge {
             );
         }
         let mut withheld = BTreeSet::new();
-        let time_bytes = if self.scenario.encoding == Encoding::SequenceFile {
-            8
-        } else {
-            0
-        };
+        let time_bytes = self.scenario.time_bytes();
         for aside in buffer
             .asides()
             .unwrap()

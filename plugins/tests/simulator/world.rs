@@ -6,6 +6,9 @@ use logchute_webhdfs::ErrorKind;
 
 use crate::scenario::Flavour;
 
+/// The beginning of a slice.
+const START_MILLIS: i64 = 1_700_000_100_000;
+
 /// How often each notable thing happened.
 pub type Tally = BTreeMap<&'static str, u64>;
 
@@ -71,7 +74,7 @@ pub struct World {
 impl World {
     pub fn new(random: fastrand::Rng, flavour: Flavour, fault_rate: f64, is_verbose: bool) -> Self {
         Self {
-            now: 1_700_000_100_000,
+            now: START_MILLIS,
             random,
             flavour,
             fault_rate,
@@ -88,10 +91,7 @@ impl World {
 
     pub fn say(&self, what: std::fmt::Arguments<'_>) {
         if self.is_verbose {
-            println!(
-                "{:>9.3} {what}",
-                (self.now - 1_700_000_100_000) as f64 / 1000.0
-            );
+            println!("{:>9.3} {what}", (self.now - START_MILLIS) as f64 / 1000.0);
         }
     }
 

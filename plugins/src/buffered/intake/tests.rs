@@ -107,3 +107,24 @@ async fn a_frame_that_may_fit_once_the_backlog_has_drained_waits_for_room() {
     assert_eq!(small.stored_and_refused(), (1 + LARGE_RECORDS, 0));
     small.intake.close_if_unused();
 }
+
+#[test]
+fn a_full_buffer_delays_markers_as_long_again_and_at_most_for_timekey_wait() {
+    const WAIT_MILLIS: i64 = 600_000;
+    for (full_millis, delay_millis) in [(0, 0), (2000, 2000), (900_000, WAIT_MILLIS)] {
+        let buffer = Buffer::open(
+            Arc::<logchute_buffer::disk::MemoryDisk>::default(),
+            Default::default(),
+        );
+        let intake = Intake::open(buffer.unwrap()).unwrap();
+        let markers_at = |now| intake.taking_since_millis(now, WAIT_MILLIS) + WAIT_MILLIS;
+        let filled = markers_at(0) + WAIT_MILLIS;
+        let freed = filled + full_millis;
+        intake.queue.lock().fullness = Some("full".to_owned());
+        assert_eq!(markers_at(filled), filled);
+        assert_eq!(markers_at(freed), freed + delay_millis);
+        intake.queue.lock().fullness = None;
+        assert_eq!(markers_at(freed + 1000), freed + delay_millis);
+        intake.close_if_unused();
+    }
+}

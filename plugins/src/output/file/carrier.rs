@@ -1,4 +1,7 @@
 //! Writes a batch to a local file: notes where it will go, writes, syncs, and releases it.
+//!
+//! While the note exists the batch keeps its file and offset. A later attempt compares what is
+//! there with the batch and writes only the rest, so a crash neither doubles nor tears a line.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,9 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::Files;
 use super::writer::{Foreign, Writer};
 use crate::api::OutputCounters;
-use crate::buffered::{
-    self, Carrier, Exit, Failure, Job, Kind, Outlook, Target, WORK_NOTES, now_millis,
-};
+use crate::buffered::{self, Carrier, Exit, Failure, Job, Kind, Outlook, Target, now_millis};
+use crate::output::notes;
 
 /// Where a batch is going. It is part of the buffer's format.
 #[derive(Serialize, Deserialize)]
@@ -29,10 +31,6 @@ pub struct Scribe {
     pub counters: Arc<OutputCounters>,
 }
 
-fn note_name(key: &[u8]) -> Vec<u8> {
-    [WORK_NOTES, key].concat()
-}
-
 fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
@@ -46,22 +44,13 @@ fn next_path(target: &Target) -> PathBuf {
 }
 
 impl Scribe {
-    fn intent(&self, key: &Key) -> io::Result<Option<Intent>> {
-        let decode = |note: Vec<u8>| rmp_serde::from_slice(&note).map_err(io::Error::other);
-        self.buffer.note(&note_name(key)).map(decode).transpose()
-    }
-
     fn save(&self, key: &Key, intent: &Intent) -> io::Result<()> {
-        let note = Change::Put {
-            name: note_name(key),
-            value: rmp_serde::to_vec_named(intent).map_err(io::Error::other)?,
-            body: None,
-        };
+        let note = notes::put(notes::work(key), intent, None)?;
         self.buffer.commit(vec![Change::Claim(intent.span), note])
     }
 
     fn abandon(&self, key: &Key) -> io::Result<()> {
-        self.buffer.commit(vec![Change::Delete(note_name(key))])
+        self.buffer.commit(vec![Change::Delete(notes::work(key))])
     }
 
     fn open(&self, path: &Path) -> io::Result<Writer> {
@@ -121,7 +110,7 @@ impl Scribe {
     fn finish(&self, key: &Key, intent: &Intent, (records, bytes): (u64, u64)) -> io::Result<()> {
         let slice = self.buffer.waiting(key).map_or(0, |it| it.marks.slice);
         let (counters, span) = (&self.counters, intent.span);
-        let changes = vec![Change::Release(span), Change::Delete(note_name(key))];
+        let changes = vec![Change::Release(span), Change::Delete(notes::work(key))];
         self.buffer.commit(changes)?;
         counters.written.add(records);
         counters.set_aside.add(span.end - span.start - records);
@@ -136,7 +125,7 @@ impl Scribe {
 
     fn deliver_batch(&self, key: &Key) -> io::Result<()> {
         let target = Target::decode(key)?;
-        let begun = match self.intent(key)? {
+        let begun = match notes::read::<Intent>(&self.buffer, &notes::work(key))? {
             Some(intent) => Some(self.open(&intent.path).map(|writer| (intent, writer))?),
             None => self.begin(key, &target)?,
         };
@@ -171,7 +160,7 @@ impl Scribe {
 
 impl Carrier for Scribe {
     fn due(&self, key: &Key, outlook: &Outlook) -> Option<i64> {
-        let is_unfinished = self.buffer.note(&note_name(key)).is_some();
+        let is_unfinished = self.buffer.note(&notes::work(key)).is_some();
         is_unfinished
             .then_some(outlook.now_millis)
             .or(outlook.flush_at)
@@ -182,6 +171,6 @@ impl Carrier for Scribe {
     }
 
     fn withdraw(&self, key: &Key, _: Exit) -> Option<Vec<Change>> {
-        self.buffer.note(&note_name(key)).is_none().then(Vec::new)
+        self.buffer.note(&notes::work(key)).is_none().then(Vec::new)
     }
 }

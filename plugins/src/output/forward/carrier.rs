@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Forward;
 use crate::api::OutputCounters;
-use crate::buffered::{Carrier, Exit, Failure, Job, Target, WORK_NOTES};
+use crate::buffered::{Carrier, Exit, Failure, Job, Target};
 use crate::forward::{Chunk, Compression};
 use crate::net::random_bytes;
+use crate::output::notes;
 
 /// A frame is built in memory, and each tag may have one in flight. Fluent Bit's are as large.
 const BATCH_BYTES: u64 = 2 << 20;
@@ -41,16 +42,10 @@ pub struct Chunks {
     pub counters: Arc<OutputCounters>,
 }
 
-fn note_name(key: &Key) -> Vec<u8> {
-    [WORK_NOTES, key].concat()
-}
-
 impl Chunks {
     /// The batch that is under way, or else a new one.
     fn next_batch(&self, key: &Key) -> io::Result<Option<(Batch, Intent)>> {
-        if let Some(stored) = self.buffer.note(&note_name(key)) {
-            let Note::Forward1(intent) =
-                rmp_serde::from_slice(&stored).map_err(io::Error::other)?;
+        if let Some(Note::Forward1(intent)) = notes::read(&self.buffer, &notes::work(key))? {
             return Ok(Some((
                 self.buffer.measure(intent.span, Limit::NONE)?,
                 intent,
@@ -100,7 +95,7 @@ impl Chunks {
         self.buffer.commit(vec![
             claim,
             Change::Put {
-                name: note_name(key),
+                name: notes::work(key),
                 value,
                 body: None,
             },
@@ -110,7 +105,7 @@ impl Chunks {
     fn release(&self, key: &Key, batch: &Batch) -> io::Result<()> {
         self.buffer.commit(vec![
             Change::Release(batch.span),
-            Change::Delete(note_name(key)),
+            Change::Delete(notes::work(key)),
         ])?;
         self.counters.written.add(batch.records);
         self.counters.set_aside.add(batch.damaged());
@@ -149,6 +144,6 @@ impl Carrier for Chunks {
 
     /// A server cannot be asked whether it has a batch, and a double beats a loss.
     fn withdraw(&self, key: &Key, _: Exit) -> Option<Vec<Change>> {
-        Some(vec![Change::Delete(note_name(key))])
+        Some(vec![Change::Delete(notes::work(key))])
     }
 }

@@ -1,32 +1,34 @@
 //! Says when each path is due, and runs the commit protocol for it.
+//!
+//! A job's key is a `Task`. Each run starts from the saved state, and `Recent` only saves
+//! questions, so a run may be dropped at any await and a successor may take over between two.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use logchute_buffer::{Buffer, Change, Key};
 use logchute_webhdfs::Hdfs;
-use logchute_webhdfs::commit::{
-    Due, Halt, InUse, Layout, Memory, Policy, Roll, State, Work, Writer,
-};
+use logchute_webhdfs::commit::{Due, Halt, InUse, Layout, Policy, Roll, State, Work, Writer};
 use parking_lot::Mutex;
 
 use super::complete::{Complete, Markers};
-use super::ledger::{Handle, Ledger, MARKERS, Sweep, TABLE_CAPACITY, Task};
+use super::ledger::{self, Handle, MARKERS, Sweep, Task};
 use super::neighbours::Neighbours;
 use super::notices::Notices;
+use super::recent::Recent;
 use super::roll::RollSettings;
 use super::shelf::{Outcome, Shelf, times};
+use super::tables::Tables;
 use crate::api::OutputCounters;
 use crate::buffered::{Carrier, Exit, Failure, Job, Kind, Outlook, Schedule, Target};
 
-/// How many paths are remembered between writes. Forgetting one costs a probe.
-const REMEMBERED_PATHS: usize = 4096;
 /// How long an unanswered CREATE is given to land, so that its file can be deleted.
 const SWEEP_MILLIS: i64 = 24 * 3_600_000;
-/// What a codec is taken to achieve until it has been seen; low, so that files are not begun early.
-const ASSUMED_RATIO: f64 = 0.1;
+/// The first wait between two looks for that file. Each later one is as long as all before it.
+const FIRST_SWEEP_PAUSE_MILLIS: i64 = 2000;
+/// How much of the host name goes into a `~h` mark, which must leave room for the file's name.
+const MARK_HOST_CHARS: usize = 32;
 
 /// What the conf says about an output's files.
 #[derive(Clone, Debug)]
@@ -37,33 +39,31 @@ pub struct Rules {
     pub hostname: String,
     /// The flush settings.
     pub schedule: Schedule,
-    /// How long a lease may hold up later batches.
+    /// How long a lease, or a file whose DataNodes are away, may hold up later batches.
     pub lease_timeout: Duration,
     /// For how long slices resolve to one path; `None` for no limit.
     pub period_seconds: Option<i64>,
+    /// How many paths' names are remembered, and how many paths' numbers.
+    pub table_capacity: usize,
     /// `<roll>`.
     pub roll: Option<RollSettings>,
     /// `<complete>`.
     pub complete: Option<Complete>,
 }
 
-#[derive(Default)]
-struct Recent {
-    /// With the time of their last use.
-    memories: BTreeMap<Key, (Memory, i64)>,
-    /// The paths that have a hidden file open, with the time of its last record.
-    open: BTreeMap<Key, i64>,
-    /// Those of them that are beyond `max_open_files`.
-    closing: BTreeSet<Key>,
-    ratio: Option<f64>,
+/// When a path has something to do.
+struct Deadlines {
+    /// For a new batch.
+    batch_millis: Option<i64>,
+    /// For finishing the hidden file.
+    finish_millis: Option<i64>,
 }
 
 /// The [`Carrier`] of a `webhdfs` output. The simulator calls [`Files::run`] itself.
 pub struct Files<H> {
     hdfs: H,
     buffer: Arc<Buffer>,
-    /// The saved states.
-    pub ledger: Ledger,
+    tables: Tables,
     rules: Arc<Rules>,
     counters: Arc<OutputCounters>,
     markers: Option<Markers>,
@@ -96,7 +96,7 @@ impl<H: Hdfs> Files<H> {
         });
         let files = Self {
             hdfs,
-            ledger: Ledger::new(buffer.clone(), TABLE_CAPACITY),
+            tables: Tables::new(buffer.clone(), rules.table_capacity),
             buffer,
             rules,
             counters,
@@ -107,11 +107,9 @@ impl<H: Hdfs> Files<H> {
             notices: Notices::default(),
             started_millis: OnceLock::new(),
         };
-        files
-            .ledger
-            .unfinished()
-            .iter()
-            .for_each(|key| _ = files.track_open_file(key));
+        for key in ledger::unfinished(&files.buffer) {
+            files.track_open_file(&key);
+        }
         files
     }
 
@@ -123,7 +121,7 @@ impl<H: Hdfs> Files<H> {
         woken: &mut Vec<Key>,
     ) -> Result<(), Failure> {
         let result = match (Task::of(key)?, &self.markers) {
-            (Task::File(target), _) if target.kind == Kind::Append && !Ledger::is_parked(key) => {
+            (Task::File(target), _) if target.kind == Kind::Append && !ledger::is_parked(key) => {
                 self.append(key, &target, outlook, woken).await
             }
             (Task::File(target), _) => self.write(key, &target, outlook, woken).await,
@@ -134,17 +132,7 @@ impl<H: Hdfs> Files<H> {
                 paid => paid.map(drop),
             },
         };
-        result.map_err(|halt| match &halt {
-            Halt::Hdfs(error) if error.kind.is_cluster_wide() => {
-                Failure::Everything(halt.to_string())
-            }
-            Halt::Leased(_) => Failure::Waiting(halt.to_string()),
-            Halt::Hdfs(error) => Failure::File {
-                reason: halt.to_string(),
-                cause: format!("{:?}", error.kind),
-            },
-            _ => Failure::file(halt),
-        })
+        result.map_err(failure)
     }
 
     /// Appends in turn with the other buffers, knowing what they have done to the file.
@@ -156,15 +144,12 @@ impl<H: Hdfs> Files<H> {
         woken: &mut Vec<Key>,
     ) -> Result<(), Halt> {
         let mut last_writer = self.neighbours.turn(&target.path).await;
-        let is_settling = self
-            .ledger
-            .saved(key)?
-            .is_some_and(|state| state.work.is_in_doubt());
+        let is_settling = ledger::is_in_doubt(&self.buffer, key)?;
         if !is_settling && self.neighbours.is_in_doubt(&self.buffer, key)? {
             return Err(Halt::Leased(target.path.clone()));
         }
         if std::mem::replace(&mut *last_writer, self.buffer.id()) != self.buffer.id()
-            && let Some((memory, _)) = self.recent.lock().memories.get_mut(key)
+            && let Some(memory) = self.recent.lock().memory(key)
         {
             memory.forget_length();
         }
@@ -181,23 +166,13 @@ impl<H: Hdfs> Files<H> {
         let now_millis = outlook.now_millis;
         let mut random = self.random.lock().fork();
         let (state, slice) = self.load(key, target, outlook, random.u64(..))?;
-        let (batch_at, finish_at) = self.times(key, target, &state.work, outlook);
-        let finish = finish_at.is_some_and(|time| time <= now_millis);
-        let batch = outlook.waiting.is_some()
-            && (finish || batch_at.is_some_and(|time| time <= now_millis));
-
+        let due = self.due_now(key, target, &state.work, outlook);
         let codec = target.spec.codec(self.buffer.id());
         let policy = self.policy(target, codec.header());
-        let mut memory = self
-            .recent
-            .lock()
-            .memories
-            .get(key)
-            .map(|it| it.0.clone())
-            .unwrap_or_default();
+        let mut memory = self.recent.lock().memory(key).cloned().unwrap_or_default();
         let mut shelf = Shelf {
             buffer: &self.buffer,
-            ledger: &self.ledger,
+            tables: &self.tables,
             rules: &self.rules,
             markers: self.markers.as_ref(),
             counters: &self.counters,
@@ -218,20 +193,17 @@ impl<H: Hdfs> Files<H> {
             state,
             now_millis,
         );
-        let result = writer.run(Due { batch, finish }).await;
+        let result = writer.run(due).await;
         shelf.discard_unsaved();
-        let Outcome {
-            ratio,
-            mut new_keys,
-            notices,
-            ..
-        } = shelf.outcome;
-        notices.into_iter().for_each(|(notice, path)| {
+        let outcome = shelf.outcome;
+        for (notice, path) in &outcome.notices {
             self.notices
-                .report(&self.rules.output, &self.counters, &notice, &path)
-        });
-        self.remember(key, memory, ratio, now_millis);
-        woken.append(&mut new_keys);
+                .report(&self.rules.output, &self.counters, notice, path);
+        }
+        self.recent
+            .lock()
+            .remember(key, memory, outcome.ratio, now_millis);
+        woken.extend(outcome.new_keys);
         woken.extend(self.track_open_file(key));
         woken.extend(self.markers.as_ref().map(|_| MARKERS.into()));
         result
@@ -245,11 +217,17 @@ impl<H: Hdfs> Files<H> {
         outlook: &Outlook,
         token: u64,
     ) -> io::Result<(State<Handle>, i64)> {
-        let saved = self.ledger.saved(key)?;
+        let saved = ledger::state(&self.buffer, key)?;
         let batch = saved.as_ref().and_then(|state| state.work.batch.as_ref());
         let waiting = outlook.waiting.map_or(i64::MIN, |it| it.marks.slice);
         let slice = batch.map_or(waiting, |it| it.times.slice);
-        let mut state = saved.map_or_else(|| self.ledger.idle(target, slice, token), Ok)?;
+        let mut state = match saved {
+            Some(state) => state,
+            None => State {
+                lasting: self.tables.lasting(target, slice, token)?,
+                work: Work::default(),
+            },
+        };
         if target.kind == Kind::Append && !state.work.is_in_doubt() && !state.work.is_parked {
             self.neighbours
                 .pass_retired_names(&self.buffer, target, &mut state.lasting.name)?;
@@ -263,173 +241,145 @@ impl<H: Hdfs> Files<H> {
             (Kind::Rolled, Some(roll)) => roll.layout(),
             _ => Layout::Hidden(InUse::default(), Roll::EACH_BATCH),
         };
-        let is_plain = |it: &char| it.is_ascii_alphanumeric() || *it == '-';
-        let host: String = self
-            .rules
-            .hostname
-            .chars()
-            .take_while(is_plain)
-            .take(32)
-            .collect();
-        let id = u128::from_be_bytes(self.buffer.id()) >> 96;
-        let lease_patience_millis = self.rules.lease_timeout.as_millis() as i64;
         Policy {
             layout,
             header,
-            writer: format!("{host}-{id:08x}"),
-            lease_patience_millis,
+            writer: writer_mark(&self.rules.hostname, self.buffer.id()),
+            lease_patience_millis: self.rules.lease_timeout.as_millis() as i64,
         }
     }
 
-    /// When a new batch is due, and when the hidden file is to be finished.
-    fn times(
+    fn due_now(&self, key: &Key, target: &Target, work: &Work<Handle>, outlook: &Outlook) -> Due {
+        let deadlines = self.deadlines(key, target, work, outlook);
+        let has_come = |time: Option<i64>| time.is_some_and(|time| time <= outlook.now_millis);
+        let finish = has_come(deadlines.finish_millis);
+        let batch = outlook.waiting.is_some() && (finish || has_come(deadlines.batch_millis));
+        Due { batch, finish }
+    }
+
+    fn deadlines(
         &self,
         key: &Key,
         target: &Target,
         work: &Work<Handle>,
         outlook: &Outlook,
-    ) -> (Option<i64>, Option<i64>) {
-        let (now, waiting, open) = (
-            outlook.now_millis,
-            outlook.waiting.as_ref(),
-            work.filling.as_ref(),
-        );
-        let roll = self
-            .rules
-            .roll
-            .as_ref()
-            .filter(|_| target.kind == Kind::Rolled);
-        let Some(roll) = roll.filter(|_| !work.is_parked) else {
-            return (outlook.flush_at, open.map(|_| now));
+    ) -> Deadlines {
+        let (now, schedule) = (outlook.now_millis, &self.rules.schedule);
+        let (waiting, open) = (outlook.waiting.as_ref(), work.filling.as_ref());
+        let is_rolling = target.kind == Kind::Rolled && !work.is_parked;
+        let Some(roll) = self.rules.roll.as_ref().filter(|_| is_rolling) else {
+            return Deadlines {
+                batch_millis: outlook.flush_at,
+                finish_millis: open.map(|_| now),
+            };
         };
-        let recent = self.recent.lock();
-        let finish_at = match outlook.is_finishing || recent.closing.contains(key) {
-            true => (open.is_some() || waiting.is_some()).then_some(now),
-            false => roll.finish_at(
-                open,
-                waiting,
-                &self.rules.schedule,
-                *self.started_millis.get_or_init(|| now),
-            ),
-        };
-        // A little under the last ratio, since a file that falls short costs an APPEND.
-        let ratio = if target.spec.is_plain() {
-            1.0
+        let mut recent = self.recent.lock();
+        let finish_millis = if outlook.is_finishing || recent.is_closing(key) {
+            (open.is_some() || waiting.is_some()).then_some(now)
         } else {
-            recent.ratio.map_or(ASSUMED_RATIO, |it| it * 0.9)
+            let started_millis = *self.started_millis.get_or_init(|| now);
+            roll.finish_at(open, waiting, schedule, started_millis)
         };
-        if waiting.is_some_and(|waiting| roll.is_filled(open, waiting, ratio)) {
-            return (Some(now), finish_at);
+        let ratio = match target.spec.is_plain() {
+            true => 1.0,
+            false => recent.expected_ratio(),
+        };
+        let batch_millis = if waiting.is_some_and(|it| roll.is_filled(open, it, ratio)) {
+            Some(now)
+        } else if outlook.is_pressed {
+            outlook.flush_at
+        } else {
+            // Lazily, or while each flush would be a file for want of APPEND, records wait until
+            // their file is whole.
+            let paused_until = recent
+                .memory(key)
+                .and_then(|it| it.avoids_appends_until(now));
+            let flush_at = outlook.flush_at.filter(|_| schedule.interval.is_some());
+            flush_at.map(|at| at.max(paused_until.unwrap_or(at)))
+        };
+        Deadlines {
+            batch_millis,
+            finish_millis,
         }
-        if outlook.is_pressed {
-            return (outlook.flush_at, finish_at);
-        }
-        // Lazily, or while each flush would be a file for want of APPEND, records wait until theirs is whole.
-        let paused = recent
-            .memories
-            .get(key)
-            .and_then(|(memory, _)| memory.avoids_appends_until(now));
-        let flush_at = outlook
-            .flush_at
-            .filter(|_| self.rules.schedule.interval.is_some());
-        (
-            flush_at.map(|at| paused.map_or(at, |until| at.max(until))),
-            finish_at,
-        )
     }
 
-    fn remember(&self, key: &Key, memory: Memory, ratio: Option<f64>, now_millis: i64) {
-        let mut recent = self.recent.lock();
-        recent.ratio = ratio.or(recent.ratio);
-        recent.memories.insert(key.clone(), (memory, now_millis));
-        if recent.memories.len() > REMEMBERED_PATHS {
-            let mut uses: Vec<i64> = recent.memories.values().map(|(_, used)| *used).collect();
-            let (_, &mut median, _) = uses.select_nth_unstable(REMEMBERED_PATHS / 2);
-            recent.memories.retain(|_, (_, used)| *used > median);
-        }
+    fn next_due(&self, key: &Key, outlook: &Outlook) -> io::Result<Option<i64>> {
+        Ok(match Task::of(key)? {
+            Task::Markers => self.markers.as_ref().and_then(|it| it.due(outlook)),
+            Task::Sweep(_) => Sweep::read(&self.buffer, key)?.map(|sweep| sweep.next_millis),
+            Task::File(target) => {
+                let state = ledger::state(&self.buffer, key)?;
+                let work = state.map(|state| state.work).unwrap_or_default();
+                let deadlines = self.deadlines(key, &target, &work, outlook);
+                let left_over = work.is_pressing().then_some(outlook.now_millis);
+                let times = [deadlines.batch_millis, deadlines.finish_millis, left_over];
+                times.into_iter().flatten().min()
+            }
+        })
     }
 
     /// Notes whether `key` has a file open, and returns another that is to be finished for it.
     fn track_open_file(&self, key: &Key) -> Option<Key> {
         let limit = self.rules.roll.as_ref()?.max_open_files.get();
-        let times = self
-            .ledger
-            .saved(key)
-            .ok()
-            .flatten()
-            .and_then(|state| state.work.filling?.times);
-        let recent = &mut *self.recent.lock();
-        let Some(times) = times else {
-            recent.open.remove(key);
-            recent.closing.remove(key);
+        let state = ledger::state(&self.buffer, key).ok().flatten();
+        let Some(times) = state.and_then(|state| state.work.filling?.times) else {
+            self.recent.lock().note_closed(key);
             return None;
         };
-        recent.open.insert(key.clone(), times.last_millis);
-        if recent.open.len() - recent.closing.len() <= limit {
-            return None;
-        }
-        let staying = recent
-            .open
-            .iter()
-            .filter(|(key, _)| !recent.closing.contains(*key));
-        let oldest = staying.min_by_key(|(_, used)| **used)?.0.clone();
-        recent.closing.insert(oldest.clone());
-        Some(oldest)
+        self.recent.lock().note_open(key, times.last_millis, limit)
     }
 
     /// Deletes a stray file. One that may yet appear is looked for at ever longer intervals.
     async fn sweep(&self, key: &Key, now_millis: i64) -> Result<(), Halt> {
-        let Some(sweep) = self.ledger.saved_sweep(key)? else {
+        let Some(mut sweep) = Sweep::read(&self.buffer, key)? else {
             return Ok(());
         };
         let was_there = self.hdfs.delete(&sweep.stray.path).await?;
-        let age = now_millis - sweep.since_millis;
-        let change = match was_there || !sweep.stray.may_appear || age >= SWEEP_MILLIS {
-            true => Ledger::forget(key),
-            false => {
-                Ledger::sweep(&Sweep {
-                    next_millis: now_millis + age.max(2000),
-                    ..sweep
-                })?
-                .1
-            }
+        let age_millis = now_millis - sweep.since_millis;
+        let change = if was_there || !sweep.stray.may_appear || age_millis >= SWEEP_MILLIS {
+            ledger::forget(key)
+        } else {
+            sweep.next_millis = now_millis + age_millis.max(FIRST_SWEEP_PAUSE_MILLIS);
+            sweep.put()?
         };
         Ok(self.buffer.commit(vec![change])?)
     }
 }
 
+/// Tells this buffer's files from those of any other that shares their path.
+fn writer_mark(hostname: &str, buffer_id: [u8; 16]) -> String {
+    let is_plain = |it: &char| it.is_ascii_alphanumeric() || *it == '-';
+    let short_name = hostname.chars().take_while(is_plain);
+    let host: String = short_name.take(MARK_HOST_CHARS).collect();
+    format!("{host}-{:08x}", u128::from_be_bytes(buffer_id) >> 96)
+}
+
+fn failure(halt: Halt) -> Failure {
+    match &halt {
+        Halt::Hdfs(error) if error.kind.is_cluster_wide() => Failure::Everything(halt.to_string()),
+        Halt::Hdfs(error) => Failure::File {
+            reason: halt.to_string(),
+            cause: format!("{:?}", error.kind),
+        },
+        Halt::Leased(_) => Failure::Waiting(halt.to_string()),
+        Halt::Store(_) | Halt::Unconfirmed(_) => Failure::file(halt),
+    }
+}
+
 impl<H: Hdfs + Send> Carrier for Files<H> {
     fn unfinished(&self) -> Vec<Key> {
-        let mut keys = self.ledger.unfinished();
-        keys.extend(
-            self.markers
-                .as_ref()
-                .inspect(|markers| markers.reread())
-                .map(|_| MARKERS.into()),
-        );
+        let mut keys = ledger::unfinished(&self.buffer);
+        if let Some(markers) = &self.markers {
+            markers.reread();
+            keys.push(MARKERS.into());
+        }
         keys
     }
 
     fn due(&self, key: &Key, outlook: &Outlook) -> Option<i64> {
-        let due = || match Task::of(key)? {
-            Task::Markers => Ok(self
-                .markers
-                .as_ref()
-                .and_then(|markers| markers.due(outlook))),
-            Task::Sweep(_) => Ok(self.ledger.saved_sweep(key)?.map(|sweep| sweep.next_millis)),
-            Task::File(target) => {
-                let work = self
-                    .ledger
-                    .saved(key)?
-                    .map(|state| state.work)
-                    .unwrap_or_default();
-                let (batch_at, finish_at) = self.times(key, &target, &work, outlook);
-                let left_at = work.is_pressing().then_some(outlook.now_millis);
-                io::Result::Ok([batch_at, finish_at, left_at].into_iter().flatten().min())
-            }
-        };
-        // The attempt then says what is wrong.
-        due().unwrap_or(Some(outlook.now_millis))
+        // A note that cannot be read is due at once, and the attempt then says what is wrong.
+        self.next_due(key, outlook)
+            .unwrap_or(Some(outlook.now_millis))
     }
 
     fn deliver(&self, job: &mut Job) -> Result<(), Failure> {
@@ -444,13 +394,13 @@ impl<H: Hdfs + Send> Carrier for Files<H> {
             return None;
         };
         let mut changes = Vec::new();
-        if let Some(mut state) = self.ledger.saved(key).ok()? {
+        if let Some(mut state) = ledger::state(&self.buffer, key).ok()? {
             if state.work.is_in_doubt() {
                 return None;
             }
             state.work.batch = None;
             state.work.filling.take_if(|filling| filling.bytes == 0);
-            changes.push(Ledger::work(key, &state).ok()?);
+            changes.push(ledger::put_state(key, &state).ok()?);
         }
         if let (Some(markers), Exit::ForGood) = (&self.markers, exit) {
             markers.owe(&target.path, times(waiting.marks), true).ok()?;
@@ -459,14 +409,10 @@ impl<H: Hdfs + Send> Carrier for Files<H> {
     }
 
     fn held_events(&self) -> u64 {
-        let parked = self
-            .ledger
-            .unfinished()
-            .into_iter()
-            .filter(|key| Ledger::is_parked(key));
-        parked
-            .filter_map(|key| Some(self.ledger.saved(&key).ok()??.work.batch?.records))
-            .sum()
+        let keys = ledger::unfinished(&self.buffer);
+        let parked = keys.iter().filter(|key| ledger::is_parked(key));
+        let states = parked.filter_map(|key| ledger::state(&self.buffer, key).ok()?);
+        states.filter_map(|it| Some(it.work.batch?.records)).sum()
     }
 
     fn describe(&self, key: &Key) -> String {

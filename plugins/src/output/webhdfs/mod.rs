@@ -1,7 +1,8 @@
 //! `@type webhdfs`: writes files to HDFS, each event once.
 //!
-//! The commit protocol is in `logchute_webhdfs`. Here it meets the buffer ([`shelf`], [`ledger`])
-//! and the schedule ([`carrier`]).
+//! The commit protocol is in `logchute_webhdfs`. Here it meets the schedule ([`carrier`]) and the
+//! buffer: `shelf` gives it batches, and [`ledger`] and `tables` keep its states. What is public
+//! beyond [`WebHdfs`] and [`cluster`] is so for the simulator.
 
 pub mod carrier;
 pub mod cluster;
@@ -9,8 +10,10 @@ pub mod complete;
 pub mod ledger;
 pub mod neighbours;
 mod notices;
+mod recent;
 pub mod roll;
 mod shelf;
+mod tables;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -64,8 +67,9 @@ parameters! {
         append: bool = "true",
         /// The value of `${hostname}`, if not this machine's name.
         hostname: Option<String>,
-        /// How long a file that stays open may hold up later batches before they go to the next
-        /// name. It should be above the NameNode's soft lease limit, which is one minute.
+        /// How long a file that stays open, or whose DataNodes stay away, may hold up later batches
+        /// before they go to the next name. It should be above the NameNode's soft lease limit,
+        /// which is one minute.
         lease_timeout: Duration = "90s",
     }
 }
@@ -79,7 +83,6 @@ pub struct WebHdfs {
     kind: Kind,
     spec: Spec,
     rules: Arc<Rules>,
-
     client: OnceLock<Client>,
     neighbours: Arc<Neighbours>,
 }
@@ -126,6 +129,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         schedule: buffering.schedule.clone(),
         lease_timeout: settings.lease_timeout,
         period_seconds: template.period_seconds(),
+        table_capacity: tables::CAPACITY,
         roll,
         complete,
     };
@@ -200,6 +204,17 @@ fn kind(
     }
 }
 
+impl WebHdfs {
+    /// The one client of this output, also for the buffers that it drains beside its own.
+    fn client(&self) -> Result<&Client, StartError> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        let client = self.cluster.connect()?;
+        Ok(self.client.get_or_init(|| client))
+    }
+}
+
 impl Destination for WebHdfs {
     fn identity(&self) -> String {
         self.cluster.identity()
@@ -231,20 +246,11 @@ impl Destination for WebHdfs {
         buffer: Arc<Buffer>,
         counters: Arc<OutputCounters>,
     ) -> Result<Arc<dyn Carrier>, StartError> {
-        let client = match self.client.get() {
-            Some(client) => client.clone(),
-            None => self.cluster.connect()?,
-        };
-        let client = self.client.get_or_init(|| client).clone();
+        let hdfs = self.client()?.clone();
         let (rules, neighbours) = (self.rules.clone(), self.neighbours.clone());
-        Ok(Arc::new(Files::new(
-            client,
-            buffer,
-            rules,
-            neighbours,
-            counters,
-            fastrand::u64(..),
-        )))
+        let seed = fastrand::u64(..);
+        let files = Files::new(hdfs, buffer, rules, neighbours, counters, seed);
+        Ok(Arc::new(files))
     }
 
     fn cluster_status(&self) -> Option<ClusterStatus> {

@@ -12,7 +12,7 @@ use logchute_webhdfs::commit::Name;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use super::ledger::{Ledger, TABLE_CAPACITY};
+use super::{ledger, tables};
 use crate::buffered::Target;
 
 /// Paths whose last writer is remembered. Forgetting one costs a probe.
@@ -57,24 +57,17 @@ impl Neighbours {
             .collect()
     }
 
-    /// The ledgers of all but `buffer`.
-    fn beside(&self, buffer: &Buffer) -> Vec<Ledger> {
-        let others = self
-            .all()
+    /// All but `buffer`.
+    fn beside(&self, buffer: &Buffer) -> impl Iterator<Item = Arc<Buffer>> {
+        self.all()
             .into_iter()
-            .filter(|other| other.id() != buffer.id());
-        others
-            .map(|other| Ledger::new(other, TABLE_CAPACITY))
-            .collect()
+            .filter(|other| other.id() != buffer.id())
     }
 
     /// Whether another buffer has a write to `key` that must be settled before anyone appends.
     pub(super) fn is_in_doubt(&self, buffer: &Buffer, key: &[u8]) -> io::Result<bool> {
-        for ledger in self.beside(buffer) {
-            if ledger
-                .saved(key)?
-                .is_some_and(|state| state.work.is_in_doubt())
-            {
+        for other in self.beside(buffer) {
+            if ledger::is_in_doubt(&other, key)? {
                 return Ok(true);
             }
         }
@@ -88,9 +81,10 @@ impl Neighbours {
         target: &Target,
         name: &mut Name,
     ) -> io::Result<()> {
-        for ledger in self.beside(buffer) {
-            if let Some(later) = ledger.name(target)?.filter(|it| it.is_after(name)) {
-                *name = later;
+        for other in self.beside(buffer) {
+            if let Some(later) = tables::listed(&other, target)?.filter(|it| it.name.is_after(name))
+            {
+                *name = later.name;
             }
         }
         Ok(())

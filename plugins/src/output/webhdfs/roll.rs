@@ -7,11 +7,15 @@ use logchute_buffer::Waiting;
 use logchute_conf::{Invalid, Parameters, Section, Size, parameters};
 use logchute_webhdfs::commit::{Filling, InUse, Layout, Roll};
 
+use super::shelf;
 use crate::buffered::Schedule;
 
+/// `timekey_wait` is brought into this range to give the pause that finishes a file of late events.
 const LATE_PAUSE_MILLIS: std::ops::RangeInclusive<i64> = 1000..=30_000;
 /// The longest that a file of late events stays open.
 const LATE_FILE_MILLIS: i64 = 600_000;
+/// Of a prefix or suffix, which must leave room for the name and its marks.
+const MAX_AFFIX_BYTES: usize = 32;
 
 parameters! {
     /// Writes numbered files that stay hidden until they are finished. Each trigger is off unless
@@ -53,8 +57,13 @@ impl RollSettings {
             ("in_use_suffix", &settings.in_use_suffix),
         ];
         for (name, text) in parts {
-            if text.contains(['/', ':']) || text.contains(char::is_control) || text.len() > 32 {
-                let message = "this is part of a file's name: at most 32 bytes, and no `/` or `:`";
+            if text.contains(['/', ':'])
+                || text.contains(char::is_control)
+                || text.len() > MAX_AFFIX_BYTES
+            {
+                let message = format!(
+                    "this is part of a file's name: at most {MAX_AFFIX_BYTES} bytes, and no `/` or `:`"
+                );
                 return Err(section.error(name, message));
             }
         }
@@ -92,12 +101,10 @@ impl RollSettings {
         schedule: &Schedule,
         started_millis: i64,
     ) -> Option<i64> {
-        let stored = open
-            .and_then(|open| open.times)
-            .map(|it| (it.first_millis, it.last_millis, it.slice));
-        let queued =
-            waiting.map(|it| (it.marks.first_millis, it.marks.last_millis, it.marks.slice));
-        let ((first, _, slice), (_, last, _)) = (stored.or(queued)?, queued.or(stored)?);
+        let stored = open.and_then(|open| open.times);
+        let queued = waiting.map(|waiting| shelf::times(waiting.marks));
+        let (oldest, newest) = (stored.or(queued)?, queued.or(stored)?);
+        let (first, last, slice) = (oldest.first_millis, newest.last_millis, oldest.slice);
         let after = |start: i64, time: Option<Duration>| {
             time.filter(|time| !time.is_zero())
                 .map(|time| start + time.as_millis() as i64)
@@ -116,5 +123,55 @@ impl RollSettings {
             .into_iter()
             .flatten()
             .min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use logchute_buffer::Marks;
+    use logchute_event::Zone;
+
+    use super::*;
+    use crate::buffered::Slices;
+    use crate::testing;
+
+    /// For records of the slice that ends at 60 s, which arrived from `first_millis` to `last_millis`.
+    fn finish_at(wait_seconds: u64, first_millis: i64, last_millis: i64) -> Option<i64> {
+        let roll = RollSettings::checked(&testing::section("<match>\n</match>").0).unwrap();
+        let schedule = Schedule {
+            slices: Some(Slices {
+                seconds: 60,
+                zone: Zone::utc(),
+            }),
+            wait: Duration::from_secs(wait_seconds),
+            interval: None,
+            chunk_bytes: 100,
+            chunk_records: 100,
+            spread: 0,
+        };
+        let marks = Marks {
+            first_millis,
+            last_millis,
+            slice: 0,
+        };
+        let waiting = Waiting {
+            records: 2,
+            bytes: 2,
+            marks,
+        };
+        roll.finish_at(None, Some(&waiting), &schedule, 0)
+    }
+
+    #[test]
+    fn a_file_that_began_on_time_is_finished_when_its_slice_has_been_waited_for() {
+        assert_eq!(finish_at(10, 5000, 69_000), Some(70_000));
+    }
+
+    #[test]
+    fn a_file_of_late_events_is_finished_when_they_pause_or_after_ten_minutes() {
+        assert_eq!(finish_at(10, 900_000, 905_000), Some(915_000));
+        assert_eq!(finish_at(0, 900_000, 905_000), Some(906_000));
+        assert_eq!(finish_at(600, 900_000, 905_000), Some(935_000));
+        assert_eq!(finish_at(10, 900_000, 1_499_000), Some(1_500_000));
     }
 }

@@ -1,4 +1,8 @@
 //! The buffer as the commit protocol sees it, for one path and one run.
+//!
+//! - A state and all that goes with it (a claim, a release, a stray, a parked batch) is one commit.
+//! - A folder's marker is owed before a batch for it is released.
+//! - A plain batch is read from the log. An encoded or parked one is a body, kept by its note.
 
 use std::io;
 use std::sync::Arc;
@@ -9,7 +13,8 @@ use logchute_webhdfs::commit::{Batch, Notice, Room, Save, State, Store, Times};
 
 use super::carrier::Rules;
 use super::complete::Markers;
-use super::ledger::{Handle, Ledger, Sweep};
+use super::ledger::{self, Handle, Sweep};
+use super::tables::Tables;
 use crate::api::OutputCounters;
 use crate::buffered::{self, Kind, Target};
 use crate::codec::Codec;
@@ -21,9 +26,9 @@ const ONE_PIECE_BYTES: u64 = 32 << 20;
 /// Bounds the records looked at to fill a compressed file to a size.
 const MAX_COMPRESSION: u64 = 64;
 
-pub struct Shelf<'a> {
+pub(super) struct Shelf<'a> {
     pub buffer: &'a Arc<Buffer>,
-    pub ledger: &'a Ledger,
+    pub tables: &'a Tables,
     pub rules: &'a Rules,
     pub markers: Option<&'a Markers>,
     pub counters: &'a OutputCounters,
@@ -49,17 +54,11 @@ pub struct Outcome {
     pub notices: Vec<(Notice, String)>,
 }
 
-pub fn times(
-    Marks {
-        first_millis,
-        last_millis,
-        slice,
-    }: Marks,
-) -> Times {
+pub fn times(marks: Marks) -> Times {
     Times {
-        first_millis,
-        last_millis,
-        slice,
+        first_millis: marks.first_millis,
+        last_millis: marks.last_millis,
+        slice: marks.slice,
     }
 }
 
@@ -134,8 +133,8 @@ impl Shelf<'_> {
             }
             changes.extend(batch.handle.span.take().map(Change::Release));
         }
-        let key = Ledger::parked_key(self.key, self.random.u64(..));
-        changes.push(Ledger::work(&key, &state)?);
+        let key = ledger::parked_key(self.key, self.random.u64(..));
+        changes.push(ledger::put_state(&key, &state)?);
         Ok(key)
     }
 
@@ -242,31 +241,31 @@ impl Store for Shelf<'_> {
         if let Some((markers, batch)) = self.markers.zip(save.delivered.as_ref()) {
             markers.owe(&self.target.path, batch.times, damaged(batch) > 0)?;
         }
-        let mut changes = vec![Ledger::work(self.key, state)?];
+        let mut changes = vec![ledger::put_state(self.key, state)?];
         changes.extend(span(&state.work.batch).map(Change::Claim));
         changes.extend(span(&save.delivered).map(Change::Release));
         let mut new_keys = Vec::new();
         if let Some(stray) = save.stray {
             let now = self.now_millis;
-            let (key, change) = Ledger::sweep(&Sweep {
+            let sweep = Sweep {
                 stray,
                 since_millis: now,
                 next_millis: now,
-            })?;
-            new_keys.push(key);
-            changes.push(change);
+            };
+            new_keys.push(sweep.key());
+            changes.push(sweep.put()?);
         }
         if let Some(parked) = save.parked {
             new_keys.push(self.park(parked, &mut changes)?);
         }
-        if Ledger::is_parked(self.key) {
+        if ledger::is_parked(self.key) {
             self.buffer.commit(changes)?;
         } else {
             let until = self
                 .rules
                 .period_seconds
                 .map_or(i64::MAX, |period| self.slice.saturating_add(period));
-            self.ledger
+            self.tables
                 .commit(self.target, &state.lasting, until, changes)?;
         }
         self.unsaved = None;

@@ -10,11 +10,13 @@ use logchute_webhdfs::Hdfs;
 use logchute_webhdfs::commit::{Halt, touch};
 use parking_lot::Mutex;
 
-use super::{Spans, Unfinished, is_file_name};
+use super::unfinished::Unfinished;
+use super::{Spans, is_file_name};
 use crate::Context;
 
 /// The longer a straggler takes, the more rarely the folder is listed.
 const LISTING_MILLIS: std::ops::RangeInclusive<i64> = 500..=60_000;
+/// Collectors normally finish within seconds of each other, so one that takes longer is warned of.
 const OVERDUE_MILLIS: i64 = 60_000;
 
 /// The collectors that write into the same folders.

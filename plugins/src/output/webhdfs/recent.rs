@@ -1,0 +1,67 @@
+//! What a carrier knows of the paths it wrote lately. All of it is safe to forget.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use logchute_buffer::Key;
+use logchute_webhdfs::commit::Memory;
+
+/// How many paths are remembered between writes. Forgetting one costs a probe.
+const REMEMBERED_PATHS: usize = 4096;
+/// What a codec is taken to achieve until it has been seen; low, so that files are not begun early.
+const ASSUMED_RATIO: f64 = 0.1;
+/// The next batch is expected a little under the last, since a file that falls short costs an APPEND.
+const RATIO_MARGIN: f64 = 0.9;
+
+#[derive(Default)]
+pub struct Recent {
+    /// With the time of their last use.
+    memories: BTreeMap<Key, (Memory, i64)>,
+    /// The paths that have a hidden file open, with the time of its last record.
+    open: BTreeMap<Key, i64>,
+    /// Those of them that are beyond `max_open_files`.
+    closing: BTreeSet<Key>,
+    ratio: Option<f64>,
+}
+
+impl Recent {
+    pub fn memory(&mut self, key: &Key) -> Option<&mut Memory> {
+        self.memories.get_mut(key).map(|(memory, _)| memory)
+    }
+
+    /// Keeps what a run has learned. Past the limit, the older half of the paths is forgotten.
+    pub fn remember(&mut self, key: &Key, memory: Memory, ratio: Option<f64>, now_millis: i64) {
+        self.ratio = ratio.or(self.ratio);
+        self.memories.insert(key.clone(), (memory, now_millis));
+        if self.memories.len() > REMEMBERED_PATHS {
+            let mut uses: Vec<i64> = self.memories.values().map(|(_, used)| *used).collect();
+            let (_, &mut median, _) = uses.select_nth_unstable(REMEMBERED_PATHS / 2);
+            self.memories.retain(|_, (_, used)| *used > median);
+        }
+    }
+
+    /// The stored size that the codec will give records, over their own.
+    pub fn expected_ratio(&self) -> f64 {
+        self.ratio.map_or(ASSUMED_RATIO, |last| last * RATIO_MARGIN)
+    }
+
+    /// Notes that `key` has a file open. Beyond `limit`, returns the one to finish for it.
+    pub fn note_open(&mut self, key: &Key, last_millis: i64, limit: usize) -> Option<Key> {
+        self.open.insert(key.clone(), last_millis);
+        if self.open.len() - self.closing.len() <= limit {
+            return None;
+        }
+        let staying = self.open.iter().filter(|(key, _)| !self.is_closing(key));
+        let oldest = staying.min_by_key(|(_, used)| **used)?.0.clone();
+        self.closing.insert(oldest.clone());
+        Some(oldest)
+    }
+
+    pub fn note_closed(&mut self, key: &Key) {
+        self.open.remove(key);
+        self.closing.remove(key);
+    }
+
+    pub fn is_closing(&self, key: &Key) -> bool {
+        self.closing.contains(key)
+    }
+}
