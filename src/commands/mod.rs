@@ -114,7 +114,7 @@ pub fn print(text: &[u8]) -> Outcome {
 
 /// Runs the program.
 pub fn main() -> ExitCode {
-    crate::allocator::limit_arenas();
+    crate::allocator::tune();
     let CommandLine { command, collector } = CommandLine::parse();
     let outcome = match command {
         Some(command) => {

@@ -7,6 +7,8 @@ use crate::disk::File;
 
 pub const MAGIC: [u8; 4] = *b"\xc1LC1";
 const FIXED_BYTES: usize = 20;
+/// Read along with the fixed part, which saves most entries a call.
+const USUAL_META_BYTES: u64 = 256;
 /// Far above any key, and low enough that a damaged length allocates little.
 pub const MAX_META_BYTES: usize = 1 << 20;
 
@@ -60,8 +62,9 @@ impl Head {
         let Some(room) = limit.checked_sub(offset.saturating_add(FIXED_BYTES as u64)) else {
             return Ok(None);
         };
-        let mut fixed = [0; FIXED_BYTES];
-        file.read_at(&mut fixed, offset)?;
+        let mut bytes = vec![0; FIXED_BYTES + room.min(USUAL_META_BYTES) as usize];
+        file.read_at(&mut bytes, offset)?;
+        let (fixed, ahead) = bytes.split_at(FIXED_BYTES);
         let (words, _) = fixed.as_chunks::<4>();
         let [crc, meta_bytes, payload_bytes, payload_crc] =
             [1, 2, 3, 4].map(|word| u32::from_le_bytes(words[word]));
@@ -70,7 +73,10 @@ impl Head {
             return Ok(None);
         }
         let mut meta = vec![0; meta_bytes as usize];
-        file.read_at(&mut meta, offset + FIXED_BYTES as u64)?;
+        match ahead.get(..meta.len()) {
+            Some(read) => meta.copy_from_slice(read),
+            None => file.read_at(&mut meta, offset + FIXED_BYTES as u64)?,
+        }
         let intact = crc == head_crc(offset, &fixed[8..], &meta);
         Ok(intact.then_some(Self {
             offset,

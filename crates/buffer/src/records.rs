@@ -1,5 +1,6 @@
 //! A run of records, and the payload it is stored as.
 
+use std::cell::RefCell;
 use std::io;
 
 use lz4::block::CompressionMode;
@@ -8,6 +9,13 @@ use lz4::block::CompressionMode;
 const MODE: CompressionMode = CompressionMode::FAST(8);
 /// LZ4 cannot expand its input by more than this.
 const MAX_EXPANSION: usize = 255;
+
+/// The room for a block of the usual size. A thread keeps that much to compress into.
+const KEPT_BYTES: usize = 128 << 10;
+
+thread_local! {
+    static COMPRESSED: RefCell<Vec<u8>> = RefCell::default();
+}
 
 /// Records back to back, with their boundaries.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,8 +58,16 @@ impl Records {
     pub(crate) fn compress(&mut self) -> io::Result<Vec<u8>> {
         self.data
             .extend(self.lengths.drain(..).flat_map(u32::to_le_bytes));
-        let mut payload = lz4::block::compress(&self.data, Some(MODE), false)?;
-        payload.shrink_to_fit();
+        let bound = lz4::block::compress_bound(self.data.len())?;
+        let payload = COMPRESSED.with_borrow_mut(|room| {
+            room.resize(bound.max(room.len()), 0);
+            let len = lz4::block::compress_to_buffer(&self.data, Some(MODE), false, room);
+            let payload = len.map(|len| room[..len].to_vec());
+            if room.len() > KEPT_BYTES {
+                *room = Vec::new();
+            }
+            payload
+        })?;
         self.data.clear();
         Ok(payload)
     }

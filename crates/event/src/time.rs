@@ -44,7 +44,7 @@ impl Time {
 
     /// Reads an integer, a float, an EventTime, a MessagePack timestamp, or Fluent Bit's
     /// `[time, metadata]` holding one of those.
-    #[inline]
+    #[inline(always)]
     pub fn from_value(value: Value<'_>) -> Option<Self> {
         let value = match value {
             Value::Array(array) => array.items().next()?,
@@ -60,7 +60,7 @@ impl Time {
     }
 
     /// Reads an EventTime (type 0) or a MessagePack timestamp (type -1).
-    #[inline]
+    #[inline(always)]
     pub fn from_ext(kind: i8, payload: &[u8]) -> Option<Self> {
         let (&first, rest) = payload.split_first_chunk()?;
         let first = u32::from_be_bytes(first);

@@ -106,7 +106,10 @@ impl<'a> Run<'a> {
                 cursor.raw();
                 self.push_pair(&elements[..elements.len() - cursor.rest().len()])
             }
-            _ => self.skip(1, "it is not a pair of a time and a record"),
+            _ => {
+                self.skip(1, "it is not a pair of a time and a record");
+                Ok(())
+            }
         }
     }
 
@@ -121,17 +124,19 @@ impl<'a> Run<'a> {
             value => value.and_then(Time::from_value),
         };
         let record = Record::new(cursor.rest());
-        let time = match (time, cursor.token()) {
-            (Some(time), _) if GROUP_MARKERS.contains(&time.seconds) => {
-                self.count_other_signal();
-                return Ok(());
+        match (time, cursor.token()) {
+            (Some(time), _) if GROUP_MARKERS.contains(&time.seconds) => self.count_other_signal(),
+            (Some(time), Some(Token::Map(_))) => {
+                let time = if time.seconds == 0 {
+                    self.scope.now
+                } else {
+                    time
+                };
+                self.events.push(Event { time, record });
             }
-            (Some(Time { seconds: 0, .. }), Some(Token::Map(_))) => self.scope.now,
-            (Some(time), Some(Token::Map(_))) => time,
-            (Some(_), _) => return self.skip(1, "its record is not a map"),
-            (None, _) => return self.skip(1, "its time is neither a number nor an EventTime"),
-        };
-        self.events.push(Event { time, record });
+            (Some(_), _) => self.skip(1, "its record is not a map"),
+            (None, _) => self.skip(1, "its time is neither a number nor an EventTime"),
+        }
         if self.events.len() == RUN_EVENTS {
             self.flush()?;
         }
@@ -158,21 +163,20 @@ impl<'a> Run<'a> {
                 )?;
                 self.batch.tally.events += self.events.len() as u64;
             }
-            None => self.skip(self.events.len() as u64, "its tag is not a string")?,
+            None => self.skip(self.events.len() as u64, "its tag is not a string"),
         }
         self.events.clear();
         Ok(())
     }
 
     #[cold]
-    fn skip(&mut self, entries: u64, reason: &'static str) -> Result<(), Refusal> {
+    fn skip(&mut self, entries: u64, reason: &'static str) {
         let tag = || String::from_utf8_lossy(self.tag.unwrap_or_default()).into_owned();
         self.batch.tally.invalid += entries;
         self.batch
             .tally
             .first_invalid
             .get_or_insert_with(|| (tag(), reason));
-        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use logchute_event::{Cursor, Record, ScanError, Scanner, Token, Value, value_len_within};
+use logchute_event::{Cursor, ScanError, Scanner, Token, Value, value_len_within};
 
 use super::fault::Fault;
 use crate::net::inflate::Method;
@@ -33,7 +33,7 @@ pub struct Measure {
 
 impl Measure {
     /// The length of the value that `bytes` begins with, which lies `levels` above a record.
-    #[inline]
+    #[inline(always)]
     pub fn len(
         &mut self,
         bytes: &[u8],
@@ -282,7 +282,10 @@ struct Options<'a> {
 impl<'a> Options<'a> {
     fn read(bytes: &'a [u8]) -> Self {
         let mut options = Self::default();
-        for (key, value) in Record::new(bytes).entries() {
+        let Some(Value::Map(map)) = Value::read(bytes) else {
+            return options;
+        };
+        for (key, value) in map.entries() {
             match (key.as_bytes(), value) {
                 (_, Value::Nil) => {}
                 // Clients reject an ack whose id is binary, whatever they sent.
