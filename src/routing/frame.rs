@@ -13,8 +13,10 @@ use super::{ERROR_LABEL, Routes};
 
 /// How often one event may be routed again before that counts as a loop.
 const MAX_HOPS: usize = 32;
-/// Filters take this many events at a time, so that what they rebuild stays in the cache.
+/// A filter passes this many events on at a time, so that what they rebuild stays in the cache.
 const FILTER_BATCH: usize = 512;
+/// Or once it has rebuilt this much, since it may make much of little.
+const FILTER_BATCH_BYTES: usize = 1 << 20;
 /// How much of a tag or record a log line shows.
 const MAX_SHOWN_BYTES: usize = 2048;
 
@@ -71,8 +73,7 @@ impl RoutedFrame {
         if route.filters.is_empty() {
             return self.deliver(output, tag, events);
         }
-        let mut batches = events.chunks(FILTER_BATCH);
-        batches.try_for_each(|batch| self.filter(&route.filters, output, tag, batch))
+        self.filter(&route.filters, output, tag, events)
     }
 
     fn reroute(&mut self, to: Position, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal> {
@@ -106,11 +107,38 @@ impl RoutedFrame {
         let Some((filter, later)) = filters.split_first() else {
             return self.deliver(output, tag, events);
         };
-        let mut rebuilt = Vec::new();
-        let mut passed = Vec::with_capacity(events.len());
-        for &event in events {
+        let mut rest = events;
+        while !rest.is_empty() {
+            let mut rebuilt = Vec::new();
+            let passed = self.apply(filter, tag, &mut rest, &mut rebuilt)?;
+            let event = |passed| match passed {
+                Passed::Same(event) => event,
+                Passed::Rebuilt(time, range) => Event {
+                    time,
+                    record: Record::new(&rebuilt[range]),
+                },
+            };
+            let events: Vec<Event<'_>> = passed.into_iter().map(event).collect();
+            self.filter(later, output, tag, &events)?;
+        }
+        Ok(())
+    }
+
+    /// Takes a batch off the front of `events` through one filter.
+    fn apply<'a>(
+        &mut self,
+        filter: &SharedFilter,
+        tag: &str,
+        events: &mut &[Event<'a>],
+        rebuilt: &mut Vec<u8>,
+    ) -> Result<Vec<Passed<'a>>, Refusal> {
+        let mut passed = Vec::with_capacity(events.len().min(FILTER_BATCH));
+        while passed.len() < FILTER_BATCH
+            && rebuilt.len() < FILTER_BATCH_BYTES
+            && let Some(&event) = events.split_off_first()
+        {
             let start = rebuilt.len();
-            let mut verdict = filter.plugin.apply(tag, event, &mut rebuilt);
+            let mut verdict = filter.plugin.apply(tag, event, rebuilt);
             self.tally.filtered += u64::from(verdict == Filtered::Drop);
             if let Filtered::Error { reason, then } = verdict {
                 self.emit_error(tag, event, &reason)?;
@@ -130,15 +158,7 @@ impl RoutedFrame {
             }
         }
         filter.passed.add(passed.len() as u64);
-        let event = |passed| match passed {
-            Passed::Same(event) => event,
-            Passed::Rebuilt(time, range) => Event {
-                time,
-                record: Record::new(&rebuilt[range]),
-            },
-        };
-        let events: Vec<Event<'_>> = passed.into_iter().map(event).collect();
-        self.filter(later, output, tag, &events)
+        Ok(passed)
     }
 
     fn deliver(
