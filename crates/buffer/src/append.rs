@@ -37,7 +37,9 @@ impl Buffer {
     pub fn append(&self, group: &[Sealed]) -> io::Result<()> {
         let mut writer = self.writer.lock();
         let result = self.append_locked(&mut writer, group);
-        self.reserve.yield_to(&*self.disk, &result);
+        if self.reserve.yield_to(&*self.disk, &result) {
+            self.spares.clear(&*self.disk);
+        }
         result
     }
 
@@ -81,8 +83,9 @@ impl Buffer {
         };
         let blocks = self.assign(group);
         let mut extents = Vec::with_capacity(blocks.len());
-        let result =
-            tail.extend(|file, start| write_group(file, start, group, &blocks, &mut extents));
+        let number = writer.next_segment - 1;
+        let result = tail
+            .extend(|file, start| write_group(file, (number, start), group, &blocks, &mut extents));
 
         if result.is_err() {
             writer
@@ -93,7 +96,6 @@ impl Buffer {
             return result;
         }
         let mut state = self.state.lock();
-        let number = writer.next_segment - 1;
         if let Some(segment) = state.segments.get_mut(&number) {
             segment.size = tail.synced();
             segment.rows += extents.len() as u64;
@@ -155,11 +157,17 @@ impl Buffer {
     fn start_segment(&self, next_segment: &mut u64) -> io::Result<Tail> {
         self.check_writable()?;
         let number = *next_segment;
-        let file = self.disk.create(&names::numbered(names::SEGMENT, number))?;
+        let file = self
+            .spares
+            .take(&*self.disk, &names::numbered(names::SEGMENT, number))?;
         self.disk.sync_names()?;
         *next_segment += 1;
         let mut state = self.state.lock();
-        state.segments.insert(number, Segment::new(number, 0));
+        let segment = Segment {
+            is_reusable: true,
+            ..Segment::new(number, 0)
+        };
+        state.segments.insert(number, segment);
         state.active = Some(Active {
             number,
             file: file.clone(),
@@ -197,7 +205,11 @@ impl Buffer {
                 .flat_map(|active| active.extents.values().copied())
                 .collect()
         };
-        tail.extend(|file, start| Index::write(file, start, number, &extents))?;
+        tail.extend(|file, start| {
+            let end = Index::write(file, start, number, &extents)?;
+            // A spare may have been longer.
+            file.truncate(end).map(|()| end)
+        })?;
         let mut state = self.state.lock();
         state.active = None;
         if let Some(segment) = state.segments.get_mut(&number) {
@@ -245,7 +257,7 @@ impl<'a> Gather<'a> {
 
 fn write_group(
     file: &dyn File,
-    synced: u64,
+    (segment, synced): (u64, u64),
     group: &[Sealed],
     blocks: &[Block],
     extents: &mut Vec<Extent>,
@@ -256,16 +268,21 @@ fn write_group(
         end: synced,
         parts: Vec::new(),
     };
+    let encode = |closes, content| {
+        let segment = Some(segment);
+        Meta {
+            closes,
+            synced,
+            segment,
+            content,
+        }
+        .encode()
+    };
     let mut blocks = blocks.iter();
     for sealed in group {
         for (position, (ready, &block)) in sealed.blocks.iter().zip(&mut blocks).enumerate() {
             let closes = position + 1 == sealed.blocks.len() && sealed.receipt.is_none();
-            let meta = Meta {
-                closes,
-                synced,
-                content: Content::Block(block, &ready.key),
-            }
-            .encode();
+            let meta = encode(closes, Content::Block(block, &ready.key));
             let offset = gather.end;
             let head = |length: u64| entry::encode_head(offset, &meta, length as u32, ready.crc);
             match &ready.payload {
@@ -283,12 +300,7 @@ fn write_group(
             });
         }
         if let Some(receipt) = sealed.receipt {
-            let meta = Meta {
-                closes: true,
-                synced,
-                content: Content::Receipt(receipt),
-            }
-            .encode();
+            let meta = encode(true, Content::Receipt(receipt));
             gather.push(
                 entry::encode_head(gather.end, &meta, 0, crc32fast::hash(&[])),
                 &[],

@@ -23,6 +23,7 @@ impl<'a> BlockFile<'a> {
         let meta = Meta {
             closes: true,
             synced: offset,
+            segment: None,
             content: Content::Block(block, key),
         };
         self.end = entry::write(&*self.draft.file, offset, &meta.encode(), payload)?;

@@ -9,6 +9,7 @@ use crate::append::Writer;
 use crate::disk::Disk;
 use crate::journal::{Change, Edit, Image, Journal};
 use crate::reserve::Reserve;
+use crate::spares::Spares;
 use crate::state::{Key, State, Usage, Waiting};
 use crate::{Transaction, names};
 
@@ -51,6 +52,7 @@ pub struct Buffer {
     pub(crate) options: Options,
     pub(crate) id: [u8; 16],
     pub(crate) reserve: Reserve,
+    pub(crate) spares: Spares,
     /// Lets one caller at a time delete or rewrite segments.
     pub(crate) reclaiming: Mutex<()>,
     /// Held while records are neither in the queue nor listed as set aside.
@@ -82,6 +84,7 @@ impl Buffer {
         *self.writer.lock() = Writer::default();
         *self.journal.lock() = None;
         self.reserve.give_up(&*self.disk);
+        self.spares.clear(&*self.disk);
         self.disk.unlock();
     }
 

@@ -9,8 +9,13 @@ use crate::scan::{Found, Scan};
 use crate::transaction::Receipt;
 
 const ROW_BYTES: usize = 56;
+/// So few rows are cheaper to read at once than to bisect with a call for each.
+const NEAR_ROWS: u64 = 32;
 const BLOCK: u8 = 1;
 const RECEIPT: u8 = 2;
+/// The flags of an entry.
+const CLOSES: u8 = 1;
+const HAS_SEGMENT: u8 = 2;
 
 /// The description of a block of records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -94,6 +99,8 @@ pub struct Meta<'a> {
     pub closes: bool,
     /// The length that had been synced when this entry was written.
     pub synced: u64,
+    /// The segment that it was appended to. A file that is written as a whole needs none.
+    pub segment: Option<u64>,
     pub content: Content<'a>,
 }
 
@@ -110,8 +117,10 @@ impl<'a> Meta<'a> {
         } else {
             RECEIPT
         };
-        out.extend([kind, self.closes.into()]);
+        let closes = if self.closes { CLOSES } else { 0 };
+        out.extend([kind, closes | self.segment.map_or(0, |_| HAS_SEGMENT)]);
         out.extend(self.synced.to_le_bytes());
+        out.extend(self.segment.into_iter().flat_map(u64::to_le_bytes));
         match self.content {
             Content::Block(block, key) => {
                 block.encode(&mut out);
@@ -128,8 +137,12 @@ impl<'a> Meta<'a> {
 
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let mut fields = Fields(bytes);
-        let [kind, closes] = fields.bytes()?;
+        let [kind, flags] = fields.bytes()?;
         let synced = fields.u64()?;
+        let segment = match flags & HAS_SEGMENT {
+            0 => None,
+            _ => Some(fields.u64()?),
+        };
         let content = match kind {
             BLOCK => Content::Block(Block::decode(&mut fields)?, fields.0),
             RECEIPT => Content::Receipt(Receipt {
@@ -140,8 +153,9 @@ impl<'a> Meta<'a> {
             _ => return None,
         };
         Some(Self {
-            closes: closes != 0,
+            closes: flags & CLOSES != 0,
             synced,
+            segment,
             content,
         })
     }
@@ -212,18 +226,8 @@ impl Index {
 
     /// Up to `count` rows from `first`; `None` if one is damaged.
     pub fn rows(&self, file: &dyn File, first: u64, count: u64) -> io::Result<Option<Vec<Extent>>> {
-        let mut bytes = vec![0; count.min(self.rows - first) as usize * ROW_BYTES];
-        file.read_at(&mut bytes, self.offset + first * ROW_BYTES as u64)?;
-        let decode = |row| {
-            let mut fields = checked(row)?;
-            let block = Block::decode(&mut fields)?;
-            Some(Extent {
-                block,
-                offset: fields.u64()?,
-                stored_bytes: fields.u32()?,
-            })
-        };
-        Ok(bytes.chunks_exact(ROW_BYTES).map(decode).collect())
+        let bytes = self.row_bytes(file, first, count)?;
+        Ok(bytes.chunks_exact(ROW_BYTES).map(decode_row).collect())
     }
 
     /// Up to `count` extents of `stream` that end after record `from`; `None` on damage.
@@ -234,24 +238,39 @@ impl Index {
         from: u64,
         count: u64,
     ) -> io::Result<Option<Vec<Extent>>> {
+        let is_before = |row: &Extent| (row.block.stream, row.block.end()) <= (stream, from);
         let (mut low, mut high) = (0, self.rows);
-        while low < high {
+        while high - low > NEAR_ROWS {
             let middle = low + (high - low) / 2;
-            let Some(rows) = self.rows(file, middle, 1)? else {
-                return Ok(None);
-            };
-            if (rows[0].block.stream, rows[0].block.end()) <= (stream, from) {
-                low = middle + 1;
-            } else {
-                high = middle;
+            match decode_row(&self.row_bytes(file, middle, 1)?) {
+                None => return Ok(None),
+                Some(row) if is_before(&row) => low = middle + 1,
+                Some(_) => high = middle,
             }
         }
-        let mut rows = self.rows(file, low, count)?;
-        if let Some(rows) = &mut rows {
-            rows.retain(|row| row.block.stream == stream);
-        }
-        Ok(rows)
+        let bytes = self.row_bytes(file, low, high - low + count)?;
+        let rows = bytes.chunks_exact(ROW_BYTES).map(decode_row);
+        Ok(rows
+            .skip_while(|row| row.as_ref().is_some_and(is_before))
+            .take_while(|row| row.is_none_or(|row| row.block.stream == stream))
+            .take(count as usize)
+            .collect())
     }
+
+    fn row_bytes(&self, file: &dyn File, first: u64, count: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; count.min(self.rows - first) as usize * ROW_BYTES];
+        file.read_at(&mut bytes, self.offset + first * ROW_BYTES as u64)?;
+        Ok(bytes)
+    }
+}
+
+fn decode_row(row: &[u8]) -> Option<Extent> {
+    let mut fields = checked(row)?;
+    Some(Extent {
+        block: Block::decode(&mut fields)?,
+        offset: fields.u64()?,
+        stored_bytes: fields.u32()?,
+    })
 }
 
 /// All that a sealed segment holds.

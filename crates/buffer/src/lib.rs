@@ -33,6 +33,7 @@ mod records;
 mod recovery;
 mod reserve;
 mod scan;
+mod spares;
 mod state;
 #[cfg(test)]
 mod tests;

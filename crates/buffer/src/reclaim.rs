@@ -8,7 +8,7 @@ use crate::state::{Segment, State};
 use crate::{Buffer, names};
 
 impl Buffer {
-    /// Deletes the sealed segments in which nothing waits, unless another caller is at that work.
+    /// Gives up the sealed segments in which nothing waits, unless another caller is at that work.
     pub fn reclaim(&self) -> io::Result<()> {
         match self.reclaiming.try_lock() {
             Some(_reclaiming) => self.remove_dead(),
@@ -17,12 +17,14 @@ impl Buffer {
     }
 
     fn remove_dead(&self) -> io::Result<()> {
-        let dead: Vec<u64> = {
+        let dead: Vec<(u64, bool)> = {
             let state = self.state.lock();
             let segments = state.segments.iter();
             let dead =
                 segments.filter(|(number, it)| it.live_bytes == 0 && !state.is_active(**number));
-            dead.map(|(&number, _)| number).collect()
+            let is_full = |segment: &Segment| segment.size >= self.options.segment_bytes;
+            dead.map(|(&number, it)| (number, it.is_reusable && is_full(it)))
+                .collect()
         };
         if dead.is_empty() {
             return Ok(());
@@ -30,12 +32,18 @@ impl Buffer {
         self.check_writable()?;
         {
             let _layout = self.layout.write();
-            self.state
-                .lock()
-                .segments
-                .retain(|number, _| dead.binary_search(number).is_err());
+            let segments = &mut self.state.lock().segments;
+            dead.iter()
+                .for_each(|(number, _)| _ = segments.remove(number));
         }
-        self.remove_segments(&dead)
+        let discard = |(number, is_worth_keeping)| {
+            let name = names::numbered(names::SEGMENT, number);
+            match is_worth_keeping && self.reserve.is_held() && self.spares.has_room() {
+                true => self.spares.keep(&*self.disk, &name),
+                false => self.disk.remove(&name),
+            }
+        };
+        dead.into_iter().map(discard).fold(Ok(()), Result::and)
     }
 
     /// Rewrites segments that are mostly dead and have not changed since the last call, which
@@ -47,6 +55,10 @@ impl Buffer {
         }
         let _reclaiming = self.reclaiming.lock();
         self.remove_dead()?;
+        if is_urgent {
+            self.spares.clear(&*self.disk);
+        }
+        let mut more = self.spares.expire(&*self.disk);
         let mut from = 0;
         loop {
             let Some(run) = self.next_run(&self.state.lock(), from, is_urgent) else {
@@ -57,7 +69,7 @@ impl Buffer {
         }
         let state = &mut *self.state.lock();
         let active = state.active.as_ref().map(|active| active.number);
-        let mut more = false;
+
         for (&number, segment) in &mut state.segments {
             more |= is_sparse(segment) && Some(number) != active;
             segment.live_bytes_before = segment.live_bytes;
@@ -151,12 +163,9 @@ impl Buffer {
         }
         // Recovery removes a segment that an earlier one covers, should this not get to it.
         self.disk.sync_names()?;
-        self.remove_segments(&run[1..])
-    }
-
-    fn remove_segments(&self, numbers: &[u64]) -> io::Result<()> {
+        // None becomes a spare, since a reader may still have it open.
         let remove = |&number| self.disk.remove(&names::numbered(names::SEGMENT, number));
-        numbers.iter().map(remove).fold(Ok(()), Result::and)
+        run[1..].iter().map(remove).fold(Ok(()), Result::and)
     }
 }
 

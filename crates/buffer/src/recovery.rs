@@ -14,6 +14,7 @@ use crate::format::{self, OpenError};
 use crate::index::{Contents, Index};
 use crate::journal::{Journal, Replay};
 use crate::reserve::Reserve;
+use crate::spares::Spares;
 use crate::state::{Active, Segment, Stream};
 use crate::unsealed::Unsealed;
 use crate::{Buffer, Options, names};
@@ -85,6 +86,7 @@ impl Buffer {
             options,
             id,
             reserve: Reserve::new(options.reserve_bytes),
+            spares: Spares::default(),
             reclaiming: Mutex::default(),
             moving: Mutex::default(),
             writer: Mutex::default(),
@@ -124,7 +126,7 @@ impl Buffer {
             .map_or(number, |index| index.last_segment.max(number));
         let mut segment = Segment::new(last, file.size()?);
         let extents = if index.is_none() && is_last {
-            let mut unsealed = Unsealed::read(&*file)?;
+            let mut unsealed = Unsealed::read(&*file, number)?;
             let extents = std::mem::take(&mut unsealed.extents);
             let by_end = extents
                 .iter()
@@ -238,7 +240,7 @@ impl Buffer {
             );
         }
         let torn_bytes = file.size()? - found.end;
-        if torn_bytes > 0 {
+        if torn_bytes > 0 && !found.is_reused {
             let buffer = self.disk.describe();
             tracing::info!(
                 buffer,

@@ -125,6 +125,8 @@ pub(crate) struct Segment {
     pub live_bytes_before: u64,
     pub rows: u64,
     pub index_is_damaged: bool,
+    /// This process has appended all of it, so every entry has its number.
+    pub is_reusable: bool,
 }
 
 impl Segment {
@@ -136,6 +138,7 @@ impl Segment {
             live_bytes_before: 0,
             rows: 0,
             index_is_damaged: false,
+            is_reusable: false,
         }
     }
 }

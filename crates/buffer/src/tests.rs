@@ -261,6 +261,103 @@ fn a_stuck_key_pins_only_its_own_records() {
     assert_eq!(waiting(&open(&disk), 0), expected);
 }
 
+/// Delivers some full segments, with receipts in them, which leaves their files as spares.
+fn leave_spares(buffer: &Buffer) {
+    for _ in 0..20 {
+        let mut sealed = frame(buffer, &[(0, "old".to_owned())]).unwrap();
+        sealed.receipt = Some(Receipt {
+            connection: 1,
+            fingerprint: [1; 16],
+            moved_from: None,
+        });
+        buffer.append(&[sealed]).unwrap();
+    }
+    buffer.forget_receipts(&[1]);
+    buffer.seal().unwrap();
+    release_all(buffer, 0);
+    buffer.reclaim().unwrap();
+}
+
+fn spares(disk: &FaultyDisk) -> usize {
+    let names = disk.list().unwrap();
+    names
+        .iter()
+        .filter(|name| name.starts_with("draft"))
+        .count()
+}
+
+#[test]
+fn nothing_of_a_reused_file_comes_back_and_nothing_written_over_it_is_lost() {
+    for seed in 0..400 {
+        let disk = FaultyDisk::new(seed);
+        let buffer = open(&disk);
+        leave_spares(&buffer);
+        let before = spares(&disk);
+        append(&buffer, 1, "new");
+        assert_eq!(spares(&disk), before - 1);
+
+        disk.die_after(1 + seed as u32 % 3);
+        let pair = [(1, "one".to_owned()), (2, "two".to_owned())];
+        let is_acked = buffer.append(&[frame(&buffer, &pair).unwrap()]).is_ok();
+        disk.cut_power();
+        let buffer = open(&disk);
+        let found = contents(&buffer)
+            .into_values()
+            .flatten()
+            .collect::<Vec<_>>();
+        assert!(
+            found == ["new", "one", "two"] || !is_acked && found == ["new"],
+            "seed {seed}: {found:?}"
+        );
+        assert_eq!(
+            (buffer.receipts().len(), spares(&disk)),
+            (0, 0),
+            "seed {seed}"
+        );
+        assert!(
+            !is_acked || buffer.asides().unwrap().is_empty(),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn spares_go_when_nothing_is_written_and_when_the_disk_is_full() {
+    let disk = FaultyDisk::new(1);
+    let buffer = open(&disk);
+    leave_spares(&buffer);
+    assert!(spares(&disk) > 1);
+    while buffer.compact().unwrap() {}
+    assert_eq!(spares(&disk), 0);
+
+    leave_spares(&buffer);
+    let large: Vec<_> = (0..40).map(|number| (number, String::new())).collect();
+    let sealed = frame(&buffer, &large).unwrap();
+    disk.set_capacity(Some(disk.used_bytes()));
+    assert!(disk::is_full(&buffer.append(&[sealed]).unwrap_err()));
+    assert_eq!(spares(&disk), 0);
+}
+
+#[test]
+fn a_lookup_finds_every_block_of_a_long_index() {
+    let options = Options {
+        segment_bytes: 1 << 20,
+        segment_blocks: 1000,
+        ..TINY
+    };
+    let buffer = Buffer::open(Arc::new(FaultyDisk::new(1)), options).unwrap();
+    let mut model = contents(&buffer);
+    for label in 0..700 {
+        let number = [0, 1, 1, 1, 2, 1, 1][label % 7];
+        take(&buffer, &Step::Append(vec![number]), label, &mut model).unwrap();
+    }
+    buffer.seal().unwrap();
+    for _ in 0..20 {
+        assert_eq!(contents(&buffer), model);
+        take(&buffer, &Step::Release(1, 23), 0, &mut model).unwrap();
+    }
+}
+
 #[test]
 fn a_full_disk_drains_on_its_reserve_and_takes_records_again() {
     let disk = FaultyDisk::new(1);

@@ -20,10 +20,12 @@ pub(crate) struct Unsealed {
     pub damage: Vec<Range<u64>>,
     /// Blocks of whole transactions behind the tear. Only a power cut or damage leaves any.
     pub stranded: Vec<Extent>,
+    /// Its file has been another segment's, so bytes after `end` are to be expected.
+    pub is_reused: bool,
 }
 
 impl Unsealed {
-    pub fn read(file: &dyn File) -> io::Result<Self> {
+    pub fn read(file: &dyn File, number: u64) -> io::Result<Self> {
         let mut found = Self::default();
         let (mut closings, mut receipts) = (Vec::new(), Vec::new());
         let mut scan = Scan::new(file, file.size()?);
@@ -34,6 +36,12 @@ impl Unsealed {
                     let Some(meta) = Meta::decode(&head.meta) else {
                         continue;
                     };
+                    if meta.segment.is_some_and(|segment| segment != number) {
+                        // What was to overwrite it has not reached the disk.
+                        found.damage.push(head.offset..head.end());
+                        found.is_reused = true;
+                        continue;
+                    }
                     found.proven = found.proven.max(meta.synced.min(head.offset));
                     closings.extend(meta.closes.then(|| head.end()));
                     match meta.content {

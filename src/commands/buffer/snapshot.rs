@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use indicatif::HumanBytes;
 use logchute_buffer::disk::Folder;
-use logchute_buffer::{Aside, AsideKind, Buffer, Key, Limit, OpenError, Records};
+use logchute_buffer::{Aside, AsideKind, Batch, Buffer, Key, Limit, OpenError, Records};
 use logchute_plugins::buffered::{Owner, Target, is_diverted};
 use logchute_plugins::plural::{by_count, counted};
 
 use crate::printable::printable;
 
-/// A running collector may remove a segment just as it is read.
 const ATTEMPTS: usize = 5;
 
 /// Events for one file, in the queue or beside it.
@@ -41,6 +40,19 @@ pub struct Snapshot {
 
 fn file_of(key: &[u8]) -> String {
     Target::decode(key).map_or("(unknown)".to_owned(), |target| target.to_string())
+}
+
+/// A running collector removes, cuts and writes over delivered segments, even as they are read.
+fn is_stale(error: &io::Error) -> bool {
+    use io::ErrorKind::{NotFound, UnexpectedEof};
+    matches!(error.kind(), NotFound | UnexpectedEof)
+}
+
+fn inspect(folder: &Path) -> io::Result<Arc<Buffer>> {
+    match Buffer::inspect(Arc::new(Folder::visit(folder)?)) {
+        Err(OpenError::Io(error)) => Err(error),
+        opened => opened.map_err(io::Error::other),
+    }
 }
 
 impl Lot {
@@ -77,13 +89,8 @@ impl Lot {
 impl Snapshot {
     /// With `file`, it holds only the events for files whose path contains that.
     pub fn take(folder: &Path, file: Option<&str>) -> io::Result<Self> {
-        let is_stale = |taken: &io::Result<Self>| {
-            taken
-                .as_ref()
-                .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-        };
         let mut attempts = (1..ATTEMPTS).map(|_| Self::read(folder));
-        let taken = attempts.find(|taken| !is_stale(taken));
+        let taken = attempts.find(|taken| !taken.as_ref().is_err_and(is_stale));
         let mut snapshot = taken.unwrap_or_else(|| Self::read(folder))?;
         let all = snapshot.lots.len();
         snapshot
@@ -95,10 +102,7 @@ impl Snapshot {
 
     /// What is set aside comes first, as it is the older.
     fn read(folder: &Path) -> io::Result<Self> {
-        let buffer = match Buffer::inspect(Arc::new(Folder::visit(folder)?)) {
-            Err(OpenError::Io(error)) => Err(error),
-            opened => opened.map_err(io::Error::other),
-        }?;
+        let buffer = inspect(folder)?;
         let beside = buffer.asides()?.into_iter();
         let beside = beside.map(|aside| Lot::beside(&buffer, aside));
         let mut lots = beside.collect::<io::Result<Vec<_>>>()?;
@@ -159,15 +163,34 @@ impl Snapshot {
                 let bytes = self.buffer.read_aside(aside, |_, _, it| visit(it))?;
                 (bytes, "byte")
             }
-            Place::Queue(key) => {
-                let Some(batch) = self.buffer.plan(key, Limit::NONE)? else {
-                    return Ok(None);
-                };
-                self.buffer.read(batch.span).try_for_each(|it| visit(it?))?;
-                (batch.damaged(), "event")
-            }
+            Place::Queue(key) => (self.read_queued(key, visit)?, "event"),
         };
         Ok((amount > 0).then(|| format!("{} of {}", counted(amount, unit), printable(&lot.file))))
+    }
+
+    /// Returns how many events are damaged.
+    fn read_queued(
+        &self,
+        key: &Key,
+        mut visit: impl FnMut(Records) -> io::Result<()>,
+    ) -> io::Result<u64> {
+        let Some(Batch { span, .. }) = self.buffer.plan(key, Limit::NONE)? else {
+            return Ok(0);
+        };
+        let mut missing = span.end - span.start;
+        for records in self.buffer.read(span) {
+            let records = records?;
+            missing -= records.lengths.len() as u64;
+            visit(records)?;
+        }
+        if missing > 0 {
+            // What was written over looks damaged too, but not at a second look.
+            let again = inspect(&self.folder)?.plan(key, Limit::NONE)?;
+            if again.is_none_or(|batch| batch.damaged() == 0) {
+                return Err(io::ErrorKind::NotFound.into());
+            }
+        }
+        Ok(missing)
     }
 
     fn read_lots<'a>(
@@ -178,7 +201,7 @@ impl Snapshot {
         let mut damage = Vec::new();
         for lot in lots {
             match self.read_lot(lot, &mut visit) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(error) if is_stale(&error) => {
                     let message = "a collector has moved events as they were read; try again";
                     return Err(io::Error::other(message));
                 }
@@ -232,5 +255,42 @@ impl Snapshot {
                 counted(events, "event")
             ),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use logchute_buffer::disk::Modes;
+    use logchute_buffer::{Change, Options};
+
+    use super::*;
+
+    #[test]
+    fn a_segment_that_is_written_over_is_not_called_damaged() {
+        let folder = tempfile::tempdir().unwrap();
+        let options = Options {
+            segment_bytes: 1,
+            ..Options::default()
+        };
+        let disk = Folder::lock(folder.path(), Modes::default()).unwrap();
+        let buffer = Buffer::open(Arc::new(disk), options).unwrap();
+        let key = Key::from(*b"key");
+        let append = |text: &str| {
+            let mut transaction = buffer.transaction();
+            let lane = transaction.lane(&key).unwrap();
+            let write = |out: &mut Vec<u8>| out.extend(text.bytes());
+            transaction.push(lane, 0, write).unwrap();
+            buffer.append(&[transaction.seal(0).unwrap()]).unwrap();
+        };
+        append("old");
+        let snapshot = Snapshot::take(folder.path(), None).unwrap();
+        let batch = buffer.plan(&key, Limit::NONE).unwrap().unwrap();
+        buffer.commit(vec![Change::Release(batch.span)]).unwrap();
+        buffer.seal().unwrap();
+        buffer.reclaim().unwrap();
+        append("new");
+
+        let error = snapshot.verify(&mut Vec::new()).unwrap_err();
+        assert!(error.to_string().ends_with("try again"), "{error}");
     }
 }
