@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{AT_ONCE, JSON, Site, numbers, send, text};
-use crate::support::{TIME, wait_until};
+use crate::support::{TIME, now, wait_until};
 
 fn file(lines: &str) -> Site {
     Site::new(&format!("<match **>\n@type file\n{lines}\n</match>\n"))
@@ -80,6 +80,31 @@ fn each_batch_gets_the_first_free_number_and_the_link_follows() {
         fs::read_link(site.path("links/a")).unwrap().to_str(),
         Some("../out/a_2.log")
     );
+}
+
+#[test]
+fn each_link_follows_its_own_newest_slice_and_no_wrong_clock_holds_it() {
+    const DAY: i64 = 86_400;
+    let site = file(&format!(
+        "path out/${{tag}}\nsymlink_path links/${{tag}}\n{JSON}\n<buffer time,tag>\n{AT_ONCE}\n</buffer>"
+    ));
+    let collector = site.start();
+    // An event's tag and time, and then the event that the links `a` and `b` show.
+    let steps: [(_, _, &[u64]); 5] = [
+        ("a", TIME + DAY, &[0]),
+        ("b", TIME, &[0, 1]),
+        ("a", TIME, &[0, 1]),
+        ("b", now() + 365 * DAY, &[0, 3]),
+        ("b", TIME + DAY, &[0, 4]),
+    ];
+    for (n, (tag, time, shown)) in steps.into_iter().enumerate() {
+        let event = (time, json!({ "n": n }));
+        collector.connect().try_send(tag, [event]).unwrap();
+        site.expect_counts(json!({ "received": n + 1, "written": n + 1 }));
+        let lines = Vec::from_iter(shown.iter().map(|&n| text(n..n + 1)));
+        let links = ["a", "b"].into_iter().zip(lines.iter().map(String::as_str));
+        site.expect_local("links", &Vec::from_iter(links));
+    }
 }
 
 #[test]

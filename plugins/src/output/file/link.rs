@@ -1,22 +1,26 @@
 //! `symlink_path`. Fluentd links to the chunk that it is filling. Our buffer is no text, so the
 //! link is to the newest file.
 
+use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::{fs, io};
 
 use logchute_buffer::disk::Modes;
 use logchute_conf::{Invalid, Section};
+use parking_lot::Mutex;
 
 use super::{Files, Settings, writer};
 use crate::Context;
-use crate::buffered::{PathTemplate, Target};
+use crate::buffered::{PathTemplate, Target, now_millis};
+
+/// Senders choose the tags. A late event may turn a forgotten link back until its next write.
+const REMEMBERED_LINKS: usize = 4096;
 
 pub struct Link {
     template: PathTemplate,
     is_relative: bool,
-    /// So that a late event does not turn the link back.
-    latest_slice: AtomicI64,
+    /// The slice that each link has reached, so that a late event does not turn it back.
+    latest_slices: Mutex<HashMap<PathBuf, i64>>,
 }
 
 impl Link {
@@ -41,20 +45,32 @@ impl Link {
         Ok(Some(Self {
             template,
             is_relative: settings.symlink_path_use_relative,
-            latest_slice: AtomicI64::new(i64::MIN),
+            latest_slices: Mutex::default(),
         }))
     }
 
     pub(super) fn point(&self, files: &Files, target: &Target, slice: i64, file: &Path) {
-        if self.latest_slice.fetch_max(slice, Ordering::Relaxed) > slice {
-            return;
-        }
         let origin = files.template.origin(&target.path, slice, &files.zone);
         let values = origin.values(self.template.fields());
         let link = self
             .template
             .resolve(origin.tag(), slice, &files.zone, &values);
         let link = files.base.join(link);
+        // Held until the link is made, so that of two writes the later slice's wins.
+        let mut latest_slices = self.latest_slices.lock();
+        if latest_slices
+            .get(&link)
+            .is_some_and(|&latest| latest > slice)
+        {
+            return;
+        }
+        // A sender's wrong clock must not hold the link until that time has come.
+        if slice <= now_millis() / 1000 {
+            if latest_slices.len() >= REMEMBERED_LINKS {
+                latest_slices.clear();
+            }
+            latest_slices.insert(link.clone(), slice);
+        }
         if let Err(error) = self.replace(&link, file, files.modes) {
             let (output, link) = (&files.output, link.display());
             tracing::warn!(output, %link, %error, "the link cannot be made");
