@@ -14,6 +14,8 @@ use crate::ErrorKind;
 pub(super) struct Fault {
     pub kind: ErrorKind,
     pub reason: String,
+    /// A standby or an observer gave it.
+    pub is_from_a_standby: bool,
 }
 
 impl Fault {
@@ -21,11 +23,8 @@ impl Fault {
         Self {
             kind,
             reason: reason.into(),
+            is_from_a_standby: false,
         }
-    }
-
-    pub fn is_from_a_standby(&self) -> bool {
-        self.kind == ErrorKind::NoNameNode && mentions(&self.reason, &["Standby", "in state"])
     }
 
     /// Whether another NameNode might do better.
@@ -56,14 +55,19 @@ pub(super) fn label(kind: ErrorKind) -> &'static str {
 /// What a DataNode says to a call that is meant for a NameNode.
 const AT_A_DATANODE: &str = "Invalid operation ";
 
+/// What a standby or an observer says to a call that is for the active NameNode.
+const AT_A_STANDBY: &[&str] = &[
+    "StandbyException",
+    "ObserverRetryOnActiveException",
+    "not supported in state",
+];
+
 /// The first row with a matching fragment wins.
 const KINDS: &[(ErrorKind, &[&str])] = &[
+    (ErrorKind::NoNameNode, AT_A_STANDBY),
     (
         ErrorKind::NoNameNode,
         &[
-            "StandbyException",
-            "ObserverRetryOnActiveException",
-            "not supported in state",
             "in startup mode",
             "has not been initialized",
             "still not started",
@@ -270,9 +274,14 @@ impl Exception {
             None if self.is_lost_connection() => ErrorKind::NoNameNode,
             None => ErrorKind::Other,
         };
-        match ADVICE.iter().find(|(sign, _)| self.evidence.contains(sign)) {
-            Some((_, advice)) => Fault::new(kind, format!("{}; {advice}", self.headline)),
-            None => Fault::new(kind, &self.headline),
+        let reason = match ADVICE.iter().find(|(sign, _)| self.evidence.contains(sign)) {
+            Some((_, advice)) => format!("{}; {advice}", self.headline),
+            None => self.headline.clone(),
+        };
+        Fault {
+            kind,
+            reason,
+            is_from_a_standby: mentions(&self.evidence, AT_A_STANDBY),
         }
     }
 

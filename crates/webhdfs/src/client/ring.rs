@@ -86,7 +86,7 @@ impl Client {
         let call = &Call::probe(PROOF_PATH);
         let role = async |(index, url)| {
             let role = match self.exchange(index, call).await {
-                Err(fault) if fault.is_from_a_standby() => Ok(Role::Standby),
+                Err(fault) if fault.is_from_a_standby => Ok(Role::Standby),
                 Err(fault) if fault.is_of_this_server() => Err(fault),
                 Err(_) => Ok(Role::Active),
                 Ok(reply) => Err(reply.not_webhdfs()),
@@ -179,7 +179,7 @@ fn summarise(mut passed: Vec<(String, Fault)>) -> (String, Fault) {
         reasons = passed.iter().map(each).collect();
     }
     let mut reason = reasons.join(" ");
-    if faults().all(Fault::is_from_a_standby) {
+    if faults().all(|fault| fault.is_from_a_standby) {
         reason.push_str("; no NameNode named here is active: list all of them in `namenode`");
     }
     (hosts.join(","), Fault::new(kind, reason))

@@ -1,6 +1,7 @@
 use sim::{Hop::NameNode, Role};
 
 use super::*;
+use crate::client::Role::{Active, Standby};
 
 fn cluster(namenodes: usize) -> SimHdfs {
     let hdfs = start(|options| options.namenodes = namenodes);
@@ -83,4 +84,23 @@ async fn another_gateway_takes_over_from_one_that_is_down_or_cut_off() {
     hdfs.inject("CREATE", NameNode, cut_off);
     assert_eq!(create(&client, "/a").await, Upload::Accepted);
     assert_eq!(hdfs.calls().pop().unwrap().server, 2);
+}
+
+#[tokio::test]
+async fn a_server_is_a_standby_by_its_exception_and_not_by_a_host_name() {
+    let hdfs = cluster(3);
+    hdfs.set_role(2, Role::Observer);
+    let client = client(&hdfs);
+    let roles = Vec::from_iter(client.roles().await.into_iter().map(|(_, role)| role));
+    assert_eq!(roles, [Active, Standby, Standby].map(Ok));
+
+    let (hdfs, client) = behind(Front::HttpFs);
+    let message = "Call From gateway to Standby1:8020 failed".into();
+    hdfs.inject(
+        "TRUNCATE",
+        NameNode,
+        sim::Fault::Exception("ConnectException", message),
+    );
+    let (_, role) = client.roles().await.remove(0);
+    assert_eq!(role.unwrap_err().kind, ErrorKind::NoNameNode);
 }
