@@ -16,7 +16,9 @@
 //!
 //! `docs/delivery.md` has the protocol as a table.
 
+mod aim;
 mod compare;
+mod content;
 mod name;
 mod publish;
 mod repair;

@@ -1,26 +1,18 @@
-//! The way of a batch when nothing fails: locate, save the intent, upload, confirm.
+//! The way of a batch: save the intent, upload, confirm, release.
+//!
+//! A request that is known to have stored nothing is taken back here. Any other failure leaves the
+//! attempt open, for `settle`.
 
-use std::io;
-
+use super::aim::Aim;
 use super::state::{Attempt, Stage};
 use super::{Batch, Filling, Halt, Layout, Notice, Room, Save, State, Store, Writer};
-use crate::{Body, Error, ErrorKind, Hdfs, Probe, Upload, WriteOp};
+use crate::{Error, ErrorKind, Hdfs, Upload, WriteOp};
 
 /// How long each batch gets a file of its own before an APPEND is tried again. A failed one locks
 /// its file for a minute.
 const APPEND_PAUSE_MILLIS: i64 = 5 * 60_000;
 /// Hadoop 2 answers 200 when it cannot rebuild a pipeline, so only repetition gives that away.
 const MAX_FALSE_SUCCESSES: u32 = 3;
-
-/// What the current file is good for.
-enum Aim<L> {
-    /// It takes the batch at this length, through this DataNode.
-    Write(WriteOp, u64, L),
-    /// It is empty and cannot be appended to, as a failed CREATE may leave it.
-    Replace,
-    /// Nothing more.
-    Leave,
-}
 
 impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     /// Sends the whole batch, none of which is in HDFS, and says whether it got that far. The batch
@@ -89,75 +81,6 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             self.store.notice(Notice::Repaired, &path);
         }
         self.upload(location, attempt).await
-    }
-
-    /// Only asks, and changes nothing in HDFS.
-    async fn aim(
-        &mut self,
-        path: &str,
-        hidden_bytes: Option<u64>,
-    ) -> Result<Aim<H::Location>, Halt> {
-        // An empty file has no block to be without, and must not be left behind.
-        if self.outage_has_outstayed() && self.has_bytes(path).await? {
-            self.store.notice(Notice::Unreachable, path);
-            return Ok(Aim::Leave);
-        }
-        let existing = match hidden_bytes {
-            Some(0) => None,
-            _ => self.existing(path, hidden_bytes).await?,
-        };
-        Ok(match existing {
-            Some((location, Some(length))) if !self.avoids_appends() => {
-                Aim::Write(WriteOp::Append, length, location)
-            }
-            Some((_, Some(0))) => Aim::Replace,
-            Some(_) => Aim::Leave,
-            None if hidden_bytes.is_some_and(|bytes| bytes > 0) => Aim::Leave,
-            None => Aim::Write(
-                WriteOp::Create,
-                0,
-                self.hdfs.locate(WriteOp::Create, path).await?,
-            ),
-        })
-    }
-
-    /// Where to append to `path` if it exists, and its length if it can be appended to.
-    async fn existing(
-        &mut self,
-        path: &str,
-        hidden_bytes: Option<u64>,
-    ) -> Result<Option<(H::Location, Option<u64>)>, Halt> {
-        let location = match self.hdfs.locate(WriteOp::Append, path).await {
-            Err(error) if error.kind == ErrorKind::NotFound => return Ok(None),
-            located => located.inspect_err(|error| self.note_unreachable(error))?,
-        };
-        let remembered = self.memory.length.take().filter(|(name, _)| name == path);
-        if let Some(length) = hidden_bytes.or(remembered.map(|(_, length)| length)) {
-            return Ok(Some((location, Some(length))));
-        }
-        let length = match self.probe(path).await?.0 {
-            Probe::Missing => return Ok(None),
-            Probe::Closed(length) => self.has_our_header(path, length).await?.then_some(length),
-            Probe::Open if self.lease_has_outstayed() => {
-                self.store.notice(Notice::LeaseStays, path);
-                self.change(|state| state.leave_file())?;
-                None
-            }
-            Probe::Open => return Err(Halt::Leased(path.to_owned())),
-        };
-        Ok(Some((location, length)))
-    }
-
-    async fn has_our_header(&mut self, path: &str, length: u64) -> Result<bool, Halt> {
-        let header = &self.policy.header;
-        let is_ours = header.is_empty()
-            || length == 0
-            || (length >= header.len() as u64
-                && self.hdfs.read(path, 0, header.len()).await? == *header);
-        if !is_ours {
-            self.store.notice(Notice::OtherHeader, path);
-        }
-        Ok(is_ours)
     }
 
     fn room(&self, filling: Option<&Filling>) -> Room {
@@ -245,14 +168,6 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         Err(error.into())
     }
 
-    fn note_unreachable(&mut self, error: &Error) {
-        if matches!(error.kind, ErrorKind::DataNode | ErrorKind::Pipeline) {
-            self.memory
-                .unreachable_since_millis
-                .get_or_insert(self.now_millis);
-        }
-    }
-
     fn pause_appends(&mut self, millis: i64) {
         self.memory.no_appends_until_millis = self.now_millis.saturating_add(millis);
         self.memory.false_successes = 0;
@@ -319,46 +234,5 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         let rolls = &mut self.memory.replica_rolls;
         *rolls = if is_short { rolls.saturating_add(1) } else { 0 };
         is_short && *rolls <= roll.max_replica_rolls
-    }
-
-    fn header(&self, attempt: &Attempt) -> &[u8] {
-        if attempt.origin == 0 {
-            &self.policy.header
-        } else {
-            &[]
-        }
-    }
-
-    /// The file's length once it has the batch.
-    pub(super) fn end(&self, attempt: &Attempt) -> u64 {
-        let bytes = self
-            .state
-            .work
-            .batch
-            .as_ref()
-            .map_or(0, |batch| batch.bytes);
-        attempt.origin + self.header(attempt).len() as u64 + bytes
-    }
-
-    /// What belongs in the file from the origin on, without the first `skip` bytes.
-    pub(super) fn content(&self, attempt: &Attempt, mut skip: u64) -> io::Result<Body> {
-        let batch = self
-            .state
-            .work
-            .batch
-            .as_ref()
-            .ok_or(io::ErrorKind::NotFound)?;
-        let pieces =
-            std::iter::once(Ok(self.header(attempt).to_vec())).chain(self.store.body(batch)?);
-        let rest = pieces.map(move |piece| {
-            let mut piece = piece?;
-            let skipped = skip.min(piece.len() as u64);
-            piece.drain(..skipped as usize);
-            skip -= skipped;
-            Ok(piece)
-        });
-        Ok(Box::new(
-            rest.filter(|piece| !piece.as_ref().is_ok_and(Vec::is_empty)),
-        ))
     }
 }
