@@ -99,13 +99,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     let hostname = settings.hostname.as_deref().unwrap_or(context.hostname());
     let template =
         PathTemplate::parse(&settings.path, hostname).map_err(|it| section.error("path", it));
-    let timekey = template.as_ref().ok().and_then(PathTemplate::finest_unit);
-    let defaults = Defaults {
-        is_sliced: true,
-        needs_slices: template.as_ref().is_ok_and(PathTemplate::has_time),
-        timekey: timekey.or(Some(Duration::from_secs(86_400))),
-    };
-    let buffering = Buffering::read(section, context, defaults);
+    let buffering = Buffering::read(section, context, buffer_defaults(template.as_ref().ok()));
     let (cluster, encoding, roll, mut template, buffering) =
         (cluster?, encoding?, roll?, template?, buffering?);
 
@@ -115,12 +109,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     let complete = section
         .section("complete")
         .map(|complete| {
-            Complete::read(
-                &complete,
-                context,
-                (&template, hostname),
-                &buffering.schedule,
-            )
+            Complete::read(&complete, context, &template, hostname, &buffering.schedule)
         })
         .transpose()?;
     let rules = Rules {
@@ -152,6 +141,16 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         destination: Arc::new(destination),
     };
     Buffered::output(PLUGIN.name, section, context, plan)
+}
+
+/// As in Fluentd's plugin, a slice is the finest unit in the path, and else a day.
+fn buffer_defaults(template: Option<&PathTemplate>) -> Defaults {
+    let timekey = template.and_then(PathTemplate::finest_unit);
+    Defaults {
+        is_sliced: true,
+        needs_slices: template.is_some_and(PathTemplate::has_time),
+        timekey: timekey.or(Some(Duration::from_secs(86_400))),
+    }
 }
 
 /// Values cannot make a path illegal, so one sample shows whether the conf's own text does.

@@ -45,7 +45,8 @@ impl Complete {
     pub(super) fn read(
         section: &Section,
         context: &Context,
-        (template, hostname): (&PathTemplate, &str),
+        template: &PathTemplate,
+        hostname: &str,
         schedule: &Schedule,
     ) -> Result<Self, Invalid> {
         let CompleteSettings {

@@ -1,16 +1,21 @@
 //! The parameters that say which cluster an output writes to, and how it gets in.
 
+mod addresses;
+#[cfg(test)]
+mod tests;
+
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use logchute_conf::{Invalid, Parameters, Secret, Section, Size, choices, parameters};
-use logchute_webhdfs::client::{self, Client, Kerberos, Login, Nameservice, TokenPolicy};
+use logchute_webhdfs::client::{self, Client, Kerberos, Login, TokenPolicy};
 use url::{Position, Url};
 
 use crate::api::StartError;
 use crate::net::tls::{Connector, Identity, Trust, Version};
 use crate::{Context, Permission};
+use addresses::is_https;
 
 choices! {
     /// Whether a server's certificate is checked.
@@ -177,67 +182,6 @@ impl Cluster {
 }
 
 impl Settings {
-    fn namenodes(&self, section: &Section) -> Result<Vec<Url>, Invalid> {
-        let ways = ["gateway_url", "nameservice", "host", "namenode"];
-        let mut given = ways.into_iter().filter(|name| section.has(name));
-        let Some(way) = given.next() else {
-            let message =
-                "name the cluster: `namenode HOST:9870`, `host`, `nameservice` or `gateway_url`";
-            return Err(section.error("", message));
-        };
-        for other in given {
-            section.warn(other, format!("has no effect beside `{way}`"));
-        }
-        let https = self.ssl.unwrap_or_default();
-        let urls = if let Some(gateways) = &self.gateway_url {
-            gateways.iter().map(|text| gateway(text)).collect()
-        } else if let Some(name) = &self.nameservice {
-            self.look_up(name)
-        } else if let Some(host) = &self.host {
-            match has_port(host) {
-                true => servers(std::slice::from_ref(host), https),
-                false => servers(&[format!("{host}:{}", self.port)], https),
-            }
-        } else {
-            servers(self.namenode.as_deref().unwrap_or_default(), https)
-        };
-        let mut urls = urls.map_err(|message| section.error(way, message))?;
-        if urls.is_empty() {
-            return Err(section.error(way, "names no server"));
-        }
-        // A failover must not carry a password or token from HTTPS to plain HTTP.
-        let https = https || urls.iter().any(is_https);
-        if https && !urls.iter().all(is_https) {
-            return Err(section.error(way, "with TLS, every URL must begin with https://"));
-        }
-        let standbys = self.standbys(https);
-        for url in standbys.map_err(|message| section.error("standby_namenode", message))? {
-            if !urls.contains(&url) {
-                urls.push(url);
-            }
-        }
-        Ok(urls)
-    }
-
-    fn standbys(&self, https: bool) -> Result<Vec<Url>, String> {
-        match &self.standby_namenode {
-            None => Ok(Vec::new()),
-            Some(_) if self.gateway_url.is_some() => {
-                Err("list every gateway in `gateway_url`".into())
-            }
-            Some(_) if self.httpfs => Err("with `httpfs`, list every server in `namenode`".into()),
-            Some(addresses) => servers(addresses, https),
-        }
-    }
-
-    fn look_up(&self, nameservice: &str) -> Result<Vec<Url>, String> {
-        let folder = (self.hadoop_conf_dir.clone())
-            .or_else(|| std::env::var_os("HADOOP_CONF_DIR").map(PathBuf::from))
-            .unwrap_or_else(|| "/etc/hadoop/conf".into());
-        let found = Nameservice::read(&folder, nameservice, self.ssl).map_err(|error| error.0)?;
-        servers(&found.addresses, found.https)
-    }
-
     fn login(&self, section: &Section, context: &Context) -> Result<Login, Invalid> {
         for name in ["kerberos_keytab", "kerberos_principal"] {
             if section.has(name) && !self.kerberos {
@@ -345,124 +289,5 @@ impl Settings {
             passphrase: self.ssl_key_passphrase.as_ref().map(Secret::expose),
         });
         Connector::new(&trust, identity, Version::V1_2).map_err(|e| StartError(e.to_string()))
-    }
-}
-
-fn is_https(url: &Url) -> bool {
-    url.scheme() == "https"
-}
-
-fn has_port(address: &str) -> bool {
-    let port = address.rsplit_once(':');
-    port.is_some_and(|(_, port)| port.parse::<u16>().is_ok())
-}
-
-fn servers(addresses: &[String], https: bool) -> Result<Vec<Url>, String> {
-    let scheme = if https { "https" } else { "http" };
-    let url = |address: &String| {
-        let url = Url::parse(&format!("{scheme}://{address}")).ok();
-        url.filter(|_| has_port(address) && !address.contains(['/', '@', '?', '#', '\\']))
-            .ok_or("expected HOST:PORT, such as namenode.example.com:9870".to_owned())
-    };
-    addresses.iter().map(url).collect()
-}
-
-fn gateway(text: &str) -> Result<Url, String> {
-    let base = text.trim_end_matches('/').trim_end_matches("/webhdfs/v1");
-    let url = Url::parse(base).ok();
-    let url = url.filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
-    match url {
-        Some(url) if url.authority().contains('@') => {
-            Err("give the login in `username` and `password`, not in the URL".into())
-        }
-        Some(url) => Ok(url),
-        None => Err("expected a URL such as https://knox.example.com:8443/gateway/default".into()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::testing;
-
-    fn configure(lines: &str) -> Result<Cluster, String> {
-        let (section, context) = testing::section(&format!("<match **>\n{lines}\n</match>"));
-        Cluster::configure(&section, &context).map_err(|_| testing::report(&section))
-    }
-
-    fn urls(lines: &str) -> Vec<String> {
-        let namenodes = configure(lines).unwrap().client.namenodes;
-        namenodes.into_iter().map(String::from).collect()
-    }
-
-    #[test]
-    fn every_way_to_name_a_cluster_gives_its_urls() {
-        assert_eq!(urls("host a"), ["http://a:50070/"]);
-        assert_eq!(urls("host '[::1]'\nport 1\nssl true"), ["https://[::1]:1/"]);
-        assert_eq!(
-            urls("namenode a:1, b:2\nstandby_namenode c:3,a:1"),
-            ["http://a:1/", "http://b:2/", "http://c:3/"]
-        );
-        assert_eq!(
-            urls("gateway_url https://k:1/gateway/x/webhdfs/v1/"),
-            ["https://k:1/gateway/x"]
-        );
-    }
-
-    #[test]
-    fn a_standby_beside_an_https_nameservice_is_reached_by_https() {
-        let folder = tempfile::tempdir().unwrap();
-        let site = r#"<configuration>
-            <property name="dfs.nameservices" value="x"/>
-            <property name="dfs.http.policy" value="HTTPS_ONLY"/>
-            <property name="dfs.namenode.https-address" value="a:1"/>
-            </configuration>"#;
-        std::fs::write(folder.path().join("hdfs-site.xml"), site).unwrap();
-        let folder = folder.path().display();
-        let lines = format!("nameservice x\nhadoop_conf_dir {folder}\nstandby_namenode b:2");
-        assert_eq!(urls(&lines), ["https://a:1/", "https://b:2/"]);
-    }
-
-    #[test]
-    fn the_identity_does_not_depend_on_order_or_scheme() {
-        let one = configure("namenode b:2,a:1\nssl true").unwrap();
-        let other = configure("host a\nport 1\nstandby_namenode b:2").unwrap();
-        assert_eq!([one.identity(), other.identity()], ["a:1,b:2"; 2]);
-    }
-
-    #[test]
-    fn mistakes_are_refused_with_the_fix_and_without_the_secret() {
-        for (lines, expected) in [
-            ("", "name the cluster"),
-            ("namenode http://a:1", "HOST:PORT"),
-            ("namenode a:x", "HOST:PORT"),
-            ("namenode a", "HOST:PORT"),
-            ("namenode a:", "HOST:PORT"),
-            ("host a\nstandby_namenode b", "HOST:PORT"),
-            ("host a\nhttpfs true\nstandby_namenode b:1", "in `namenode`"),
-            (
-                "gateway_url https://k\nstandby_namenode b:1",
-                "every gateway",
-            ),
-            ("gateway_url http://k\nssl true", "every URL"),
-            ("gateway_url https://k,http://l", "every URL"),
-            ("host a\nrenew_kerberos_delegation_token true", "an owner"),
-            ("gateway_url knox", "expected a URL"),
-            ("gateway_url https://u:hunter2@k/g", "not in the URL"),
-            ("host a\npassword hunter2", "username"),
-            ("host a\nkerberos true\npassword hunter2", "choose one"),
-            ("host a\nproxy socks5://u:hunter2@p:1", "http://HOST:PORT"),
-            ("host a\npermission 444", "owner must"),
-            ("host a\nhdfs_block_size 1000", "multiple of 512"),
-            ("host a\nread_timeout 0", "more than 0"),
-            (
-                "nameservice x\nhadoop_conf_dir /missing",
-                "/missing/hdfs-site.xml",
-            ),
-        ] {
-            let report = configure(lines).err().expect(lines);
-            assert!(report.contains(expected), "{report}");
-            assert!(!report.contains("hunter2"), "{report}");
-        }
     }
 }
