@@ -16,6 +16,8 @@ use crate::Context;
 
 /// The longer a straggler takes, the more rarely the folder is listed.
 const LISTING_MILLIS: std::ops::RangeInclusive<i64> = 500..=60_000;
+/// So the pause between listings delays a marker by at most an eighth of its wait.
+const LISTINGS_PER_WAIT: i64 = 8;
 /// Collectors normally finish within seconds of each other, so one that takes longer is warned of.
 const OVERDUE_MILLIS: i64 = 60_000;
 
@@ -99,14 +101,59 @@ impl Fleet {
     }
 }
 
+/// A wait for other collectors.
+struct Wait {
+    since_millis: i64,
+    is_warned_of: bool,
+}
+
 #[derive(Default)]
 struct Known {
     /// The end of the first span that this collector has not published as finished.
     next_end: Option<i64>,
+    /// How far each collector was at the last listing.
     fleet: BTreeMap<String, i64>,
     listed_millis: i64,
-    /// Since when others have been waited for, and whether that has been warned of.
-    stragglers: Option<(i64, bool)>,
+    wait: Option<Wait>,
+}
+
+impl Known {
+    /// The collectors that are not known to be past `end`.
+    fn behind<'a>(&self, fleet: &'a Fleet, end: i64) -> Vec<&'a str> {
+        let is_behind = |name: &&str| self.fleet.get(*name).is_none_or(|&it| it < end);
+        fleet
+            .others
+            .iter()
+            .map(String::as_str)
+            .filter(is_behind)
+            .collect()
+    }
+
+    fn wants_listing(&self, fleet: &Fleet, end: i64, now_millis: i64) -> bool {
+        let waited = self
+            .wait
+            .as_ref()
+            .map_or(0, |it| now_millis - it.since_millis);
+        let pause =
+            (waited / LISTINGS_PER_WAIT).clamp(*LISTING_MILLIS.start(), *LISTING_MILLIS.end());
+        // A clock that is set back must not put the listing off.
+        !self.behind(fleet, end).is_empty() && (now_millis - self.listed_millis).abs() >= pause
+    }
+
+    /// Notes that the collectors `names` are waited for, and warns once if that takes long.
+    fn note_wait(&mut self, names: &str, now_millis: i64) {
+        let wait = self.wait.get_or_insert(Wait {
+            since_millis: now_millis,
+            is_warned_of: false,
+        });
+        if now_millis - wait.since_millis >= OVERDUE_MILLIS && !wait.is_warned_of {
+            wait.is_warned_of = true;
+            tracing::warn!(
+                collectors = names,
+                "markers are withheld until these collectors catch up"
+            );
+        }
+    }
 }
 
 /// What this collector knows of the progress folder.
@@ -171,48 +218,21 @@ impl Progress {
         end: i64,
         now_millis: i64,
     ) -> Result<Option<String>, Halt> {
-        let behind = |known: &Known| {
-            let is_behind = |name: &&String| known.fleet.get(*name).is_none_or(|&it| it < end);
-            fleet
-                .others
-                .iter()
-                .filter(is_behind)
-                .cloned()
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
-        let is_stale = {
-            let known = self.0.lock();
-            let waited = known
-                .stragglers
-                .as_ref()
-                .map_or(0, |(since, _)| now_millis - since);
-            let pause = (waited / 8).clamp(*LISTING_MILLIS.start(), *LISTING_MILLIS.end());
-            !behind(&known).is_empty() && (now_millis - known.listed_millis).abs() >= pause
-        };
-        let listing = if is_stale {
-            Some(fleet.list(hdfs).await?)
-        } else {
-            None
-        };
-        let known = &mut *self.0.lock();
-        if let Some(listing) = listing {
+        if self.0.lock().wants_listing(fleet, end, now_millis) {
+            let listing = fleet.list(hdfs).await?;
+            let mut known = self.0.lock();
+            // The listing is in order, so of a collector's two files the later one counts.
             (known.fleet, known.listed_millis) = (listing.into_iter().collect(), now_millis);
-            if behind(known).is_empty() {
-                known.stragglers = None;
+            if known.behind(fleet, end).is_empty() {
+                known.wait = None;
             }
         }
-        let names = behind(known);
+        let mut known = self.0.lock();
+        let names = known.behind(fleet, end).join(", ");
         if names.is_empty() {
             return Ok(None);
         }
-        let (since, has_warned) = known.stragglers.get_or_insert((now_millis, false));
-        if now_millis - *since >= OVERDUE_MILLIS && !std::mem::replace(has_warned, true) {
-            tracing::warn!(
-                collectors = names,
-                "markers are withheld until these collectors catch up"
-            );
-        }
+        known.note_wait(&names, now_millis);
         Ok(Some(format!("the collectors {names}")))
     }
 }

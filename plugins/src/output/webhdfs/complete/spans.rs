@@ -6,6 +6,8 @@ use crate::buffered::{PathTemplate, Schedule, Slices};
 
 /// Stands for a sender's values in a sample path. Escaping leaves it as it is.
 const ANY: &str = "\u{fffd}";
+/// More than any `${tag[N]}` in a path asks for.
+const SAMPLE_TAG_WORDS: usize = 16;
 
 /// Finds the folder of a file, and its span.
 #[derive(Clone, Debug)]
@@ -45,7 +47,7 @@ impl Spans {
 
     fn sample(&self, moment: i64) -> String {
         let values = vec![ANY.as_bytes(); self.folder.fields().len()];
-        let tag = [ANY; 16].join(".");
+        let tag = [ANY; SAMPLE_TAG_WORDS].join(".");
         self.folder.resolve(
             &tag,
             self.slices.around(moment).start,
@@ -75,11 +77,10 @@ impl Spans {
             let mut inside = moment;
             while inside.abs_diff(outside) > 1 {
                 let middle = inside.midpoint(outside);
-                *(if self.sample(middle) == name {
-                    &mut inside
-                } else {
-                    &mut outside
-                }) = middle;
+                match self.sample(middle) == name {
+                    true => inside = middle,
+                    false => outside = middle,
+                }
             }
             inside
         };
