@@ -91,15 +91,7 @@ fn set_aside(courier: &Courier, key: &Key) -> Result<(), Failure> {
 pub fn drop_oldest(courier: &Courier, key: &Key) -> Result<(), Failure> {
     let buffering = &courier.plan.buffering;
     // With the default sizes of a small buffer, one chunk would be all of it.
-    let max_bytes = buffering
-        .schedule
-        .chunk_bytes
-        .min(buffering.total_bytes / 4);
-    let limit = Limit {
-        records: buffering.schedule.chunk_records,
-        max_bytes,
-        ..Limit::NONE
-    };
+    let limit = buffering.schedule.chunk_limit(buffering.total_bytes / 4);
     let (batch, mut changes) = withdraw(courier, key, Exit::ForGood, limit)?;
     changes.push(Change::Release(batch.span));
     courier.intake.buffer().commit(changes)?;

@@ -44,7 +44,7 @@ pub use encode::encode;
 pub use folder::Owner;
 pub use origin::Origin;
 pub use resend::{Resends, Verdict};
-pub use schedule::{FAR_AHEAD_SECONDS, Schedule, Slices};
+pub use schedule::{FAR_AHEAD_SECONDS, NO_SLICE, Schedule, Slices};
 pub use secondary::is_diverted;
 pub use settings::{FlatSettings, RetrySettings, Settings};
 pub use target::{Kind, Target};
@@ -148,8 +148,7 @@ impl Buffered {
             destination,
             ..
         } = &*self.plan;
-        let slices = buffering.schedule.slices.as_ref();
-        let slice = slices.map_or(i64::MIN, |slices| slices.around(event.time.seconds).start);
+        let slice = buffering.schedule.slice_of(event.time.seconds);
         let text_of = |field: &FieldPath| {
             let mut value = Vec::new();
             field

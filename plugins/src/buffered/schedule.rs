@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use logchute_buffer::Waiting;
+use logchute_buffer::{Limit, Waiting};
 use logchute_event::Zone;
 
 /// Late events of one slice are gathered for this long, so that each does not cost a write.
@@ -12,6 +12,8 @@ const LATE_MILLIS: i64 = 1000;
 const MAX_OFFSET_MILLIS: i64 = 5000;
 /// A time further ahead than this is taken for a mistake.
 pub const FAR_AHEAD_SECONDS: i64 = 86_400;
+/// The slice of all records where time is no chunk key. It is part of the buffer's format.
+pub const NO_SLICE: i64 = i64::MIN;
 
 /// Cuts time into slices by the clock of a zone.
 #[derive(Clone, Debug)]
@@ -75,6 +77,22 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// The first second of the slice that holds `moment`.
+    pub fn slice_of(&self, moment: i64) -> i64 {
+        self.slices
+            .as_ref()
+            .map_or(NO_SLICE, |slices| slices.around(moment).start)
+    }
+
+    /// One chunk's worth of records, and no more than `max_bytes` of them.
+    pub fn chunk_limit(&self, max_bytes: u64) -> Limit {
+        Limit {
+            records: self.chunk_records,
+            max_bytes: self.chunk_bytes.min(max_bytes),
+            ..Limit::NONE
+        }
+    }
+
     fn offset_millis(&self, period_millis: i64) -> i64 {
         (self.spread % ((period_millis / 10).min(MAX_OFFSET_MILLIS) as u64 + 1)) as i64
     }

@@ -2,7 +2,7 @@
 
 use super::Agenda;
 use crate::api::{BufferStatus, FileStatus, RetryStatus};
-use crate::buffered::system_time;
+use crate::buffered::{NO_SLICE, system_time};
 
 /// As many as a person looks through; a buffer may have 100,000.
 const MAX_LISTED_FILES: usize = 200;
@@ -26,7 +26,7 @@ impl Agenda {
                 status.oldest = Some(status.oldest.map_or(first, |oldest| oldest.min(first)));
                 status
                     .slices
-                    .extend(Some(waiting.marks.slice).filter(|&slice| slice != i64::MIN));
+                    .extend(Some(waiting.marks.slice).filter(|&slice| slice != NO_SLICE));
             }
             let next = retry.map(|it| it.next_millis).max(due).unwrap_or(i64::MAX);
             listed.push(((retry.is_none(), next), key, waiting, retry));

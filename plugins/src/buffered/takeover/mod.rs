@@ -147,8 +147,7 @@ fn key_of(plan: &Plan, chunk: &Chunk) -> io::Result<(Key, i64)> {
         let reason = "it has no .meta file to say which tag or time it is for";
         return is_fixed.then_some((key, 0)).ok_or_else(|| damage(reason));
     };
-    let slices = plan.buffering.schedule.slices.as_ref();
-    let slice = slices.map_or(i64::MIN, |slices| slices.around(seconds).start);
+    let slice = plan.buffering.schedule.slice_of(seconds);
     let values = origin.values(destination.fields());
     Ok((destination.key(origin.tag(), slice, &values), slice))
 }

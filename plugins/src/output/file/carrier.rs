@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use logchute_buffer::{Buffer, Change, Key, Limit, Span};
+use logchute_buffer::{Buffer, Change, Key, Span};
 use logchute_webhdfs::commit::INDEX;
 use serde::{Deserialize, Serialize};
 
@@ -59,12 +59,7 @@ impl Scribe {
 
     /// Fixes the next batch and its place. A numbered file is made only once that is durable.
     fn begin(&self, key: &Key, target: &Target) -> io::Result<Option<(Intent, Writer)>> {
-        let schedule = &self.files.schedule;
-        let limit = Limit {
-            records: schedule.chunk_records,
-            max_bytes: schedule.chunk_bytes,
-            ..Limit::NONE
-        };
+        let limit = self.files.schedule.chunk_limit(u64::MAX);
         let Some(batch) = self.buffer.plan(key, limit)? else {
             return Ok(None);
         };

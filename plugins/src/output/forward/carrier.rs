@@ -51,12 +51,7 @@ impl Chunks {
                 intent,
             )));
         }
-        let schedule = &self.output.schedule;
-        let limit = Limit {
-            records: schedule.chunk_records,
-            max_bytes: schedule.chunk_bytes.min(BATCH_BYTES),
-            ..Limit::NONE
-        };
+        let limit = self.output.schedule.chunk_limit(BATCH_BYTES);
         let Some(batch) = self.buffer.plan(key, limit)? else {
             return Ok(None);
         };

@@ -21,7 +21,7 @@ use super::roll::RollSettings;
 use super::shelf::{Outcome, Shelf, times};
 use super::tables::Tables;
 use crate::api::OutputCounters;
-use crate::buffered::{Carrier, Exit, Failure, Job, Kind, Outlook, Schedule, Target};
+use crate::buffered::{Carrier, Exit, Failure, Job, Kind, NO_SLICE, Outlook, Schedule, Target};
 
 /// How long an unanswered CREATE is given to land, so that its file can be deleted.
 const SWEEP_MILLIS: i64 = 24 * 3_600_000;
@@ -219,7 +219,7 @@ impl<H: Hdfs> Files<H> {
     ) -> io::Result<(State<Handle>, i64)> {
         let saved = ledger::state(&self.buffer, key)?;
         let batch = saved.as_ref().and_then(|state| state.work.batch.as_ref());
-        let waiting = outlook.waiting.map_or(i64::MIN, |it| it.marks.slice);
+        let waiting = outlook.waiting.map_or(NO_SLICE, |it| it.marks.slice);
         let slice = batch.map_or(waiting, |it| it.times.slice);
         let mut state = match saved {
             Some(state) => state,

@@ -79,11 +79,7 @@ impl Shelf<'_> {
     fn limit(&self, room: Room) -> Limit {
         let schedule = &self.rules.schedule;
         let mut limit = match self.target.kind {
-            Kind::Batch => Limit {
-                records: schedule.chunk_records,
-                max_bytes: schedule.chunk_bytes,
-                ..Limit::NONE
-            },
+            Kind::Batch => schedule.chunk_limit(u64::MAX),
             _ => Limit {
                 records: room.records,
                 max_bytes: schedule.chunk_bytes.max(BACKLOG_BYTES),
