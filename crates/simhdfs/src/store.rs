@@ -26,6 +26,7 @@ pub(crate) trait Store: Send {
     fn remove(&mut self, path: &str) -> io::Result<()>;
 }
 
+/// The inode of `/` in HDFS.
 const ROOT_ID: u64 = 16385;
 
 #[derive(Default)]

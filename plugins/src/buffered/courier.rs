@@ -1,4 +1,11 @@
 //! Runs the jobs that the agenda names, each on a blocking thread, and tidies the log.
+//!
+//! - Over a reload several couriers may want one buffer. The last to claim it has it, and when
+//!   that one stops it falls back to the one before.
+//! - A courier starts jobs only while it holds the buffer's seat, and keeps that until they have
+//!   ended, so the jobs of two couriers never overlap.
+//! - A job may be dropped or may panic at any point, since its carrier has saved what it needs.
+//! - The last courier to stop closes the buffer.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,6 +27,8 @@ use crate::api::{BufferStatus, OutputCounters, StartError};
 
 /// Long enough for a segment that is being drained to change between two looks.
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
+/// The same while the disk is short of room, which compaction gives back.
+const URGENT_TIDY_INTERVAL: Duration = Duration::from_millis(100);
 /// Timers run on another clock than due times, so the wall clock is looked at this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// How closely the time that senders are held up is measured.
@@ -30,7 +39,9 @@ const NEWS_INTERVAL: Duration = Duration::from_millis(20);
 const CHORE_INTERVAL: Duration = Duration::from_secs(1);
 /// Older records are brought in before senders are let in, unless that takes longer than this.
 const FIRST_CHORES: Duration = Duration::from_secs(30);
+/// A stop is waited for by a person or a service manager.
 const STOP_POLL: Duration = Duration::from_millis(20);
+/// A drain may last for days, and nobody waits for its end.
 const DRAIN_POLL: Duration = Duration::from_millis(100);
 
 pub struct Courier {
@@ -325,7 +336,12 @@ impl Courier {
     /// Compacts the log in a while, and says whether to do so again.
     async fn tidy(self: Arc<Self>) -> bool {
         let is_urgent = self.intake.buffer().body_limit().is_some();
-        tokio::time::sleep(if is_urgent { DRAIN_POLL } else { TIDY_INTERVAL }).await;
+        tokio::time::sleep(if is_urgent {
+            URGENT_TIDY_INTERVAL
+        } else {
+            TIDY_INTERVAL
+        })
+        .await;
         let compact = move || {
             self.intake.buffer().compact().unwrap_or_else(|error| {
                 tracing::debug!(output = self.plan.name, %error, "compaction is put off");

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use crate::api::{Connection, Receipt};
 
+/// Far longer than any sender waits for an ack before it sends again.
 const LIFETIME: Duration = Duration::from_secs(3600);
 /// Twice the default limit on connections, since Fluentd opens one for each chunk.
 const CAPACITY: usize = 20_000;

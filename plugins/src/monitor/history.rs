@@ -12,6 +12,7 @@ use crate::Pipeline;
 
 /// As often as the page asks.
 const INTERVAL: Duration = Duration::from_secs(2);
+/// Ten minutes.
 const MAX_SAMPLES: usize = 300;
 
 /// There is one for the process, whatever the number of ports and reloads.

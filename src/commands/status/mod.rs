@@ -13,6 +13,7 @@ use reqwest::{Client, Url};
 use super::{Outcome, print};
 use crate::printable::printable;
 
+/// Below that of the image's health check, so that the reason is printed.
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// About a screenful.
 const FILES_AT_FIRST: usize = 20;

@@ -3,6 +3,10 @@
 //! Every call begins at a NameNode (`ring`), which is asked with reqwest. Data then goes to the
 //! DataNode that it names (`upload`), over a socket of our own (`socket`), because a pooled client
 //! can neither promise that a socket is closed nor read an answer after a failed write.
+//!
+//! - An upload is sent once. Any other call may be repeated on another NameNode.
+//! - No redirect is followed by the HTTP library, and none from HTTPS to HTTP at all.
+//! - Passwords, cookies and tickets go only to configured servers, and into no [`Error`].
 
 mod call;
 mod datanodes;

@@ -19,6 +19,7 @@ use super::authority;
 use super::login::proxy_authorization;
 use super::transport::explain;
 
+/// A proxy answers CONNECT with a few lines; this is the usual limit on a whole header.
 const MAX_TUNNEL_REPLY_BYTES: usize = 8192;
 
 /// A socket that is reset when dropped, unless its request was answered.

@@ -9,10 +9,13 @@ use logchute_event::{FieldPath, Record, Value, text, value_len};
 use super::damage;
 use crate::buffered::origin::Origin;
 
+/// An id begins with the time of its making: microseconds, in this many hex digits.
+const ID_TIME_DIGITS: usize = 13;
+
 #[derive(Clone)]
 pub struct Chunk {
     pub path: PathBuf,
-    /// In hex. The first 13 digits are the time of its making, in microseconds.
+    /// In hex, and longer than [`ID_TIME_DIGITS`].
     pub id: String,
     pub bytes: u64,
     /// The tag or the one field that `file_single` puts in the name.
@@ -26,7 +29,7 @@ impl Chunk {
 
     /// What its events have in common, and a second of their slice. `None` if nothing says.
     pub fn origin(&self, fields: &[FieldPath]) -> io::Result<Option<(Origin, i64)>> {
-        let made = i64::from_str_radix(&self.id[..13], 16).map_err(damage)? / 1_000_000;
+        let made = i64::from_str_radix(&self.id[..ID_TIME_DIGITS], 16).map_err(damage)? / 1_000_000;
         if let Some(key) = &self.key {
             let key = percent_encoding::percent_decode_str(key).decode_utf8_lossy();
             let values = fields.iter().map(|it| (it.clone(), key.as_bytes().into()));

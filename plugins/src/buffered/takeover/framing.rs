@@ -8,6 +8,7 @@ use super::damage;
 use crate::format::{Format, Scratch};
 use crate::plural::counted;
 
+/// A chunk may have 256 MiB, so it is not read whole.
 const READ_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

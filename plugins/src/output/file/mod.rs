@@ -1,4 +1,7 @@
 //! `@type file`: writes files on this machine, each event once.
+//!
+//! Here are the settings, Fluentd's rules for names, and the `Layout` that `secondary_file` shares.
+//! `carrier` gets a batch into its file once, through a `writer` that holds the file's lock.
 
 mod carrier;
 mod link;

@@ -1,4 +1,8 @@
 //! `@type forward`: passes events on to other collectors, from a durable buffer.
+//!
+//! - A key is a tag, and has one batch in flight.
+//! - A batch that is repeated has the same id and bytes, and goes to the same server if it can.
+//! - A connection carries no other batch until the last one is released.
 
 mod carrier;
 mod servers;
