@@ -78,8 +78,6 @@ pub struct Options {
     pub front: Front,
     /// Keeps the files here instead of in memory. Links inside it are not followed.
     pub folder: Option<PathBuf>,
-    /// The port of the first NameNode; 0 for any.
-    pub port: u16,
     /// Serves HTTPS on every port.
     pub tls: Option<Arc<rustls::ServerConfig>>,
 }
@@ -91,7 +89,6 @@ impl Default for Options {
             datanodes: 1,
             front: Front::default(),
             folder: None,
-            port: 0,
             tls: None,
         }
     }
@@ -142,10 +139,10 @@ impl SimHdfs {
             None => Box::new(Memory::default()),
         };
         let namenodes = (0..options.namenodes)
-            .map(|i| Port::reserve(Hop::NameNode, i, if i == 0 { options.port } else { 0 }))
+            .map(|i| Port::reserve(Hop::NameNode, i))
             .collect::<io::Result<Vec<_>>>()?;
         let datanodes = (0..options.datanodes)
-            .map(|i| Port::reserve(Hop::DataNode, i, 0))
+            .map(|i| Port::reserve(Hop::DataNode, i))
             .collect::<io::Result<Vec<_>>>()?;
         let role = |index| match options.front {
             Front::NameNode if index > 0 => Role::Standby,

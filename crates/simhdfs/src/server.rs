@@ -34,8 +34,8 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    pub fn reserve(hop: Hop, index: usize, number: u16) -> io::Result<Self> {
-        let reservation = bind(number)?;
+    pub fn reserve(hop: Hop, index: usize) -> io::Result<Self> {
+        let reservation = bind(0)?;
         Ok(Self {
             hop,
             index,

@@ -64,21 +64,19 @@ impl World {
     /// A change at the NameNode, which the client repeats on another when one does not answer.
     fn change(&mut self, request: Request) -> Result<(), Error> {
         self.reach_namenode()?;
-        let fate = if self.is_unlucky(1.0) {
-            self.random.u8(1..5)
-        } else {
-            0
-        };
-        if matches!(fate, 1 | 2) {
-            self.postpone(request.clone());
+        if self.is_unlucky(1.0) {
+            let fate = self.random.u8(..4);
+            let (lands_late, is_repeated) = (fate < 2, fate % 2 == 1);
+            // The first copy gets no answer.
+            match lands_late {
+                true => self.postpone(request.clone()),
+                false => _ = self.apply(request.clone(), None),
+            }
+            if !is_repeated {
+                return Err(error(ErrorKind::NoNameNode));
+            }
         }
-        if matches!(fate, 3 | 4) {
-            let _ = self.apply(request.clone(), None);
-        }
-        match fate {
-            1 | 3 => Err(error(ErrorKind::NoNameNode)),
-            _ => self.apply(request, None).map_err(error),
-        }
+        self.apply(request, None).map_err(error)
     }
 
     fn upload(&mut self, op: WriteOp, path: &str, whole: Vec<u8>) -> Upload {
@@ -105,12 +103,16 @@ impl World {
         let lost = || error(ErrorKind::DataNode);
         let (answer, may_go_on) = match self.random.u8(..9) {
             0 => return Upload::NotSent(lost()),
+            // It is lost on the way.
             1 => return Upload::Unanswered(lost()),
+            // It lands later.
             2..=4 => {
                 self.postpone(request(part));
                 return Upload::Unanswered(lost());
             }
+            // It lands now, and its writer may stall and then store the rest.
             5 | 6 => (Upload::Unanswered(lost()), true),
+            // Hadoop 2 calls it a success, however much has landed.
             7 => (Upload::Accepted, false),
             _ if is_degraded => (Upload::Failed(error(ErrorKind::Pipeline)), false),
             _ => (Upload::Failed(error(ErrorKind::Quota)), false),
