@@ -18,6 +18,9 @@ const MAX_REPLY_BYTES: usize = 64 << 20;
 /// Shorter than any server's idle limit, so that no request meets a connection as it closes.
 const POOL_IDLE: Duration = Duration::from_secs(4);
 
+const CLOSED_AFTER_HANDSHAKE: &str = "the server closed the connection after the TLS handshake; \
+    it may want a client certificate it trusts: `ssl_cert_file`, `ssl_key_file`";
+
 pub(super) struct Transport {
     http: reqwest::Client,
     pub tls: Arc<rustls::ClientConfig>,
@@ -104,8 +107,18 @@ fn explain_request(error: reqwest::Error) -> String {
         (true, ..) => "the name does not resolve; check it, and this host's DNS".into(),
         (_, true, true) => "no connection within `open_timeout`".into(),
         (_, true, false) => "no answer within `read_timeout`".into(),
+        _ if may_lack_certificate(&error) => CLOSED_AFTER_HANDSHAKE.into(),
         _ => explain(&error.without_url()),
     }
+}
+
+/// With TLS 1.3 a server refuses a client after the handshake. If that ends the connection before
+/// it has taken the request, hyper keeps the alert to itself.
+fn may_lack_certificate(error: &reqwest::Error) -> bool {
+    let was_never_sent = std::iter::successors(error.source(), |&cause| cause.source())
+        .filter_map(|cause| cause.downcast_ref::<hyper::Error>())
+        .any(|cause| cause.is_canceled() || cause.is_closed());
+    was_never_sent && error.url().is_some_and(|url| url.scheme() == "https")
 }
 
 /// The root cause of a network error, and the fix where one is known.
