@@ -39,7 +39,7 @@ pub enum Load {
     Lone,
     /// One event per ack on 1,000 connections
     Crowd,
-    /// The access log for ten times as long, once, logchute only
+    /// Access, container, gzip and tags for ten times as long, once, logchute only
     Long,
     /// The access log into a real Hadoop that is started for it; needs Java and Maven
     Hadoop,

@@ -16,6 +16,7 @@ struct Plan {
     name: &'static str,
     traffic: Traffic,
     seconds: f64,
+    gzip: bool,
 }
 
 const fn plan(load: Load, name: &'static str, seconds: f64, traffic: Traffic) -> Plan {
@@ -24,7 +25,12 @@ const fn plan(load: Load, name: &'static str, seconds: f64, traffic: Traffic) ->
         name,
         traffic,
         seconds,
+        gzip: false,
     }
+}
+
+const fn with_gzip(plan: Plan) -> Plan {
+    Plan { gzip: true, ..plan }
 }
 
 const fn one_event_frames(framing: Framing, connections: usize) -> Traffic {
@@ -35,16 +41,28 @@ const fn one_event_frames(framing: Framing, connections: usize) -> Traffic {
     }
 }
 
+const CONTAINER: Traffic = Traffic {
+    log: Log::Container,
+    ..ACCESS
+};
+const TAGS: Traffic = Traffic {
+    tags: 200,
+    ..ACCESS
+};
+
 #[rustfmt::skip]
-const PLANS: [Plan; 9] = [
+const PLANS: [Plan; 12] = [
     plan(Load::Access, "access log", 5.0, ACCESS),
-    plan(Load::Container, "container log", 5.0, Traffic { log: Log::Container, ..ACCESS }),
-    plan(Load::Gzip, "access log, gzip", 5.0, ACCESS),
-    plan(Load::Tags, "access log, 200 tags", 5.0, Traffic { tags: 200, ..ACCESS }),
+    plan(Load::Container, "container log", 5.0, CONTAINER),
+    with_gzip(plan(Load::Gzip, "access log, gzip", 5.0, ACCESS)),
+    plan(Load::Tags, "access log, 200 tags", 5.0, TAGS),
     plan(Load::Unacked, "one event per frame, no acks", 3.0, one_event_frames(Framing::Unacked, 4)),
     plan(Load::Lone, "one event per ack, 1 connection", 2.0, one_event_frames(Framing::Single, 1)),
     plan(Load::Crowd, "one event per ack, 1,000 connections", 2.0, one_event_frames(Framing::Single, 1000)),
     plan(Load::Long, "access log, ten times as long", 50.0, ACCESS),
+    plan(Load::Long, "container log, ten times as long", 50.0, CONTAINER),
+    with_gzip(plan(Load::Long, "access log, gzip, ten times as long", 50.0, ACCESS)),
+    plan(Load::Long, "access log, 200 tags, ten times as long", 50.0, TAGS),
     plan(Load::Hadoop, "access log, real Hadoop", 10.0, ACCESS),
 ];
 
@@ -141,7 +159,7 @@ impl Plan {
                 let what = format!("{}: {}", self.name, collector.name());
                 runs.extend(bench.attempt(&what, || match &hadoop {
                     Some(hadoop) => trial.with_hadoop(hadoop),
-                    None => trial.with_sink(self.load == Load::Gzip),
+                    None => trial.with_sink(self.gzip),
                 }));
                 runs.sort_by(|a, b| a.rate.total_cmp(&b.rate));
             }
