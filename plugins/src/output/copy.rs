@@ -23,7 +23,8 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
     summary: "Gives every event to the output in each `<store>`, and acknowledges it once all have \
         stored it. A refusal by a `<store ignore_error>` is logged and does not keep the ack back. \
         A `<store ignore_if_prev_success>` with a buffer is used only when the store before it \
-        has refused; one without, such as `stdout`, gets every event.",
+        has refused; one without, such as `stdout`, gets every event. Ahead of such a fallback, a \
+        connection is read on only once its last frame is on disk, which slows senders without acks.",
     parameters: &[Settings::DECLARATION],
     configure,
 };
