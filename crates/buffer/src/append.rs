@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, IoSlice};
 
-use crate::disk::File;
+use crate::disk::{self, File};
 use crate::entry::{self, Tail};
 use crate::index::{Block, Content, Extent, Index, Meta};
 use crate::journal::Edit;
@@ -36,10 +36,11 @@ impl Buffer {
     /// bring whole transactions back, and the same group may be appended again.
     pub fn append(&self, group: &[Sealed]) -> io::Result<()> {
         let mut writer = self.writer.lock();
-        let result = self.append_locked(&mut writer, group);
-        if self.reserve.yield_to(&*self.disk, &result) {
-            self.spares.clear(&*self.disk);
+        let mut result = self.append_locked(&mut writer, group);
+        if result.as_ref().is_err_and(disk::is_full) && self.spares.clear(&*self.disk) {
+            result = self.append_locked(&mut writer, group);
         }
+        self.reserve.yield_to(&*self.disk, &result);
         result
     }
 

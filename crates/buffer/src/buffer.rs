@@ -122,10 +122,11 @@ impl Buffer {
         self.state.lock().usage()
     }
 
-    /// The size of the segments, which takes a look at each.
+    /// The size of the segments and the spares, which takes a look at each.
     pub fn disk_bytes(&self) -> u64 {
         let state = self.state.lock();
-        state.segments.values().map(|segment| segment.size).sum()
+        let sizes = state.segments.values().map(|segment| segment.size);
+        sizes.sum::<u64>() + self.spares.bytes()
     }
 
     /// While the disk is full, how large a body may be so that several fit into the reserve.

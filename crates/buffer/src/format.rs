@@ -7,7 +7,7 @@ use crate::names;
 
 const PREFIX: &str = "logchute buffer ";
 /// The format that this release writes, and the newest that it reads.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// Why a buffer cannot be opened. Nothing in it has been lost.
 #[derive(Debug, thiserror::Error)]
@@ -24,32 +24,40 @@ pub enum OpenError {
     /// Its `format` file is missing or is not ours.
     #[error(
         "its file `format` is missing or damaged; if this is a logchute buffer of format \
-         {VERSION}, remove that file and the collector writes it anew"
+         {VERSION} or older, remove that file and the collector writes it anew"
     )]
     NoFormat,
 }
 
-/// The id, or `None` if there is no such file.
-pub(crate) fn read_id(disk: &dyn Disk) -> Result<Option<[u8; 16]>, OpenError> {
+/// The version and the id, or `None` if there is no such file.
+pub(crate) fn read(disk: &dyn Disk) -> Result<Option<(u32, [u8; 16])>, OpenError> {
     let Some(bytes) = disk::read_file(disk, names::FORMAT)? else {
         return Ok(None);
     };
     let text = String::from_utf8_lossy(&bytes);
     let mut words = text.strip_prefix(PREFIX).unwrap_or("").split_whitespace();
-    match words.next().and_then(|version| version.parse().ok()) {
-        Some(VERSION) => {}
+    let version = match words.next().and_then(|version| version.parse().ok()) {
+        Some(version @ 1..=VERSION) => version,
         Some(version) if version > VERSION => return Err(OpenError::NewerFormat(version)),
         _ => return Err(OpenError::NoFormat),
-    }
+    };
     let id = words
         .next()
         .and_then(|id| u128::from_str_radix(id, 16).ok());
-    Ok(Some(id.ok_or(OpenError::NoFormat)?.to_be_bytes()))
+    Ok(Some((
+        version,
+        id.ok_or(OpenError::NoFormat)?.to_be_bytes(),
+    )))
 }
 
-/// Writes the file of a new buffer, and returns its id.
-pub(crate) fn start(disk: &dyn Disk) -> io::Result<[u8; 16]> {
-    let id = fastrand::u128(..);
+/// Marks a new or older buffer as of this format, and returns its id. That is all the upgrade
+/// there is, since the files of format 1 are valid in format 2.
+pub(crate) fn adopt(disk: &dyn Disk) -> Result<[u8; 16], OpenError> {
+    let id = match read(disk)? {
+        Some((VERSION, id)) => return Ok(id),
+        Some((_, id)) => u128::from_be_bytes(id),
+        None => fastrand::u128(..),
+    };
     let text = format!("{PREFIX}{VERSION}\n{id:032x}\n");
     disk::replace_file(disk, names::FORMAT, text.as_bytes())?;
     Ok(id.to_be_bytes())

@@ -149,7 +149,8 @@ impl Buffer {
 
     fn payload(&self, located: &Located) -> io::Result<Option<Vec<u8>>> {
         let loaded = located.extent.load(&*located.file)?;
-        if loaded.is_none() {
+        // To one who only inspects, what its owner has written over looks the same as damage.
+        if loaded.is_none() && self.check_writable().is_ok() {
             self.set_damage_aside(located.segment, &*located.file, located.extent.range());
         }
         Ok(loaded.map(|(_key, payload)| payload))

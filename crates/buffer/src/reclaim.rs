@@ -38,7 +38,8 @@ impl Buffer {
         }
         let discard = |(number, is_worth_keeping)| {
             let name = names::numbered(names::SEGMENT, number);
-            match is_worth_keeping && self.reserve.is_held() && self.spares.has_room() {
+            let segment_bytes = self.options.segment_bytes;
+            match is_worth_keeping && self.spares.has_room(&*self.disk, segment_bytes) {
                 true => self.spares.keep(&*self.disk, &name),
                 false => self.disk.remove(&name),
             }

@@ -39,10 +39,7 @@ impl Buffer {
         }
         // The reserve is taken anew below, and meanwhile makes room to mend a full disk.
         disk.remove(names::RESERVE)?;
-        let id = match format::read_id(&*disk)? {
-            Some(id) => id,
-            None => format::start(&*disk)?,
-        };
+        let id = format::adopt(&*disk)?;
         let (buffer, findings) = Self::survey(disk, options, id)?;
         buffer.mend(findings)?;
         // On a full disk the buffer still drains, and the first append says what is wrong.
@@ -59,7 +56,7 @@ impl Buffer {
 
     /// Opens a buffer for reading, and changes nothing in it.
     pub fn inspect(disk: Arc<dyn Disk>) -> Result<Arc<Self>, OpenError> {
-        let id = format::read_id(&*disk)?.ok_or(OpenError::NoFormat)?;
+        let (_, id) = format::read(&*disk)?.ok_or(OpenError::NoFormat)?;
         Ok(Arc::new(Self::survey(disk, Options::default(), id)?.0))
     }
 
@@ -240,12 +237,12 @@ impl Buffer {
             );
         }
         let torn_bytes = file.size()? - found.end;
-        if torn_bytes > 0 && !found.is_reused {
+        if torn_bytes > 0 {
             let buffer = self.disk.describe();
             tracing::info!(
                 buffer,
                 bytes = torn_bytes,
-                "cut an unfinished write off the buffer"
+                "cut an unfinished write, or the unused rest of a file, off the buffer"
             );
         }
         self.writer.lock().tail = Some(Tail::resume(file, found.proven, found.end)?);

@@ -14,20 +14,27 @@ use crate::names;
 
 /// What one flush sets free at full speed.
 const MAX_SPARES: usize = 8;
+/// With less free disk than this many segments, spares might take room that a frame needs.
+const MIN_FREE_SEGMENTS: u64 = 64;
 
 #[derive(Default)]
 pub(crate) struct Spares(Mutex<Stock>);
 
 #[derive(Default)]
 struct Stock {
-    /// Names of drafts, which recovery removes.
-    names: Vec<String>,
+    /// The names, which are those of drafts so that recovery removes them, and the sizes.
+    files: Vec<(String, u64)>,
     is_in_demand: bool,
 }
 
 impl Spares {
-    pub fn has_room(&self) -> bool {
-        self.0.lock().names.len() < MAX_SPARES
+    pub fn has_room(&self, disk: &dyn Disk, segment_bytes: u64) -> bool {
+        self.0.lock().files.len() < MAX_SPARES
+            && disk.free_bytes() >= Some(segment_bytes.saturating_mul(MIN_FREE_SEGMENTS))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.lock().files.iter().map(|(_, bytes)| bytes).sum()
     }
 
     /// Takes the file of a sealed segment that nobody reads. One that cannot be kept is removed.
@@ -37,14 +44,10 @@ impl Spares {
             return disk.remove(segment);
         }
         // The name goes first: without its index it would pass for the segment being written.
-        if disk
-            .sync_names()
-            .and_then(|()| cut_index(disk, &name))
-            .is_err()
-        {
-            return disk.remove(&name);
+        match disk.sync_names().and_then(|()| cut_index(disk, &name)) {
+            Ok(bytes) => self.0.lock().files.push((name, bytes)),
+            Err(_) => disk.remove(&name)?,
         }
-        self.0.lock().names.push(name);
         Ok(())
     }
 
@@ -53,9 +56,9 @@ impl Spares {
         let spare = {
             let mut stock = self.0.lock();
             stock.is_in_demand = true;
-            stock.names.pop()
+            stock.files.pop()
         };
-        let Some(spare) = spare else {
+        let Some((spare, _)) = spare else {
             return disk.create(segment);
         };
         let file = disk
@@ -71,20 +74,23 @@ impl Spares {
         if !is_in_demand {
             self.clear(disk);
         }
-        !self.0.lock().names.is_empty()
+        !self.0.lock().files.is_empty()
     }
 
-    pub fn clear(&self, disk: &dyn Disk) {
-        let names = std::mem::take(&mut self.0.lock().names);
+    /// Removes them all, and says whether there were any.
+    pub fn clear(&self, disk: &dyn Disk) -> bool {
+        let files = std::mem::take(&mut self.0.lock().files);
         // Recovery removes what this leaves.
-        names.iter().for_each(|name| _ = disk.remove(name));
+        files.iter().for_each(|(name, _)| _ = disk.remove(name));
+        !files.is_empty()
     }
 }
 
 /// With the old index at its end, the file would pass for sealed and hide what is written to it.
-fn cut_index(disk: &dyn Disk, name: &str) -> io::Result<()> {
+/// Returns the size that is left.
+fn cut_index(disk: &dyn Disk, name: &str) -> io::Result<u64> {
     let file = disk.open(name)?;
     let index = Index::read(&*file)?.ok_or(io::ErrorKind::InvalidData)?;
     file.truncate(index.offset)?;
-    file.sync()
+    file.sync().map(|()| index.offset)
 }

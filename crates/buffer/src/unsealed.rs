@@ -20,8 +20,6 @@ pub(crate) struct Unsealed {
     pub damage: Vec<Range<u64>>,
     /// Blocks of whole transactions behind the tear. Only a power cut or damage leaves any.
     pub stranded: Vec<Extent>,
-    /// Its file has been another segment's, so bytes after `end` are to be expected.
-    pub is_reused: bool,
 }
 
 impl Unsealed {
@@ -39,7 +37,6 @@ impl Unsealed {
                     if meta.segment.is_some_and(|segment| segment != number) {
                         // What was to overwrite it has not reached the disk.
                         found.damage.push(head.offset..head.end());
-                        found.is_reused = true;
                         continue;
                     }
                     found.proven = found.proven.max(meta.synced.min(head.offset));

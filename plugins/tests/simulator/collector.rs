@@ -198,6 +198,7 @@ impl Simulation {
         match self.random.u8(..20) {
             0 => self.send(process, position),
             1 | 2 => self.sync(process),
+            3 if self.random.bool() => drop(process.buffer.reclaim()),
             3 => drop(process.buffer.compact()),
             4..=6 => drop(self.launch(process)),
             _ if !process.runs.is_empty() => self.poll(process),

@@ -3,7 +3,7 @@
 //! - A power cut keeps any mixture of the sectors written since the last sync, any length between
 //!   the synced and the current one, and any of the changes of names since theirs.
 //! - A write may fail after any number of bytes. A failed sync forgets that its sectors were
-//!   dirty, as Linux does, so a second sync does not save them.
+//!   dirty, as Linux does, so a second sync does not save them. It may leave a truncation unsynced.
 //! - The process may die before any change; from then on every call fails.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -220,6 +220,12 @@ impl Disk for FaultyDisk {
     fn capacity(&self) -> Option<u64> {
         None
     }
+
+    fn free_bytes(&self) -> Option<u64> {
+        let model = self.0.lock();
+        let capacity = model.capacity.unwrap_or(u64::MAX);
+        Some(capacity.saturating_sub(model.used_bytes()))
+    }
 }
 
 struct FaultyFile {
@@ -294,7 +300,11 @@ impl File for FaultyFile {
         let result = model.change();
         model.alive()?;
         let inode = &mut model.inodes[self.inode];
-        inode.write_back(inode.cached.len(), || result.is_ok() || model.random.bool());
+        let mut length = inode.cached.len();
+        if result.is_err() && model.random.bool() {
+            length = length.max(inode.durable.len());
+        }
+        inode.write_back(length, || result.is_ok() || model.random.bool());
         result
     }
 }

@@ -128,6 +128,11 @@ impl Disk for Folder {
         let stats = rustix::fs::fstatvfs(&self.handle).ok()?;
         Some(stats.f_blocks.saturating_mul(stats.f_frsize)).filter(|&bytes| bytes > 0)
     }
+
+    fn free_bytes(&self) -> Option<u64> {
+        let stats = rustix::fs::fstatvfs(&self.handle).ok()?;
+        Some(stats.f_bavail.saturating_mul(stats.f_frsize))
+    }
 }
 
 impl File for fs::File {

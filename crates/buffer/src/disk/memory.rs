@@ -60,6 +60,10 @@ impl Disk for MemoryDisk {
     fn capacity(&self) -> Option<u64> {
         None
     }
+
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
 }
 
 impl File for MemoryFile {

@@ -29,6 +29,8 @@ pub trait Disk: Send + Sync {
     fn sync_names(&self) -> io::Result<()>;
     /// The size of the file system, where it has one.
     fn capacity(&self) -> Option<u64>;
+    /// How much more it can take, if that is known.
+    fn free_bytes(&self) -> Option<u64>;
     /// Lets another user have it.
     fn unlock(&self) {}
 }

@@ -1,5 +1,7 @@
 //! The buffer against a model, and against damage.
 
+mod spares;
+
 use std::collections::BTreeMap;
 use std::io::IoSlice;
 use std::sync::Arc;
@@ -150,7 +152,7 @@ proptest! {
         }
         model.iter().filter(|(_, it)| !it.is_empty()).for_each(|(&it, _)| release_all(&buffer, it));
         buffer.seal().unwrap();
-        buffer.reclaim().unwrap();
+        while buffer.compact().unwrap() {}
         prop_assert_eq!((buffer.usage(), buffer.disk_bytes()), (Usage::default(), 0));
     }
 
@@ -259,83 +261,6 @@ fn a_stuck_key_pins_only_its_own_records() {
     disk.cut_power();
     let expected: Vec<String> = (0..30).map(|round| format!("stuck {round}")).collect();
     assert_eq!(waiting(&open(&disk), 0), expected);
-}
-
-/// Delivers some full segments, with receipts in them, which leaves their files as spares.
-fn leave_spares(buffer: &Buffer) {
-    for _ in 0..20 {
-        let mut sealed = frame(buffer, &[(0, "old".to_owned())]).unwrap();
-        sealed.receipt = Some(Receipt {
-            connection: 1,
-            fingerprint: [1; 16],
-            moved_from: None,
-        });
-        buffer.append(&[sealed]).unwrap();
-    }
-    buffer.forget_receipts(&[1]);
-    buffer.seal().unwrap();
-    release_all(buffer, 0);
-    buffer.reclaim().unwrap();
-}
-
-fn spares(disk: &FaultyDisk) -> usize {
-    let names = disk.list().unwrap();
-    names
-        .iter()
-        .filter(|name| name.starts_with("draft"))
-        .count()
-}
-
-#[test]
-fn nothing_of_a_reused_file_comes_back_and_nothing_written_over_it_is_lost() {
-    for seed in 0..400 {
-        let disk = FaultyDisk::new(seed);
-        let buffer = open(&disk);
-        leave_spares(&buffer);
-        let before = spares(&disk);
-        append(&buffer, 1, "new");
-        assert_eq!(spares(&disk), before - 1);
-
-        disk.die_after(1 + seed as u32 % 3);
-        let pair = [(1, "one".to_owned()), (2, "two".to_owned())];
-        let is_acked = buffer.append(&[frame(&buffer, &pair).unwrap()]).is_ok();
-        disk.cut_power();
-        let buffer = open(&disk);
-        let found = contents(&buffer)
-            .into_values()
-            .flatten()
-            .collect::<Vec<_>>();
-        assert!(
-            found == ["new", "one", "two"] || !is_acked && found == ["new"],
-            "seed {seed}: {found:?}"
-        );
-        assert_eq!(
-            (buffer.receipts().len(), spares(&disk)),
-            (0, 0),
-            "seed {seed}"
-        );
-        assert!(
-            !is_acked || buffer.asides().unwrap().is_empty(),
-            "seed {seed}"
-        );
-    }
-}
-
-#[test]
-fn spares_go_when_nothing_is_written_and_when_the_disk_is_full() {
-    let disk = FaultyDisk::new(1);
-    let buffer = open(&disk);
-    leave_spares(&buffer);
-    assert!(spares(&disk) > 1);
-    while buffer.compact().unwrap() {}
-    assert_eq!(spares(&disk), 0);
-
-    leave_spares(&buffer);
-    let large: Vec<_> = (0..40).map(|number| (number, String::new())).collect();
-    let sealed = frame(&buffer, &large).unwrap();
-    disk.set_capacity(Some(disk.used_bytes()));
-    assert!(disk::is_full(&buffer.append(&[sealed]).unwrap_err()));
-    assert_eq!(spares(&disk), 0);
 }
 
 #[test]
@@ -540,9 +465,20 @@ fn a_folder_is_locked_against_a_second_user_and_refuses_a_newer_format() {
     let first = Folder::lock(folder.path(), Modes::default()).unwrap();
     let second = Folder::lock(folder.path(), Modes::default()).unwrap_err();
     assert_eq!(second.kind(), std::io::ErrorKind::WouldBlock);
-    std::fs::write(folder.path().join("format"), "logchute buffer 2\n").unwrap();
+    std::fs::write(folder.path().join("format"), "logchute buffer 3\n").unwrap();
     assert!(matches!(
         Buffer::open(Arc::new(first), TINY),
-        Err(OpenError::NewerFormat(2))
+        Err(OpenError::NewerFormat(3))
     ));
+}
+
+#[test]
+fn an_older_buffer_keeps_its_id_and_is_closed_to_older_releases() {
+    let (disk, id) = (FaultyDisk::new(1), "07".repeat(16));
+    let format = |version: u8| format!("logchute buffer {version}\n{id}\n").into_bytes();
+    disk::replace_file(&disk, "format", &format(1)).unwrap();
+    Buffer::inspect(Arc::new(disk.clone())).unwrap();
+    assert_eq!(disk::read_file(&disk, "format").unwrap(), Some(format(1)));
+    assert_eq!(open(&disk).id, [7; 16]);
+    assert_eq!(disk::read_file(&disk, "format").unwrap(), Some(format(2)));
 }
