@@ -38,7 +38,7 @@ impl<'a> BlockFile<'a> {
     pub fn copy(&mut self, from: &dyn File, extent: &Extent) -> io::Result<Option<Extent>> {
         let loaded = extent.load(from)?;
         loaded
-            .map(|(key, payload)| self.push(extent.block, &key, &payload))
+            .map(|(key, entry)| self.push(extent.block, &key, entry.payload()))
             .transpose()
     }
 

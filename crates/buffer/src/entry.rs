@@ -1,14 +1,13 @@
 //! The one framing of everything that is stored: a checksummed head and a checksummed payload.
 
 use std::io::{self, IoSlice};
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::disk::File;
 
 pub const MAGIC: [u8; 4] = *b"\xc1LC1";
 const FIXED_BYTES: usize = 20;
-/// Read along with the fixed part, which saves most entries a call.
-const USUAL_META_BYTES: u64 = 256;
 /// Far above any key, and low enough that a damaged length allocates little.
 pub const MAX_META_BYTES: usize = 1 << 20;
 
@@ -56,34 +55,43 @@ pub fn write(file: &dyn File, offset: u64, meta: &[u8], payload: &[u8]) -> io::R
     Ok(offset + (head.len() + payload.len()) as u64)
 }
 
+fn words(fixed: &[u8; FIXED_BYTES]) -> [u32; 5] {
+    let (words, _) = fixed.as_chunks();
+    std::array::from_fn(|word| u32::from_le_bytes(words[word]))
+}
+
+/// The length of the meta, if this may begin an entry whose meta and payload fit into `room`.
+fn meta_bytes(fixed: &[u8; FIXED_BYTES], room: u64) -> Option<usize> {
+    let [magic, _, meta_bytes, payload_bytes, _] = words(fixed);
+    let fits = u64::from(meta_bytes) + u64::from(payload_bytes) <= room;
+    let is_plausible = magic.to_le_bytes() == MAGIC && meta_bytes as usize <= MAX_META_BYTES;
+    (fits && is_plausible).then_some(meta_bytes as usize)
+}
+
 impl Head {
     /// The head at `offset`, if it is intact and its entry ends by `limit`.
     pub fn read(file: &dyn File, offset: u64, limit: u64) -> io::Result<Option<Self>> {
         let Some(room) = limit.checked_sub(offset.saturating_add(FIXED_BYTES as u64)) else {
             return Ok(None);
         };
-        let mut bytes = vec![0; FIXED_BYTES + room.min(USUAL_META_BYTES) as usize];
-        file.read_at(&mut bytes, offset)?;
-        let (fixed, ahead) = bytes.split_at(FIXED_BYTES);
-        let (words, _) = fixed.as_chunks::<4>();
-        let [crc, meta_bytes, payload_bytes, payload_crc] =
-            [1, 2, 3, 4].map(|word| u32::from_le_bytes(words[word]));
-        let fits = u64::from(meta_bytes) + u64::from(payload_bytes) <= room;
-        if words[0] != MAGIC || meta_bytes as usize > MAX_META_BYTES || !fits {
+        let mut fixed = [0; FIXED_BYTES];
+        file.read_at(&mut fixed, offset)?;
+        let Some(meta_bytes) = meta_bytes(&fixed, room) else {
             return Ok(None);
-        }
-        let mut meta = vec![0; meta_bytes as usize];
-        match ahead.get(..meta.len()) {
-            Some(read) => meta.copy_from_slice(read),
-            None => file.read_at(&mut meta, offset + FIXED_BYTES as u64)?,
-        }
-        let intact = crc == head_crc(offset, &fixed[8..], &meta);
-        Ok(intact.then_some(Self {
+        };
+        let mut meta = vec![0; meta_bytes];
+        file.read_at(&mut meta, offset + FIXED_BYTES as u64)?;
+        Ok(Self::check(offset, &fixed, meta))
+    }
+
+    fn check(offset: u64, fixed: &[u8; FIXED_BYTES], meta: Vec<u8>) -> Option<Self> {
+        let [_, crc, _, payload_bytes, payload_crc] = words(fixed);
+        (crc == head_crc(offset, &fixed[8..], &meta)).then_some(Self {
             offset,
             meta,
             payload_bytes,
             payload_crc,
-        }))
+        })
     }
 
     pub fn end(&self) -> u64 {
@@ -95,6 +103,31 @@ impl Head {
         let mut payload = vec![0; self.payload_bytes as usize];
         file.read_at(&mut payload, self.end() - u64::from(self.payload_bytes))?;
         Ok((crc32fast::hash(&payload) == self.payload_crc).then_some(payload))
+    }
+}
+
+/// An intact entry whose place was known, so that one call could read it.
+pub struct Entry {
+    pub head: Head,
+    bytes: Vec<u8>,
+}
+
+impl Entry {
+    /// The entry that fills `range`, unless it is damaged.
+    pub fn read(file: &dyn File, range: Range<u64>) -> io::Result<Option<Self>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        file.read_at(&mut bytes, range.start)?;
+        let head = bytes.split_first_chunk().and_then(|(fixed, rest)| {
+            let (meta, payload) = rest.split_at(meta_bytes(fixed, rest.len() as u64)?);
+            let head = Head::check(range.start, fixed, meta.to_vec())?;
+            (head.end() == range.end && crc32fast::hash(payload) == head.payload_crc)
+                .then_some(head)
+        });
+        Ok(head.map(|head| Self { head, bytes }))
+    }
+
+    pub fn payload(&self) -> &[u8] {
+        &self.bytes[FIXED_BYTES + self.head.meta.len()..]
     }
 }
 
@@ -189,12 +222,7 @@ impl Tail {
 }
 
 /// Copies a range of one file to `offset` in another.
-pub fn copy(
-    from: &dyn File,
-    range: std::ops::Range<u64>,
-    to: &dyn File,
-    offset: u64,
-) -> io::Result<()> {
+pub fn copy(from: &dyn File, range: Range<u64>, to: &dyn File, offset: u64) -> io::Result<()> {
     const STEP_BYTES: u64 = 1 << 18;
     for start in range.clone().step_by(STEP_BYTES as usize) {
         let mut piece = vec![0; (range.end - start).min(STEP_BYTES) as usize];

@@ -4,7 +4,7 @@ use std::io::{self, IoSlice};
 use std::ops::Range;
 
 use crate::disk::File;
-use crate::entry::{Fields, Head};
+use crate::entry::{Entry, Fields, Head};
 use crate::scan::{Found, Scan};
 use crate::transaction::Receipt;
 
@@ -79,17 +79,14 @@ impl Extent {
         self.offset..self.offset.saturating_add(self.stored_bytes.into())
     }
 
-    /// The key of its stream and its payload, unless they are damaged.
-    pub fn load(&self, file: &dyn File) -> io::Result<Option<(Vec<u8>, Vec<u8>)>> {
-        let Some(head) = Head::read(file, self.offset, self.range().end)? else {
-            return Ok(None);
-        };
-        match Meta::decode(&head.meta).map(|meta| meta.content) {
-            Some(Content::Block(block, key)) if block == self.block => {
-                Ok(head.payload(file)?.map(|payload| (key.to_vec(), payload)))
+    /// The key of its stream and its entry, unless that is damaged.
+    pub fn load(&self, file: &dyn File) -> io::Result<Option<(Vec<u8>, Entry)>> {
+        Ok(Entry::read(file, self.range())?.and_then(|entry| {
+            match Meta::decode(&entry.head.meta)?.content {
+                Content::Block(block, key) if block == self.block => Some((key.to_vec(), entry)),
+                _ => None,
             }
-            _ => Ok(None),
-        }
+        }))
     }
 }
 

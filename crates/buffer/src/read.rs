@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::entry::Entry;
 use crate::state::{Freed, Marks};
 use crate::walk::{Located, Walk};
 use crate::{Buffer, Records};
@@ -102,7 +103,7 @@ impl Buffer {
         };
         let mut walk = Walk::new(self, span);
         while let Some(located) = walk.next(self)? {
-            let Some(payload) = self.payload(&located)? else {
+            let Some(entry) = self.load(&located)? else {
                 continue;
             };
             let block = located.extent.block;
@@ -117,7 +118,7 @@ impl Buffer {
                 (batch.records, batch.bytes) = (before + records, batch.bytes + bytes);
                 end = block.end();
             } else {
-                for length in decode(&located, &payload, span)?.lengths {
+                for length in decode(&located, &entry, span)?.lengths {
                     let fits = batch.records == 0 || limit.admits(&batch, 1, length.into());
                     if !fits || limit.is_reached(&batch) {
                         break;
@@ -147,13 +148,13 @@ impl Buffer {
         }
     }
 
-    fn payload(&self, located: &Located) -> io::Result<Option<Vec<u8>>> {
+    fn load(&self, located: &Located) -> io::Result<Option<Entry>> {
         let loaded = located.extent.load(&*located.file)?;
         // To one who only inspects, what its owner has written over looks the same as damage.
         if loaded.is_none() && self.check_writable().is_ok() {
             self.set_damage_aside(located.segment, &*located.file, located.extent.range());
         }
-        Ok(loaded.map(|(_key, payload)| payload))
+        Ok(loaded.map(|(_key, entry)| entry))
     }
 
     /// What releasing the records up to the end of `span` would set free.
@@ -186,9 +187,9 @@ impl Buffer {
             }
             freed.next_arrival_millis = Some(extent.block.arrival_millis);
             if extent.block.first < span.end
-                && let Some(payload) = self.payload(&located)?
+                && let Some(entry) = self.load(&located)?
             {
-                let head = decode(&located, &payload, Span { start: 0, ..span })?;
+                let head = decode(&located, &entry, Span { start: 0, ..span })?;
                 freed.head_bytes = head.data.len() as u64;
             }
         }
@@ -197,10 +198,10 @@ impl Buffer {
 }
 
 /// The records of a block that lie inside `span`.
-fn decode(located: &Located, payload: &[u8], span: Span) -> io::Result<Records> {
+fn decode(located: &Located, entry: &Entry, span: Span) -> io::Result<Records> {
     let block = located.extent.block;
     let mut records =
-        Records::decompress(payload, block.records, block.bytes).ok_or_else(|| {
+        Records::decompress(entry.payload(), block.records, block.bytes).ok_or_else(|| {
             io::Error::new(
                 io::ErrorKind::InvalidData,
                 "a block has a good checksum but does not decode",
@@ -221,8 +222,8 @@ pub struct Reader {
 impl Reader {
     pub(crate) fn next_block(&mut self) -> io::Result<Option<(Located, Records)>> {
         while let Some(located) = self.walk.next(&self.buffer)? {
-            if let Some(payload) = self.buffer.payload(&located)? {
-                let records = decode(&located, &payload, self.span)?;
+            if let Some(entry) = self.buffer.load(&located)? {
+                let records = decode(&located, &entry, self.span)?;
                 return Ok(Some((located, records)));
             }
         }

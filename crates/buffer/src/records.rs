@@ -77,11 +77,27 @@ impl Records {
         if size > payload.len().saturating_mul(MAX_EXPANSION) {
             return None;
         }
-        let mut data = lz4::block::decompress(payload, Some(size.try_into().ok()?)).ok()?;
+        let mut data = expand(payload, size)?;
         let (words, _) = data.get(bytes as usize..size)?.as_chunks::<4>();
         let lengths: Vec<u32> = words.iter().copied().map(u32::from_le_bytes).collect();
         data.truncate(bytes as usize);
         let total: u64 = lengths.iter().copied().map(u64::from).sum();
         (total == u64::from(bytes)).then_some(Self { data, lengths })
     }
+}
+
+/// Unpacks an LZ4 block of up to `size` bytes. The crate's safe call would zero the room first,
+/// which costs 1% of the collector's CPU time.
+#[expect(unsafe_code)]
+fn expand(block: &[u8], size: usize) -> Option<Vec<u8>> {
+    let mut data = Vec::<u8>::with_capacity(size);
+    let (from, into) = (block.as_ptr().cast(), data.as_mut_ptr().cast());
+    let (from_bytes, room) = (block.len().try_into().ok()?, size.try_into().ok()?);
+    // SAFETY: whatever the block holds, the call stays within the two lengths that it is given.
+    // It returns how many bytes it has written from the start, or a negative number.
+    unsafe {
+        let written = lz4::liblz4::LZ4_decompress_safe(from, into, from_bytes, room);
+        data.set_len(written.try_into().ok()?);
+    }
+    Some(data)
 }

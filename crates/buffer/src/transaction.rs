@@ -125,10 +125,15 @@ impl Transaction {
             )));
         }
         self.lane_of.insert(key.clone(), self.lanes.len());
+        let mut records = Records::default();
+        if self.lanes.is_empty() {
+            // Most frames have one lane. Its block ends a record past its size.
+            records.data.reserve(self.options.block_bytes * 9 / 8);
+        }
         self.lanes.push(OpenBlock {
             key: key.clone(),
             slice: i64::MAX,
-            records: Records::default(),
+            records,
         });
         Ok(Lane(self.lanes.len() - 1))
     }
