@@ -143,6 +143,13 @@ impl Settings {
         let mut servers = Vec::new();
         for server in listed {
             let server = server?;
+            if security.is_none() && (server.shared_key.is_some() || server.username.is_some()) {
+                let host = &server.host;
+                section.warn(
+                    "",
+                    format!("the login for {host} is not used; add a <security> section"),
+                );
+            }
             let endpoint = Endpoint {
                 tls: tls.clone(),
                 certificate_name: server
@@ -188,6 +195,11 @@ impl ServerSettings {
 impl TlsSettings {
     fn connector(self, section: &Section) -> Result<Option<Connector>, Invalid> {
         if self.transport == Transport::Tcp {
+            if !self.tls_cert_path.is_empty() || self.tls_client_cert_path.is_some() {
+                let message =
+                    "a certificate is named, but events go unencrypted; add `transport tls`";
+                section.warn("", message);
+            }
             return Ok(None);
         }
         let passphrase = self
@@ -224,5 +236,24 @@ impl TlsSettings {
         connector
             .map(Some)
             .map_err(|error| section.error("transport", error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing;
+
+    #[test]
+    fn credentials_that_would_go_unused_are_warned_about() {
+        for (lines, advice) in [
+            ("tls_cert_path a.pem\n<server>", "add `transport tls`"),
+            ("<server>\nshared_key k", "add a <security>"),
+        ] {
+            let (section, _) =
+                testing::section(&format!("<match>\n{lines}\nhost a\n</server>\n</match>"));
+            assert!(Settings::read(&section).unwrap().servers(&section).is_ok());
+            assert!(testing::report(&section).contains(advice), "{lines}");
+        }
     }
 }
