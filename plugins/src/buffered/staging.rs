@@ -9,7 +9,7 @@ use logchute_buffer::{Lane, Transaction};
 use logchute_event::{Event, text};
 
 use super::intake::{Intake, Visit};
-use super::{Plan, now_millis};
+use super::{NO_SLICE, Plan, now_millis};
 use crate::api::{BoxFuture, Durable, Emitter, Receipt, Refusal, Staging};
 use crate::format::Scratch;
 use crate::plural::counted;
@@ -54,7 +54,7 @@ impl Sorter {
     fn enter_slice(&mut self, moment: i64) {
         let schedule = &self.plan.buffering.schedule;
         let slices = schedule.slices.as_ref();
-        self.slice = slices.map_or(i64::MIN..i64::MAX, |slices| slices.around(moment));
+        self.slice = slices.map_or(NO_SLICE..i64::MAX, |slices| slices.around(moment));
         self.is_late = slices.is_some() && schedule.waited_at(self.slice.end) < now_millis();
     }
 

@@ -12,6 +12,7 @@ use logchute_plugins::plural::{by_count, counted};
 
 use crate::printable::printable;
 
+/// A look takes far less time than a segment lasts, so few in a row go stale.
 const ATTEMPTS: usize = 5;
 
 /// Events for one file, in the queue or beside it.

@@ -9,6 +9,7 @@ use super::{Answer, Intake};
 use crate::api::Refusal;
 use crate::buffered::resend::Resends;
 
+/// Senders wait meanwhile, and a failed attempt costs little.
 const DISK_RETRY: Duration = Duration::from_millis(250);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
 

@@ -21,7 +21,7 @@ use template::Template;
 pub const PLUGIN: Plugin<dyn Output> = Plugin {
     name: "rewrite_tag_filter",
     summary: "Routes each event again, under the tag of the first `<rule>` that it meets. An event \
-              that meets none, or would keep its tag and label, is dropped.",
+              that meets none, or keeps its tag under a rule without a `label`, is dropped.",
     parameters: &[Settings::DECLARATION, Rule::DECLARATION],
     configure,
 };
