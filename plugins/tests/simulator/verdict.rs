@@ -265,7 +265,7 @@ impl Judge {
             );
         }
         buffer.seal().unwrap();
-        buffer.reclaim().unwrap();
+        while buffer.compact().unwrap() {}
         assert_eq!((buffer.usage(), buffer.disk_bytes()), (Usage::default(), 0));
         assert_eq!(buffer.notes(WORK_NOTES), []);
     }
