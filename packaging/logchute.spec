@@ -34,6 +34,11 @@ if [ "$1" = 0 ] && [ -d /run/systemd/system ]; then
   systemctl disable --now logchute.service
 fi
 
+%postun
+if [ "$1" = 0 ] && [ -d /run/systemd/system ]; then
+  systemctl daemon-reload
+fi
+
 %files
 %defattr(-,root,root,-)
 %dir /etc/logchute

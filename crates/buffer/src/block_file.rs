@@ -36,9 +36,10 @@ impl<'a> BlockFile<'a> {
 
     /// Copies a block of `from`, unless it is damaged.
     pub fn copy(&mut self, from: &dyn File, extent: &Extent) -> io::Result<Option<Extent>> {
-        let loaded = extent.load(from)?;
-        loaded
-            .map(|(key, entry)| self.push(extent.block, &key, entry.payload()))
+        let entry = extent.load(from)?;
+        let parts = (entry.as_ref()).and_then(|it| Some((extent.key_in(&it.head)?, it.payload())));
+        parts
+            .map(|(key, payload)| self.push(extent.block, key, payload))
             .transpose()
     }
 

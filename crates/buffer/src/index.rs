@@ -6,6 +6,7 @@ use std::ops::Range;
 use crate::disk::File;
 use crate::entry::{Entry, Fields, Head};
 use crate::scan::{Found, Scan};
+use crate::state::Key;
 use crate::transaction::Receipt;
 
 const ROW_BYTES: usize = 56;
@@ -79,14 +80,24 @@ impl Extent {
         self.offset..self.offset.saturating_add(self.stored_bytes.into())
     }
 
-    /// The key of its stream and its entry, unless that is damaged.
-    pub fn load(&self, file: &dyn File) -> io::Result<Option<(Vec<u8>, Entry)>> {
-        Ok(Entry::read(file, self.range())?.and_then(|entry| {
-            match Meta::decode(&entry.head.meta)?.content {
-                Content::Block(block, key) if block == self.block => Some((key.to_vec(), entry)),
-                _ => None,
-            }
-        }))
+    /// The key of its stream, unless its head is damaged.
+    pub fn key(&self, file: &dyn File) -> io::Result<Option<Key>> {
+        let head = Head::read(file, self.offset, self.range().end)?;
+        Ok(head.and_then(|head| self.key_in(&head).map(Key::from)))
+    }
+
+    /// Its entry, unless that is damaged.
+    pub fn load(&self, file: &dyn File) -> io::Result<Option<Entry>> {
+        let entry = Entry::read(file, self.range())?;
+        Ok(entry.filter(|entry| self.key_in(&entry.head).is_some()))
+    }
+
+    /// `None` if `head` is not this block's.
+    pub fn key_in<'a>(&self, head: &'a Head) -> Option<&'a [u8]> {
+        match Meta::decode(&head.meta)?.content {
+            Content::Block(block, key) if block == self.block => Some(key),
+            _ => None,
+        }
     }
 }
 
@@ -107,6 +118,11 @@ pub enum Content<'a> {
 }
 
 impl<'a> Meta<'a> {
+    /// False for what is left of the earlier life of that segment's file.
+    pub fn belongs_to(&self, segment: u64) -> bool {
+        self.segment.is_none_or(|own| own == segment)
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(256);
         let kind = if matches!(self.content, Content::Block(..)) {
@@ -299,7 +315,9 @@ impl Contents {
         while let Some(found) = scan.next()? {
             match found {
                 // Without a footer, what follows the last entry is the index.
-                Found::Damage(range) => damage.extend(Some(range).filter(|range| range.end < size)),
+                Found::Damage(range, _) => {
+                    damage.extend(Some(range).filter(|range| range.end < size))
+                }
                 Found::Entry(head, _) => {
                     if let Some(Meta {
                         content: Content::Block(block, _),

@@ -154,7 +154,7 @@ impl Buffer {
         if loaded.is_none() && self.check_writable().is_ok() {
             self.set_damage_aside(located.segment, &*located.file, located.extent.range());
         }
-        Ok(loaded.map(|(_key, entry)| entry))
+        Ok(loaded)
     }
 
     /// What releasing the records up to the end of `span` would set free.

@@ -22,8 +22,8 @@ impl Buffer {
             let segments = state.segments.iter();
             let dead =
                 segments.filter(|(number, it)| it.live_bytes == 0 && !state.is_active(**number));
-            let is_full = |segment: &Segment| segment.size >= self.options.segment_bytes;
-            dead.map(|(&number, it)| (number, it.is_reusable && is_full(it)))
+            let usual = self.options.segment_bytes..2 * self.options.segment_bytes;
+            dead.map(|(&number, it)| (number, it.is_reusable && usual.contains(&it.size)))
                 .collect()
         };
         if dead.is_empty() {

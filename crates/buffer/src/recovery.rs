@@ -37,6 +37,8 @@ impl Buffer {
             options.reserve_bytes = options.reserve_bytes.min(capacity / 8);
             options.segment_bytes = options.segment_bytes.min(options.reserve_bytes);
         }
+        // A newer format is refused before anything is changed.
+        format::read(&*disk)?;
         // The reserve is taken anew below, and meanwhile makes room to mend a full disk.
         disk.remove(names::RESERVE)?;
         let id = format::adopt(&*disk)?;
@@ -58,6 +60,14 @@ impl Buffer {
     pub fn inspect(disk: Arc<dyn Disk>) -> Result<Arc<Self>, OpenError> {
         let (_, id) = format::read(&*disk)?.ok_or(OpenError::NoFormat)?;
         Ok(Arc::new(Self::survey(disk, Options::default(), id)?.0))
+    }
+
+    /// How many bytes recovery would set aside as damaged. No key may be known for them.
+    pub fn damaged_bytes(disk: Arc<dyn Disk>) -> io::Result<u64> {
+        let (_, findings) = Self::survey(disk, Options::default(), [0; 16])?;
+        let sealed = findings.damage.iter().map(|(_, range)| range);
+        let unsealed = findings.unsealed.iter().flat_map(|(_, _, it)| &it.damage);
+        Ok(sealed.chain(unsealed).map(|it| it.end - it.start).sum())
     }
 
     fn survey(disk: Arc<dyn Disk>, options: Options, id: [u8; 16]) -> io::Result<(Self, Findings)> {
@@ -165,11 +175,11 @@ impl Buffer {
                 continue;
             };
             if !state.streams.contains_key(&stream) {
-                let Some((key, _)) = extent.load(&*file)? else {
+                let Some(key) = extent.key(&*file)? else {
                     findings.damage.push((number, extent.range()));
                     continue;
                 };
-                state.insert(stream, Stream::new(key.into(), cursor.released));
+                state.insert(stream, Stream::new(key, cursor.released));
             }
             state.add(number, extent);
         }

@@ -10,7 +10,8 @@ const SEARCH_BYTES: u64 = 1 << 16;
 
 pub enum Found {
     Entry(Head, Vec<u8>),
-    Damage(Range<u64>),
+    /// With the head, if only the payload is damaged.
+    Damage(Range<u64>, Option<Head>),
 }
 
 pub struct Scan<'a> {
@@ -33,15 +34,15 @@ impl<'a> Scan<'a> {
         if start >= self.end {
             return Ok(None);
         }
-        if let Some(head) = Head::read(self.file, start, self.end)? {
-            self.offset = head.end();
-            if let Some(payload) = head.payload(self.file)? {
-                return Ok(Some(Found::Entry(head, payload)));
-            }
-        } else {
+        let Some(head) = Head::read(self.file, start, self.end)? else {
             self.offset = self.next_head(start + 1)?;
-        }
-        Ok(Some(Found::Damage(start..self.offset)))
+            return Ok(Some(Found::Damage(start..self.offset, None)));
+        };
+        self.offset = head.end();
+        Ok(Some(match head.payload(self.file)? {
+            Some(payload) => Found::Entry(head, payload),
+            None => Found::Damage(start..self.offset, Some(head)),
+        }))
     }
 
     fn next_head(&self, from: u64) -> io::Result<u64> {

@@ -5,12 +5,14 @@ use std::ops::Range;
 
 use crate::Receipt;
 use crate::disk::File;
+use crate::entry::Head;
 use crate::index::{Content, Extent, Meta};
 use crate::scan::{Found, Scan};
 
 /// The last segment, if it was never sealed.
 #[derive(Default)]
 pub(crate) struct Unsealed {
+    /// Also those whose payload is damaged, so that their loss is counted under their key.
     pub extents: Vec<Extent>,
     pub receipts: Vec<Receipt>,
     /// A later entry vouches that the bytes before this were synced.
@@ -25,16 +27,19 @@ pub(crate) struct Unsealed {
 impl Unsealed {
     pub fn read(file: &dyn File, number: u64) -> io::Result<Self> {
         let mut found = Self::default();
-        let (mut closings, mut receipts) = (Vec::new(), Vec::new());
+        let (mut closings, mut receipts, mut spoilt) = (Vec::new(), Vec::new(), Vec::new());
         let mut scan = Scan::new(file, file.size()?);
         while let Some(item) = scan.next()? {
             match item {
-                Found::Damage(range) => found.damage.push(range),
+                Found::Damage(range, head) => {
+                    found.damage.push(range);
+                    spoilt.extend(head.and_then(|head| own_extent(&head, number)));
+                }
                 Found::Entry(head, _) => {
                     let Some(meta) = Meta::decode(&head.meta) else {
                         continue;
                     };
-                    if meta.segment.is_some_and(|segment| segment != number) {
+                    if !meta.belongs_to(number) {
                         // What was to overwrite it has not reached the disk.
                         found.damage.push(head.offset..head.end());
                         continue;
@@ -60,6 +65,9 @@ impl Unsealed {
         found
             .stranded
             .retain(|it| closings.last().is_some_and(|&end| it.offset < end));
+        spoilt.retain(|it| it.range().end <= found.end);
+        found.extents.append(&mut spoilt);
+        found.extents.sort_by_key(|it| it.offset);
         // A receipt behind damage might answer for records that are gone.
         let trusted = found.damage.last().map_or(0, |range| range.end)..found.end;
         let receipts = receipts
@@ -71,5 +79,13 @@ impl Unsealed {
             .map(|(_, receipt)| receipt)
             .collect();
         Ok(found)
+    }
+}
+
+fn own_extent(head: &Head, number: u64) -> Option<Extent> {
+    let meta = Meta::decode(&head.meta).filter(|meta| meta.belongs_to(number))?;
+    match meta.content {
+        Content::Block(block, _) => Some(Extent::of(block, head)),
+        Content::Receipt(_) => None,
     }
 }

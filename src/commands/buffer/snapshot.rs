@@ -223,7 +223,17 @@ impl Snapshot {
         });
         let intact = by_count(events, "event is intact", "events are intact");
         writeln!(out, "{}: {events} {intact}", self.folder.display())?;
-        read
+        read?;
+        // Twice, since a write that overtakes the reading looks like damage.
+        let look = || Buffer::damaged_bytes(Arc::new(Folder::visit(&self.folder)?));
+        match look().and_then(|bytes| if bytes > 0 { look() } else { Ok(0) }) {
+            Ok(bytes @ 1..) if !self.is_partial => Err(io::Error::other(format!(
+                "damaged: {} for an unknown file",
+                counted(bytes, "byte")
+            ))),
+            Err(error) if !is_stale(&error) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     pub fn export(&self, queued: bool, beside: bool, out: &mut impl Write) -> io::Result<()> {
@@ -270,7 +280,8 @@ mod tests {
     fn a_segment_that_is_written_over_is_not_called_damaged() {
         let folder = tempfile::tempdir().unwrap();
         let options = Options {
-            segment_bytes: 1,
+            // One block and its index fill it.
+            segment_bytes: 128,
             ..Options::default()
         };
         let disk = Folder::lock(folder.path(), Modes::default()).unwrap();

@@ -1,11 +1,12 @@
 //! `logchute buffer`, and a buffer that the disk has damaged.
 
 use std::fs;
+use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Site, files_below, output, send, text};
-use crate::support::TIME;
+use super::{AT_ONCE, JSON, Site, files_below, output, send, text};
+use crate::support::{Collector, TIME};
 
 #[test]
 fn several_buffers_are_listed_verified_and_exported_beside_a_running_collector() {
@@ -74,6 +75,81 @@ fn a_folder_without_a_buffer_is_an_error() {
     assert!(matches!(site.buffer("list none"), (false, it) if it.contains("cannot read none")));
 }
 
+/// Damages the segment where it first holds `mark`.
+fn flip(site: &Site, mark: &str) {
+    let files = files_below(&site.path("state"));
+    let is_first = |path: &&PathBuf| path.ends_with("segment-0000000000000000");
+    let segment = files.iter().find(is_first).unwrap();
+    let mut bytes = fs::read(segment).unwrap();
+    let place = bytes
+        .windows(mark.len())
+        .position(|it| it == mark.as_bytes());
+    bytes[place.unwrap()] ^= 1;
+    fs::write(segment, bytes).unwrap();
+}
+
+/// A marked event for `lost.log` and another for `kept.log` wait, in a folder that gets a marker.
+fn two_files_wait() -> (Site, Collector) {
+    let site = Site::new(&format!(
+        "<match **>\n@type webhdfs\nnamenode $NAMENODE\npath /%Y/${{tag}}.log\n<complete>\n</complete>\n\
+         {JSON}\n<buffer time,tag>\ntimekey_wait 0\n{AT_ONCE}\n</buffer>\n</match>\n"
+    ));
+    site.hdfs.go_away();
+    let collector = site.start();
+    let marked = (TIME, json!({ "mark": "QXZJKVWY" }));
+    collector.connect().try_send("lost", [marked]).unwrap();
+    send(&collector, "kept", 0..1);
+    (site, collector)
+}
+
+#[test]
+fn damage_to_all_of_a_files_events_is_counted_and_withholds_the_marker() {
+    for end in ["none", "stop", "kill"] {
+        let (site, collector) = two_files_wait();
+        let mut running = Some(collector);
+        match end {
+            "stop" => drop(running.take().map(Collector::stop)),
+            "kill" => running = None,
+            _ => {}
+        }
+        flip(&site, "QXZJKVWY");
+        let (succeeded, printed) = site.buffer("verify state");
+        assert!(
+            !succeeded && printed.contains("1 event of /"),
+            "{end}: {printed}"
+        );
+        let source = if end == "none" {
+            "received"
+        } else {
+            "recovered"
+        };
+        let collector = running.unwrap_or_else(|| site.start());
+        site.hdfs.come_back();
+        site.expect_counts(json!({ source: 2, "written": 1, "set_aside": 1 }));
+        collector.wait_for_log("so it gets no marker");
+        collector.stop();
+        assert_eq!(site.hdfs.paths().len(), 1, "{end}");
+    }
+}
+
+#[test]
+fn damage_that_hides_the_file_fails_verify() {
+    for is_killed in [false, true] {
+        let (site, collector) = two_files_wait();
+        if is_killed {
+            drop(collector);
+        } else {
+            collector.stop();
+        }
+        flip(&site, "lost.log");
+        let (succeeded, printed) = site.buffer("verify state");
+        assert!(
+            !succeeded && printed.contains("for an unknown file"),
+            "{printed}"
+        );
+    }
+}
+
 #[test]
 fn damage_to_a_segment_costs_only_the_damaged_events_and_is_reported() {
     let site = Site::new(&output("**", "path /a", ""));
@@ -84,15 +160,7 @@ fn damage_to_a_segment_costs_only_the_damaged_events_and_is_reported() {
     collector.connect().try_send("a", [marked]).unwrap();
     send(&collector, "a", 11..20);
     collector.stop();
-    let files = files_below(&site.path("state"));
-    let segment = files
-        .iter()
-        .find(|it| it.to_string_lossy().contains("segment-"))
-        .unwrap();
-    let mut bytes = fs::read(segment).unwrap();
-    let mark = bytes.windows(8).position(|it| it == b"QXZJKVWY").unwrap();
-    bytes[mark] ^= 1;
-    fs::write(segment, bytes).unwrap();
+    flip(&site, "QXZJKVWY");
 
     assert!(matches!(site.buffer("verify state"), (false, it) if it.contains("1 event of /a")));
     site.hdfs.come_back();

@@ -466,10 +466,12 @@ fn a_folder_is_locked_against_a_second_user_and_refuses_a_newer_format() {
     let second = Folder::lock(folder.path(), Modes::default()).unwrap_err();
     assert_eq!(second.kind(), std::io::ErrorKind::WouldBlock);
     std::fs::write(folder.path().join("format"), "logchute buffer 3\n").unwrap();
+    std::fs::write(folder.path().join("reserve"), "").unwrap();
     assert!(matches!(
         Buffer::open(Arc::new(first), TINY),
         Err(OpenError::NewerFormat(3))
     ));
+    assert!(folder.path().join("reserve").exists());
 }
 
 #[test]

@@ -84,6 +84,18 @@ fn spares_go_when_nothing_is_written_and_when_the_disk_is_full() {
 }
 
 #[test]
+fn a_segment_that_a_large_frame_has_stretched_is_no_spare() {
+    let disk = FaultyDisk::new(1);
+    let buffer = open(&disk);
+    let large: Vec<_> = (0..60).map(|number| (0, format!("{number:060}"))).collect();
+    buffer.append(&[frame(&buffer, &large).unwrap()]).unwrap();
+    buffer.seal().unwrap();
+    release_all(&buffer, 0);
+    buffer.reclaim().unwrap();
+    assert_eq!(spares(&disk), 0);
+}
+
+#[test]
 fn no_spare_is_kept_in_memory_or_on_a_tight_disk() {
     let tight = FaultyDisk::new(1);
     tight.set_capacity(Some(30 * TINY.segment_bytes));

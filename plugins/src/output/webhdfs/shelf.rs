@@ -147,15 +147,17 @@ impl Store for Shelf<'_> {
 
     fn take(&mut self, room: Room) -> io::Result<Option<Batch<Handle>>> {
         loop {
-            let waiting = self
-                .buffer
-                .waiting(self.key)
-                .map_or(0, |waiting| waiting.records);
+            let waiting = self.buffer.waiting(self.key);
             let Some(mut planned) = self.buffer.plan(self.key, self.limit(room))? else {
                 return Ok(None);
             };
             if planned.bytes == 0 {
                 // All of it is damaged, or its format wrote nothing.
+                if planned.damaged() > 0
+                    && let Some((markers, waiting)) = self.markers.zip(waiting)
+                {
+                    markers.owe(&self.target.path, times(waiting.marks), true)?;
+                }
                 self.buffer.commit(vec![Change::Release(planned.span)])?;
                 self.counters.written.add(planned.records);
                 self.counters.set_aside.add(planned.damaged());
@@ -168,7 +170,8 @@ impl Store for Shelf<'_> {
                     .map(|(body, bytes)| (Some(body), bytes))?,
             };
             let times = times(planned.marks.ok_or(io::ErrorKind::InvalidData)?);
-            self.outcome.has_backlog = planned.span.end - planned.span.start < waiting;
+            let records = planned.span.end - planned.span.start;
+            self.outcome.has_backlog = waiting.is_some_and(|it| records < it.records);
             let handle = Handle {
                 span: Some(planned.span),
                 body,
