@@ -128,7 +128,7 @@ fn damage_to_all_of_a_files_events_is_counted_and_withholds_the_marker() {
         site.expect_counts(json!({ source: 2, "written": 1, "set_aside": 1 }));
         collector.wait_for_log("so it gets no marker");
         collector.stop();
-        assert_eq!(site.hdfs.paths().len(), 1, "{end}");
+        assert_eq!(site.hdfs.paths(), ["/2024/kept.log"], "{end}");
     }
 }
 

@@ -25,13 +25,13 @@ use crate::output::webhdfs::neighbours::Neighbours;
 
 /// Lets the last write of a span go first, so that the usual case has nothing to wait for.
 const HEAD_START_MILLIS: i64 = 500;
-/// How long a folder that lost data to a drop or to `<secondary>` is remembered.
+/// How long a folder that lost data to damage, a drop or `<secondary>` is remembered.
 const WITHHELD_SECONDS: i64 = 30 * 86_400;
 
 /// The note of a folder. It is part of the buffer's format.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Owed {
-    /// The end of its span.
+    /// The end of its span, or the arrival of events that it lost if that is later.
     end: i64,
     /// Late events have landed, so a marker that is there is written again.
     renews: bool,
@@ -111,10 +111,14 @@ impl Markers {
         let _editing = self.editing.lock();
         self.book.lock().touched.insert(folder.to_owned());
         let old: Option<Owed> = notes::read(&self.buffer, &name).unwrap_or_default();
-        let end = old.map_or_else(
+        let mut end = old.map_or_else(
             || self.complete.spans.around(times.slice).end,
             |old| old.end,
         );
+        if is_withheld && old.is_none_or(|old| !old.is_withheld) {
+            // Replayed events may be for a span so old that the loss would be forgotten at once.
+            end = end.max(times.last_millis / 1000);
+        }
         let owed = Owed {
             end,
             renews: old.is_some_and(|old| old.renews)
