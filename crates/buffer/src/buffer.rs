@@ -51,6 +51,7 @@ pub struct Buffer {
     pub(crate) disk: Arc<dyn Disk>,
     pub(crate) options: Options,
     pub(crate) id: [u8; 16],
+    pub(crate) damaged_bytes: u64,
     pub(crate) reserve: Reserve,
     pub(crate) spares: Spares,
     /// Lets one caller at a time delete or rewrite segments.

@@ -50,10 +50,10 @@ pub(crate) fn read(disk: &dyn Disk) -> Result<Option<(u32, [u8; 16])>, OpenError
     )))
 }
 
-/// Marks a new or older buffer as of this format, and returns its id. That is all the upgrade
-/// there is, since the files of format 1 are valid in format 2.
-pub(crate) fn adopt(disk: &dyn Disk) -> Result<[u8; 16], OpenError> {
-    let id = match read(disk)? {
+/// Marks a buffer as of this format, unless [`read`] has `found` it so, and returns its id. That is
+/// all the upgrade there is, since the files of format 1 are valid in format 2.
+pub(crate) fn adopt(disk: &dyn Disk, found: Option<(u32, [u8; 16])>) -> io::Result<[u8; 16]> {
+    let id = match found {
         Some((VERSION, id)) => return Ok(id),
         Some((_, id)) => u128::from_be_bytes(id),
         None => fastrand::u128(..),

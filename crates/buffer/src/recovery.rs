@@ -38,10 +38,10 @@ impl Buffer {
             options.segment_bytes = options.segment_bytes.min(options.reserve_bytes);
         }
         // A newer format is refused before anything is changed.
-        format::read(&*disk)?;
+        let found = format::read(&*disk)?;
         // The reserve is taken anew below, and meanwhile makes room to mend a full disk.
         disk.remove(names::RESERVE)?;
-        let id = format::adopt(&*disk)?;
+        let id = format::adopt(&*disk, found)?;
         let (buffer, findings) = Self::survey(disk, options, id)?;
         buffer.mend(findings)?;
         // On a full disk the buffer still drains, and the first append says what is wrong.
@@ -59,15 +59,17 @@ impl Buffer {
     /// Opens a buffer for reading, and changes nothing in it.
     pub fn inspect(disk: Arc<dyn Disk>) -> Result<Arc<Self>, OpenError> {
         let (_, id) = format::read(&*disk)?.ok_or(OpenError::NoFormat)?;
-        Ok(Arc::new(Self::survey(disk, Options::default(), id)?.0))
-    }
-
-    /// How many bytes recovery would set aside as damaged. No key may be known for them.
-    pub fn damaged_bytes(disk: Arc<dyn Disk>) -> io::Result<u64> {
-        let (_, findings) = Self::survey(disk, Options::default(), [0; 16])?;
+        let (mut buffer, findings) = Self::survey(disk, Options::default(), id)?;
         let sealed = findings.damage.iter().map(|(_, range)| range);
         let unsealed = findings.unsealed.iter().flat_map(|(_, _, it)| &it.damage);
-        Ok(sealed.chain(unsealed).map(|it| it.end - it.start).sum())
+        buffer.damaged_bytes = sealed.chain(unsealed).map(|it| it.end - it.start).sum();
+        Ok(Arc::new(buffer))
+    }
+
+    /// Of an inspected buffer, how many bytes recovery would set aside as damaged. No key may be
+    /// known for them.
+    pub fn damaged_bytes(&self) -> u64 {
+        self.damaged_bytes
     }
 
     fn survey(disk: Arc<dyn Disk>, options: Options, id: [u8; 16]) -> io::Result<(Self, Findings)> {
@@ -92,6 +94,7 @@ impl Buffer {
             disk,
             options,
             id,
+            damaged_bytes: 0,
             reserve: Reserve::new(options.reserve_bytes),
             spares: Spares::default(),
             reclaiming: Mutex::default(),

@@ -224,10 +224,12 @@ impl Snapshot {
         let intact = by_count(events, "event is intact", "events are intact");
         writeln!(out, "{}: {events} {intact}", self.folder.display())?;
         read?;
-        // Twice, since a write that overtakes the reading looks like damage.
-        let look = || Buffer::damaged_bytes(Arc::new(Folder::visit(&self.folder)?));
-        match look().and_then(|bytes| if bytes > 0 { look() } else { Ok(0) }) {
-            Ok(bytes @ 1..) if !self.is_partial => Err(io::Error::other(format!(
+        if self.is_partial || self.buffer.damaged_bytes() == 0 {
+            return Ok(());
+        }
+        // A second look, since a write that overtakes the reading looks like damage.
+        match inspect(&self.folder).map(|again| again.damaged_bytes()) {
+            Ok(bytes @ 1..) => Err(io::Error::other(format!(
                 "damaged: {} for an unknown file",
                 counted(bytes, "byte")
             ))),
