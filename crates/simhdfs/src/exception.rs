@@ -5,7 +5,7 @@ use std::io;
 use serde_json::json;
 
 use crate::Front;
-use crate::request::Answer;
+use crate::request::Reply;
 
 pub(crate) type Result<T> = std::result::Result<T, Exception>;
 
@@ -28,7 +28,7 @@ impl Exception {
         Self { name, message }
     }
 
-    pub fn answer(self, op: &str, front: &Front) -> Answer {
+    pub fn answer(self, op: &str, front: &Front) -> Reply {
         let (status, name) = match (self.name, front) {
             (_, Front::HttpFs) if op == "TRUNCATE" => (500, "RemoteException"),
             ("FileNotFoundException", _) => (404, self.name),
@@ -43,9 +43,9 @@ impl Exception {
             _ => (403, self.name),
         };
         let remote = json!({"exception": name, "javaClassName": name, "message": self.message});
-        Answer {
+        Reply {
             status,
-            ..Answer::json(json!({ "RemoteException": remote }))
+            ..Reply::json(json!({ "RemoteException": remote }))
         }
     }
 }

@@ -4,7 +4,9 @@
 //! local folder. What a writer must cope with is modelled: leases, lengths that lag while a file is
 //! open, partial bodies that are kept, and requests that finish after their client has gone.
 //!
-//! It runs on a thread of its own, so every method may be called from plain and async code alike.
+//! It binds loopback only. It runs on a thread of its own, so every method may be called from plain
+//! and async code alike. Start reading at [`SimHdfs`] and [`Fault`]; `operations.rs` has what each
+//! request does, and `namespace.rs` the rules of HDFS.
 //!
 //! ```
 //! use logchute_simhdfs::{Fault, Hop, SimHdfs};
@@ -23,7 +25,7 @@ mod namespace;
 mod operations;
 mod request;
 mod server;
-mod store;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod writes;
@@ -42,7 +44,7 @@ pub use crate::faults::{Fault, Role, Rule};
 use crate::namespace::Namespace;
 pub use crate::request::{Call, Hop};
 use crate::server::Port;
-use crate::store::{Disk, Memory, Store};
+use crate::storage::{DiskStorage, MemoryStorage, Storage};
 
 /// How many of the latest calls are remembered.
 const REMEMBERED_CALLS: usize = 10_000;
@@ -134,9 +136,9 @@ impl SimHdfs {
 
     /// A cluster of this shape.
     pub fn with(options: Options) -> io::Result<Self> {
-        let store: Box<dyn Store> = match &options.folder {
-            Some(folder) => Box::new(Disk::open(folder)?),
-            None => Box::new(Memory::default()),
+        let storage: Box<dyn Storage> = match &options.folder {
+            Some(folder) => Box::new(DiskStorage::open(folder)?),
+            None => Box::new(MemoryStorage::default()),
         };
         let namenodes = (0..options.namenodes)
             .map(|i| Port::reserve(Hop::NameNode, i))
@@ -161,7 +163,7 @@ impl SimHdfs {
             cluster: Arc::new(Cluster {
                 options,
                 datanode_ports: datanodes.iter().map(Port::number).collect(),
-                namespace: Mutex::new(Namespace::new(store)),
+                namespace: Mutex::new(Namespace::new(storage)),
                 state: Mutex::new(state),
                 releases: watch::Sender::default(),
             }),

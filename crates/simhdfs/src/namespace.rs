@@ -1,10 +1,10 @@
-//! HDFS's rules over a store: names, leases, permissions and safe mode.
+//! HDFS's rules over a storage: names, leases, permissions and safe mode.
 
 use std::collections::HashMap;
 
 use crate::Rule;
 use crate::exception::{Result, throw};
-use crate::store::{Node, Store};
+use crate::storage::{Node, Storage};
 
 /// A writer's hold on a file. It follows a rename, and ends when the file does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,7 +17,7 @@ struct OpenFile {
 }
 
 pub(crate) struct Namespace {
-    store: Box<dyn Store>,
+    storage: Box<dyn Storage>,
     open: HashMap<String, OpenFile>,
     leases: u64,
     rules: HashMap<String, Rule>,
@@ -25,9 +25,9 @@ pub(crate) struct Namespace {
 }
 
 impl Namespace {
-    pub fn new(store: Box<dyn Store>) -> Self {
+    pub fn new(storage: Box<dyn Storage>) -> Self {
         Self {
-            store,
+            storage,
             open: HashMap::new(),
             leases: 0,
             rules: HashMap::new(),
@@ -35,17 +35,17 @@ impl Namespace {
         }
     }
 
-    /// Every way to the store begins here, so no invalid name and no link gets through.
+    /// Every access to the storage begins here, so no invalid name and no link gets through.
     fn find(&self, path: &str) -> Result<Option<Node>> {
         check_name(path)?;
         for folder in folders_above(path) {
-            match self.store.node(folder)? {
+            match self.storage.node(folder)? {
                 Some(node) if node.is_folder => {}
                 Some(_) => throw!(ParentNotDirectoryException, "{folder} (is not a directory)"),
                 None => return Ok(None),
             }
         }
-        Ok(self.store.node(path)?)
+        Ok(self.storage.node(path)?)
     }
 
     pub fn status(&self, path: &str) -> Result<Node> {
@@ -68,7 +68,7 @@ impl Namespace {
         if !node.is_folder {
             return Ok(vec![(String::new(), node)]);
         }
-        let mut names = self.store.names(path)?;
+        let mut names = self.storage.names(path)?;
         names.sort();
         let described = |name: String| Some((name.clone(), self.status(&join(path, &name)).ok()?));
         Ok(names.into_iter().filter_map(described).collect())
@@ -88,7 +88,7 @@ impl Namespace {
 
     pub fn read(&self, path: &str, offset: u64, length: u64) -> Result<Vec<u8>> {
         self.file(path)?;
-        Ok(self.store.read(path, offset, length)?)
+        Ok(self.storage.read(path, offset, length)?)
     }
 
     pub fn make_folders(&mut self, path: &str) -> Result<()> {
@@ -97,7 +97,7 @@ impl Namespace {
             match self.find(folder)? {
                 Some(node) if node.is_folder => {}
                 Some(_) => throw!(ParentNotDirectoryException, "{folder} (is not a directory)"),
-                None => self.store.create(folder, true)?,
+                None => self.storage.create(folder, true)?,
             }
         }
         Ok(())
@@ -122,7 +122,7 @@ impl Namespace {
             }
             None => self.make_folders(parent(path))?,
         }
-        self.store.create(path, false)?;
+        self.storage.create(path, false)?;
         self.grant(path, 0)
     }
 
@@ -153,7 +153,7 @@ impl Namespace {
                 "File does not exist: its holder has no open files"
             );
         };
-        Ok(self.store.append(path, bytes)?)
+        Ok(self.storage.append(path, bytes)?)
     }
 
     pub fn close(&mut self, lease: Lease) {
@@ -184,7 +184,7 @@ impl Namespace {
                 "Cannot truncate to a larger file size. Current size: {current}, truncate size: {length}."
             );
         }
-        Ok(self.store.truncate(path, length)?)
+        Ok(self.storage.truncate(path, length)?)
     }
 
     /// RENAME with options, of a file.
@@ -207,7 +207,7 @@ impl Namespace {
             }
             _ => drop(self.status(parent(to))?),
         }
-        self.store.rename(from, to)?;
+        self.storage.rename(from, to)?;
         self.open.remove(to);
         if let Some(file) = self.open.remove(from) {
             self.open.insert(to.to_owned(), file);
@@ -231,10 +231,10 @@ impl Namespace {
         let Some(node) = self.find(path)?.filter(|_| path != "/") else {
             return Ok(false);
         };
-        if node.is_folder && !self.store.names(path)?.is_empty() {
+        if node.is_folder && !self.storage.names(path)?.is_empty() {
             throw!(PathIsNotEmptyDirectoryException, "{path} is non empty");
         }
-        self.store.remove(path)?;
+        self.storage.remove(path)?;
         self.open.remove(path);
         Ok(true)
     }

@@ -8,16 +8,16 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::exception::{Exception, Result, throw};
-use crate::request::{Answer, Call, Hop};
-use crate::store::Node;
-use crate::writes::Upload;
+use crate::request::{Call, Hop, Reply};
+use crate::storage::Node;
+use crate::writes::RequestBody;
 use crate::{Cluster, Fault, Front, Role};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.');
 
 impl Cluster {
     /// `None` drops the connection.
-    pub(crate) async fn handle(&self, call: &Call, port: u16, body: Incoming) -> Option<Answer> {
+    pub(crate) async fn handle(&self, call: &Call, port: u16, body: Incoming) -> Option<Reply> {
         if let Some(challenge) = self.challenge(call) {
             return Some(challenge);
         }
@@ -27,8 +27,8 @@ impl Cluster {
         let fault = self.take_fault(call);
         let result = match &fault {
             Some(Fault::LostRequest) => return None,
-            Some(Fault::Page(status, page)) => Ok(Answer::new(*status, page.clone())),
-            Some(Fault::Redirect(url)) => Ok(Answer::redirect(url.clone())),
+            Some(Fault::Page(status, page)) => Ok(Reply::new(*status, page.clone())),
+            Some(Fault::Redirect(url)) => Ok(Reply::redirect(url.clone())),
             Some(Fault::Exception(name, message)) => Err(Exception::new(name, message.clone())),
             Some(Fault::LateRequest) => {
                 let body = Full::new(body.collect().await.ok()?.to_bytes());
@@ -39,14 +39,14 @@ impl Cluster {
         };
         match fault {
             Some(Fault::LostReply | Fault::CutBody { .. }) => return None,
-            Some(Fault::GatewayTimeout) => return Some(Answer::new(504, "upstream timed out")),
+            Some(Fault::GatewayTimeout) => return Some(Reply::new(504, "upstream timed out")),
             Some(Fault::LateReply) => drop(self.hold().await),
             _ => {}
         }
         Some(result.unwrap_or_else(|exception| exception.answer(call.op, &self.options.front)))
     }
 
-    fn challenge(&self, call: &Call) -> Option<Answer> {
+    fn challenge(&self, call: &Call) -> Option<Reply> {
         let Front::Knox { user, password } = &self.options.front else {
             return None;
         };
@@ -54,8 +54,7 @@ impl Cluster {
             "Basic {}",
             BASE64_STANDARD.encode(format!("{user}:{password}"))
         );
-        let challenge =
-            Answer::new(401, "").with("www-authenticate", "BASIC realm=\"application\"");
+        let challenge = Reply::new(401, "").with("www-authenticate", "BASIC realm=\"application\"");
         (call.header("authorization") != Some(&expected)).then_some(challenge)
     }
 
@@ -70,9 +69,9 @@ impl Cluster {
         &self,
         call: &Call,
         port: u16,
-        body: impl Upload,
+        body: impl RequestBody,
         fault: Option<&Fault>,
-    ) -> Result<Answer> {
+    ) -> Result<Reply> {
         let (op, path) = (call.op, &call.path);
         if op.is_empty() || self.state.lock().unsupported.iter().any(|name| name == op) {
             throw!(
@@ -104,11 +103,11 @@ impl Cluster {
                 Ok(self.redirect(call, port))
             }
             "CREATE" | "APPEND" => Ok(self.redirect(call, port)),
-            _ => self.on_the_namespace(call),
+            _ => self.namespace_operation(call),
         }
     }
 
-    fn redirect(&self, call: &Call, own_port: u16) -> Answer {
+    fn redirect(&self, call: &Call, own_port: u16) -> Reply {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(&call.query);
         let (port, query) = match self.options.front {
@@ -128,10 +127,10 @@ impl Cluster {
             }
         };
         let path = utf8_percent_encode(&call.path, ESCAPED);
-        Answer::redirect(format!("{}/webhdfs/v1{path}?{query}", self.base_url(port)))
+        Reply::redirect(format!("{}/webhdfs/v1{path}?{query}", self.base_url(port)))
     }
 
-    fn open(&self, call: &Call) -> Result<Answer> {
+    fn open(&self, call: &Call) -> Result<Reply> {
         let offset = call.number("offset")?.unwrap_or(0);
         let length = call.number("length")?.unwrap_or(u64::MAX);
         let namespace = self.namespace.lock();
@@ -139,13 +138,10 @@ impl Cluster {
         if size > 0 && offset >= size && self.options.front != Front::HttpFs {
             throw!(IOException, "Offset={offset} out of the range [0, {size})");
         }
-        Ok(Answer::new(
-            200,
-            namespace.read(&call.path, offset, length)?,
-        ))
+        Ok(Reply::new(200, namespace.read(&call.path, offset, length)?))
     }
 
-    fn on_the_namespace(&self, call: &Call) -> Result<Answer> {
+    fn namespace_operation(&self, call: &Call) -> Result<Reply> {
         let (mut namespace, path) = (self.namespace.lock(), call.path.as_str());
         let boolean = |value: bool| json!({ "boolean": value });
         let value = match call.op {
@@ -179,14 +175,14 @@ impl Cluster {
                 match call.parameter("renameoptions") {
                     Some(options) if self.options.front != Front::HttpFs => {
                         namespace.rename(path, to, options == "OVERWRITE")?;
-                        return Ok(Answer::new(200, ""));
+                        return Ok(Reply::new(200, ""));
                     }
                     _ => boolean(namespace.move_file(path, to)?),
                 }
             }
             op => throw!(IllegalArgumentException, "Invalid operation {op}"),
         };
-        Ok(Answer::json(value))
+        Ok(Reply::json(value))
     }
 }
 

@@ -108,13 +108,13 @@ fn parameters(query: &[u8]) -> BTreeMap<String, String> {
     form_urlencoded::parse(query).into_owned().collect()
 }
 
-pub(crate) struct Answer {
+pub(crate) struct Reply {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
     pub body: Vec<u8>,
 }
 
-impl Answer {
+impl Reply {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
         Self {
             status,

@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use crate::request::{Answer, Call, Hop};
+use crate::request::{Call, Hop, Reply};
 use crate::{Cluster, Front};
 
 /// One server's port.
@@ -137,10 +137,10 @@ impl Server {
             .map_err(io::Error::other)
     }
 
-    async fn answer(self, request: Request<Incoming>) -> Option<Answer> {
+    async fn answer(self, request: Request<Incoming>) -> Option<Reply> {
         let (head, body) = request.into_parts();
         let Some(call) = Call::parse(&head, &self.cluster, self.hop, self.index) else {
-            return Some(Answer::new(404, "<title>Error 404 Not Found</title>"));
+            return Some(Reply::new(404, "<title>Error 404 Not Found</title>"));
         };
         self.cluster.record(&call);
         let answer = self.cluster.handle(&call, self.port, body).await?;
@@ -151,7 +151,7 @@ impl Server {
     }
 }
 
-fn response(answer: Answer) -> io::Result<Response<Full<Bytes>>> {
+fn response(answer: Reply) -> io::Result<Response<Full<Bytes>>> {
     let mut response = Response::builder().status(answer.status);
     for (name, value) in answer.headers {
         response = response.header(name, value);

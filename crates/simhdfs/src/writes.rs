@@ -6,24 +6,24 @@ use hyper::body::Body;
 
 use crate::exception::{Result, throw};
 use crate::namespace::Lease;
-use crate::request::{Answer, Call};
+use crate::request::{Call, Reply};
 use crate::{Cluster, Fault, Front};
 
 /// The body of a request, from the socket or held back in memory.
-pub(crate) trait Upload: Body<Data = Bytes, Error: Send> + Send + Unpin {}
+pub(crate) trait RequestBody: Body<Data = Bytes, Error: Send> + Send + Unpin {}
 
-impl<B: Body<Data = Bytes, Error: Send> + Send + Unpin> Upload for B {}
+impl<B: Body<Data = Bytes, Error: Send> + Send + Unpin> RequestBody for B {}
 
 impl Cluster {
     pub(crate) async fn upload(
         &self,
         call: &Call,
-        body: impl Upload,
+        body: impl RequestBody,
         fault: Option<&Fault>,
-    ) -> Result<Answer> {
+    ) -> Result<Reply> {
         let is_httpfs = self.options.front == Front::HttpFs;
         if is_httpfs && call.header("content-type") != Some("application/octet-stream") {
-            return Ok(Answer::new(
+            return Ok(Reply::new(
                 400,
                 "Data upload requests must have content-type set",
             ));
@@ -37,14 +37,14 @@ impl Cluster {
         };
         let stored = self.store(lease, body, fault).await;
         self.namespace.lock().close(lease);
-        stored.map(|()| Answer::new(status, ""))
+        stored.map(|()| Reply::new(status, ""))
     }
 
     /// Whatever arrives is kept, even if the rest never does.
     async fn store(
         &self,
         lease: Lease,
-        mut body: impl Upload,
+        mut body: impl RequestBody,
         fault: Option<&Fault>,
     ) -> Result<()> {
         let keep = match fault {
@@ -76,7 +76,12 @@ impl Cluster {
     }
 
     /// Stores up to `limit` bytes, and returns what it read beyond them.
-    async fn copy(&self, lease: Lease, body: &mut impl Upload, mut limit: usize) -> Result<Bytes> {
+    async fn copy(
+        &self,
+        lease: Lease,
+        body: &mut impl RequestBody,
+        mut limit: usize,
+    ) -> Result<Bytes> {
         while let Some(frame) = body.frame().await {
             let Ok(frame) = frame else {
                 throw!(EofException, "Early EOF");

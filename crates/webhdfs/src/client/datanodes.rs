@@ -1,4 +1,4 @@
-//! The way from a NameNode to a DataNode, around those that have just failed.
+//! Follows a NameNode's redirect to a DataNode, and avoids DataNodes that have just failed.
 //!
 //! A NameNode keeps redirecting to a dead DataNode for ten minutes.
 
@@ -21,9 +21,9 @@ use crate::{Error, ErrorKind, Hop};
 /// After this a DataNode gets another chance.
 const AVOID_FOR: Duration = Duration::from_secs(120);
 /// Their addresses go into one URL, and with so many down the fault is rather on our side.
-const MAX_SUSPECTS: usize = 32;
-/// How often the NameNode is asked for another DataNode before a suspect one is tried after all.
-const REDRAWS: usize = 5;
+const MAX_AVOIDED: usize = 32;
+/// How often the NameNode is asked for another DataNode before an avoided one is tried after all.
+const MAX_RELOCATIONS: usize = 5;
 
 /// Where a NameNode sent a request. It may hold a token, so it cannot be printed.
 pub struct Location {
@@ -49,29 +49,29 @@ enum FirstHop {
 
 /// DataNodes that failed lately, by `host:port`.
 #[derive(Default)]
-pub(super) struct Suspects(Mutex<HashMap<String, Suspect>>);
+pub(super) struct FailedDataNodes(Mutex<HashMap<String, FailedDataNode>>);
 
-struct Suspect {
+struct FailedDataNode {
     since: Instant,
     /// Hadoop ignores an exclusion by host name.
     addresses: Vec<IpAddr>,
 }
 
-impl Suspect {
+impl FailedDataNode {
     fn is_avoided(&self) -> bool {
         self.since.elapsed() < AVOID_FOR
     }
 }
 
-impl Suspects {
+impl FailedDataNodes {
     pub fn add(&self, location: &Location, mut addresses: Vec<IpAddr>) {
-        // It would take the colons of an IPv6 address for a port.
+        // Hadoop would take the colons of an IPv6 address for a port.
         addresses.retain(IpAddr::is_ipv4);
-        let mut suspects = self.0.lock();
-        suspects.retain(|_, suspect| suspect.is_avoided());
-        if location.gateway.is_none() && suspects.len() < MAX_SUSPECTS {
+        let mut failed = self.0.lock();
+        failed.retain(|_, node| node.is_avoided());
+        if location.gateway.is_none() && failed.len() < MAX_AVOIDED {
             let since = Instant::now();
-            suspects.insert(location.host(), Suspect { since, addresses });
+            failed.insert(location.host(), FailedDataNode { since, addresses });
         }
     }
 
@@ -79,20 +79,20 @@ impl Suspects {
         self.0.lock().remove(&location.host());
     }
 
-    fn holds(&self, hop: &FirstHop) -> bool {
+    fn is_avoided(&self, hop: &FirstHop) -> bool {
         let FirstHop::Redirect(location) = hop else {
             return false;
         };
-        let suspects = self.0.lock();
-        suspects
+        let failed = self.0.lock();
+        failed
             .get(&location.host())
-            .is_some_and(Suspect::is_avoided)
+            .is_some_and(FailedDataNode::is_avoided)
     }
 
     fn exclusions(&self) -> Option<String> {
-        let suspects = self.0.lock();
-        let avoided = suspects.values().filter(|suspect| suspect.is_avoided());
-        let addresses = avoided.flat_map(|suspect| &suspect.addresses);
+        let failed = self.0.lock();
+        let avoided = failed.values().filter(|node| node.is_avoided());
+        let addresses = avoided.flat_map(|node| &node.addresses);
         let names: BTreeSet<String> = addresses.map(IpAddr::to_string).collect();
         (!names.is_empty()).then(|| Vec::from_iter(names).join(","))
     }
@@ -120,7 +120,7 @@ impl Client {
     async fn download_once(&self, call: &Call, length: usize) -> Result<Vec<u8>, Error> {
         let (host, data) = match self.first_hop(call).await? {
             FirstHop::Redirect(location) => (location.host(), self.fetch(&location).await),
-            FirstHop::Data(data) => (self.asked(), Ok(data)),
+            FirstHop::Data(data) => (self.active_host(), Ok(data)),
         };
         let whole = data.and_then(|data| match data.len() {
             got if got == length => Ok(data),
@@ -138,7 +138,9 @@ impl Client {
         let reply = self.0.transport.send(Method::GET, url, headers).await;
         let reply = reply.map_err(|reason| {
             let address = location.url.host_str().and_then(|host| host.parse().ok());
-            self.0.suspects.add(location, Vec::from_iter(address));
+            self.0
+                .failed_datanodes
+                .add(location, Vec::from_iter(address));
             Fault::new(ErrorKind::DataNode, reason)
         })?;
         match reply.status {
@@ -172,16 +174,17 @@ impl Client {
     }
 
     async fn first_hop(&self, call: &Call) -> Result<FirstHop, Error> {
-        let suspects = &self.0.suspects;
-        let mut hop = self.draw(call).await?;
-        for redraw in 0..REDRAWS {
-            if !suspects.holds(&hop) {
+        let failed = &self.0.failed_datanodes;
+        let mut hop = self.ask_for_redirect(call).await?;
+        for relocation in 0..MAX_RELOCATIONS {
+            if !failed.is_avoided(&hop) {
                 break;
             }
-            // Exclusion goes by address, and fails if it leaves no DataNode; then chance must do.
-            let exclusions = suspects.exclusions().filter(|_| redraw == 0);
+            // Exclusion fails if it leaves no DataNode, so later tries rely on the NameNode's
+            // random choice.
+            let exclusions = failed.exclusions().filter(|_| relocation == 0);
             let again = call.clone().with_some("excludedatanodes", exclusions);
-            match self.draw(&again).await {
+            match self.ask_for_redirect(&again).await {
                 Ok(other) => hop = other,
                 Err(error) if error.kind.is_cluster_wide() => return Err(error),
                 Err(_) => {}
@@ -190,7 +193,7 @@ impl Client {
         Ok(hop)
     }
 
-    async fn draw(&self, call: &Call) -> Result<FirstHop, Error> {
+    async fn ask_for_redirect(&self, call: &Call) -> Result<FirstHop, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "PascalCase")]
         struct Redirect {

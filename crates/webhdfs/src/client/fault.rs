@@ -9,7 +9,7 @@ use std::path::Path;
 use super::call::Call;
 use crate::ErrorKind;
 
-/// An error that does not yet know its call.
+/// The kind and reason of a failure, before its call and server are added to make an `Error`.
 #[derive(Clone, Debug)]
 pub(super) struct Fault {
     pub kind: ErrorKind,

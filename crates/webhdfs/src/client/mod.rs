@@ -1,6 +1,6 @@
 //! The REST client.
 //!
-//! Every call begins at a NameNode (`ring`), which is asked with reqwest. Data then goes to the
+//! Every call begins at a NameNode (`failover`), which is asked with reqwest. Data then goes to the
 //! DataNode that it names (`upload`), over a socket of our own (`socket`), because a pooled client
 //! can neither promise that a socket is closed nor read an answer after a failed write.
 //!
@@ -10,12 +10,12 @@
 
 mod call;
 mod datanodes;
+mod failover;
 mod fault;
 mod login;
 mod nameservice;
 mod operations;
 mod reply;
-mod ring;
 mod settings;
 mod socket;
 #[cfg(test)]
@@ -31,13 +31,13 @@ use parking_lot::Mutex;
 use url::Url;
 
 use self::call::Call;
+use self::datanodes::FailedDataNodes;
 pub use self::datanodes::Location;
-use self::datanodes::Suspects;
+use self::failover::Failover;
+pub use self::failover::Role;
 use self::fault::Fault;
 use self::login::Credentials;
 pub use self::nameservice::Nameservice;
-use self::ring::Ring;
-pub use self::ring::Role;
 pub use self::settings::{Kerberos, Login, Settings, SetupError, TokenPolicy};
 use self::transport::Transport;
 use crate::{Error, Hop};
@@ -55,7 +55,7 @@ pub struct ClusterStatus {
     pub calls: Vec<(&'static str, &'static str, u64)>,
 }
 
-/// What clients have done. One that replaces another can count on where that one stopped.
+/// Counts of calls and failovers. A client that replaces another at a reload shares its counters.
 #[derive(Default)]
 pub struct Counters {
     calls: Mutex<BTreeMap<(&'static str, &'static str), u64>>,
@@ -70,8 +70,8 @@ struct Shared {
     settings: Settings,
     transport: Transport,
     credentials: Credentials,
-    ring: Ring,
-    suspects: Suspects,
+    failover: Failover,
+    failed_datanodes: FailedDataNodes,
 }
 
 impl Client {
@@ -83,8 +83,8 @@ impl Client {
         Ok(Self(Arc::new(Shared {
             transport: Transport::new(&settings)?,
             credentials: Credentials::new(&settings)?,
-            ring: Ring::default(),
-            suspects: Suspects::default(),
+            failover: Failover::default(),
+            failed_datanodes: FailedDataNodes::default(),
             settings,
         })))
     }
@@ -100,7 +100,11 @@ impl Client {
         let Counters { calls, failovers } = &*self.settings().counters;
         let calls = calls.lock();
         ClusterStatus {
-            active: self.0.ring.active().map(|index| namenodes[index].clone()),
+            active: self
+                .0
+                .failover
+                .active()
+                .map(|index| namenodes[index].clone()),
             namenodes,
             failovers: failovers.load(Ordering::Relaxed),
             calls: calls
@@ -111,8 +115,8 @@ impl Client {
     }
 
     /// The server that answered last.
-    fn asked(&self) -> String {
-        authority(&self.settings().namenodes[self.0.ring.active().unwrap_or_default()])
+    fn active_host(&self) -> String {
+        authority(&self.settings().namenodes[self.0.failover.active().unwrap_or_default()])
     }
 
     fn count(&self, op: &'static str, outcome: &'static str) {
@@ -129,7 +133,7 @@ impl Client {
         result
     }
 
-    /// The one way from a fault to an [`Error`], so that none can carry a secret.
+    /// Every [`Error`] is made here, so that each is redacted.
     fn error(&self, call: &Call, hop: Hop, host: String, fault: Fault) -> Error {
         Error {
             kind: fault.kind,

@@ -113,7 +113,7 @@ impl Hdfs for Client {
 
     async fn probe(&self, path: &str) -> Result<Probe, Error> {
         let call = Call::probe(path);
-        let refused = self.go_round(&call, |reply, _| {
+        let refused = self.ask_each(&call, |reply, _| {
             boolean(&reply)?;
             let reason = "the server claims to have lengthened the file";
             Err(Fault::new(ErrorKind::Unsupported, reason))
@@ -235,7 +235,12 @@ impl Client {
     }
 
     fn refusal(&self, call: &Call, kind: ErrorKind, reason: &str) -> Error {
-        self.error(call, Hop::NameNode, self.asked(), Fault::new(kind, reason))
+        self.error(
+            call,
+            Hop::NameNode,
+            self.active_host(),
+            Fault::new(kind, reason),
+        )
     }
 }
 

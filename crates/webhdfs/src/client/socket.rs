@@ -87,7 +87,7 @@ impl Socket {
             self.tunnel(proxy, url).await?;
         }
         let stream = &mut self.stream;
-        let watched = Watched { stream, progress };
+        let watched = WatchedStream { stream, progress };
         if !encrypted {
             return Ok(Box::new(watched));
         }
@@ -146,12 +146,12 @@ impl Progress {
 ///
 /// A DataNode that refuses a write answers and closes while the body is still being sent. The
 /// write then waits for good, and the read side reports the answer or the end of the connection.
-struct Watched<'a> {
+struct WatchedStream<'a> {
     stream: &'a mut TcpStream,
     progress: &'a Progress,
 }
 
-impl AsyncRead for Watched<'_> {
+impl AsyncRead for WatchedStream<'_> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -163,7 +163,7 @@ impl AsyncRead for Watched<'_> {
     }
 }
 
-impl AsyncWrite for Watched<'_> {
+impl AsyncWrite for WatchedStream<'_> {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -218,7 +218,7 @@ mod tests {
         while stream.write_all(b"body").await.is_ok() {}
 
         let (stream, progress) = (&mut stream, &Progress::start());
-        let (mut reading, mut writing) = tokio::io::split(Watched { stream, progress });
+        let (mut reading, mut writing) = tokio::io::split(WatchedStream { stream, progress });
         let mut answer = [0; 6];
         tokio::select! {
             biased;

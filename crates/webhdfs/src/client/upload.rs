@@ -31,21 +31,21 @@ const MAX_REPLY_BYTES: usize = 1 << 20;
 type Frames = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
 /// An [`Upload`] that failed: the variant, and its cause.
-struct Failure(fn(crate::Error) -> Upload, Fault);
+struct UploadFailure(fn(crate::Error) -> Upload, Fault);
 
 impl Client {
     pub(super) async fn send_body(&self, location: Location, body: Body, length: u64) -> Upload {
         let mut addresses = Vec::new();
         let sent = self.try_send(&location, body, length, &mut addresses).await;
-        let Err(Failure(outcome, fault)) = sent else {
-            self.0.suspects.clear(&location);
+        let Err(UploadFailure(outcome, fault)) = sent else {
+            self.0.failed_datanodes.clear(&location);
             return Upload::Accepted;
         };
         if fault.kind == ErrorKind::DataNode {
             if self.settings().proxy.is_some() {
                 addresses.clear();
             }
-            self.0.suspects.add(&location, addresses);
+            self.0.failed_datanodes.add(&location, addresses);
         }
         outcome(self.error(&location.call, Hop::DataNode, location.host(), fault))
     }
@@ -56,15 +56,16 @@ impl Client {
         body: Body,
         length: u64,
         addresses: &mut Vec<IpAddr>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), UploadFailure> {
         let settings = self.settings();
         let (url, proxy) = (&location.url, settings.proxy.as_ref());
-        let not_sent = |reason| Failure(Upload::NotSent, Fault::new(ErrorKind::DataNode, reason));
+        let not_sent =
+            |reason| UploadFailure(Upload::NotSent, Fault::new(ErrorKind::DataNode, reason));
 
         let disk_fault = Arc::new(OnceLock::new());
         let frames = frames(body, length, Arc::clone(&disk_fault));
         let request = self.request(location, frames, length).await;
-        let request = request.map_err(|fault| Failure(Upload::NotSent, fault))?;
+        let request = request.map_err(|fault| UploadFailure(Upload::NotSent, fault))?;
 
         let limit = settings.connect_timeout;
         let socket = Socket::connect(proxy.unwrap_or(url), limit, addresses).await;
@@ -86,9 +87,9 @@ impl Client {
         let reply = reply.map_err(|reason| {
             let broke_off = || Fault::new(ErrorKind::DataNode, reason);
             let fault = disk_fault.get().cloned().unwrap_or_else(broke_off);
-            Failure(Upload::Unanswered, fault)
+            UploadFailure(Upload::Unanswered, fault)
         })?;
-        let verdict = self.judge(location, &reply);
+        let verdict = self.classify_reply(location, &reply);
         socket.answered = verdict.is_ok();
         verdict
     }
@@ -120,8 +121,8 @@ impl Client {
         Ok(request)
     }
 
-    /// Only Hadoop's own word ends a request. Anyone in between may have passed it on.
-    fn judge(&self, location: &Location, reply: &Reply) -> Result<(), Failure> {
+    /// Only Hadoop's own answer ends a request. A proxy that reports an error may have passed it on.
+    fn classify_reply(&self, location: &Location, reply: &Reply) -> Result<(), UploadFailure> {
         if matches!(reply.status.as_u16(), 200 | 201) {
             return Ok(());
         }
@@ -135,7 +136,10 @@ impl Client {
             true => Upload::Failed,
             false => Upload::Unanswered,
         };
-        Err(Failure(outcome, self.second_hop_fault(location, reply)))
+        Err(UploadFailure(
+            outcome,
+            self.second_hop_fault(location, reply),
+        ))
     }
 }
 

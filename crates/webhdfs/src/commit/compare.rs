@@ -11,7 +11,8 @@ use crate::{Body, Hdfs};
 const READ_BYTES: u64 = 2 << 20;
 /// The beginning of a batch by which it is looked for among another writer's bytes.
 const NEEDLE_BYTES: usize = 4 << 10;
-/// Very repetitive data could match anywhere; past this many tries a double beats a hang.
+/// Very repetitive data could match anywhere, so the search gives up after this many tries,
+/// though that may double the batch.
 const MAX_CANDIDATES: usize = 64;
 
 /// Reads a body in amounts of the caller's choosing.

@@ -16,10 +16,10 @@
 //!
 //! `docs/delivery.md` has the protocol as a table.
 
-mod aim;
 mod compare;
 mod content;
 mod name;
+mod plan;
 mod publish;
 mod repair;
 mod settle;
@@ -56,7 +56,7 @@ pub struct Roll {
     pub each_batch: bool,
     /// When its last block has fewer live replicas than this.
     pub min_replicas: u32,
-    /// But for that reason only this many times in a row.
+    /// The most files in a row that are finished for want of replicas.
     pub max_replica_rolls: u32,
 }
 
@@ -84,7 +84,7 @@ pub struct Policy {
     pub lease_patience_millis: i64,
 }
 
-/// What is worth remembering about a path but safe to forget.
+/// What is cached about a path between runs. It is not saved, and losing it is safe.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     /// A name and its length after our last write.
@@ -101,7 +101,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Has the length asked for again, since a trusted writer may have changed it.
+    /// Makes the next write ask for the length, since another output may have changed it.
     pub fn forget_length(&mut self) {
         self.length = None;
     }
@@ -112,7 +112,7 @@ impl Memory {
     }
 }
 
-/// What the caller's schedule says is due. Work left from earlier always is.
+/// What the caller's schedule says is due. Unfinished work is resumed regardless.
 #[derive(Clone, Copy, Debug)]
 pub struct Due {
     /// A new batch.
@@ -133,7 +133,7 @@ pub enum Halt {
     /// The file is open; ask again soon.
     #[error("{0:?} is open for writing, and is waited for until it closes or its lease runs out")]
     Leased(String),
-    /// HDFS said yes, and did not do it.
+    /// HDFS reported success for a change that it does not show.
     #[error("HDFS accepted a change to {0:?} that its NameNode does not show")]
     Unconfirmed(String),
 }
@@ -149,12 +149,12 @@ pub struct Writer<'a, H, S: Store> {
     now_millis: i64,
     /// One upload per run, so that the caller's backoff comes between two.
     has_uploaded: bool,
-    /// Why that upload failed, which says more than whatever stops the run after it.
+    /// Why that upload failed. It is reported in place of any later error, which is only a result.
     failure: Option<Error>,
 }
 
 impl<'a, H: Hdfs, S: Store> Writer<'a, H, S> {
-    /// Takes up a path at the `state` that `store` holds.
+    /// Resumes a path from the `state` that `store` holds.
     pub fn new(
         hdfs: &'a H,
         store: &'a mut S,
@@ -187,7 +187,7 @@ impl<'a, H: Hdfs, S: Store> Writer<'a, H, S> {
         loop {
             let work = &self.state.work;
             if let Some(attempt) = work.attempt.clone() {
-                self.resolve(attempt).await?;
+                self.advance_attempt(attempt).await?;
             } else if let Some(filling) = work.filling.clone().filter(|it| it.is_finished) {
                 self.publish(filling).await?;
             } else if work.batch.is_some() || wants_batch {
@@ -226,23 +226,23 @@ impl<'a, H: Hdfs, S: Store> Writer<'a, H, S> {
         self.memory.avoids_appends_until(self.now_millis).is_some()
     }
 
-    /// Whether the DataNodes of the last block have been away for too long. It says so once.
-    fn outage_has_outstayed(&mut self) -> bool {
+    /// Whether the DataNodes of the last block have been away for too long. True resets the wait.
+    fn take_outage_timeout(&mut self) -> bool {
         let deadline = self.now_millis - self.policy.lease_patience_millis;
         let since = &mut self.memory.unreachable_since_millis;
         since.take_if(|since| *since <= deadline).is_some()
     }
 
     /// Notes that the file is open, and says whether it has been for too long.
-    fn lease_has_outstayed(&mut self) -> bool {
+    fn lease_has_timed_out(&mut self) -> bool {
         let since = *self
             .memory
             .leased_since_millis
             .get_or_insert(self.now_millis);
-        let has_outstayed = self.now_millis - since >= self.policy.lease_patience_millis;
-        if has_outstayed {
+        let has_timed_out = self.now_millis - since >= self.policy.lease_patience_millis;
+        if has_timed_out {
             self.memory.leased_since_millis = None;
         }
-        has_outstayed
+        has_timed_out
     }
 }

@@ -1,4 +1,4 @@
-//! The names that a path goes through.
+//! The file names of one path: the plain one, and those with marks that follow it.
 //!
 //! A mark is `~` and a letter that is no hex digit, which no escaped value can give.
 
@@ -44,8 +44,9 @@ pub struct Name {
     token: Option<u64>,
     /// `~g`: how many names were retired before this one.
     generation: u64,
-    /// The token of the next name, when the next generation belongs to later batches.
-    detour: Option<u64>,
+    /// The token of the next name. A parked batch has one, as later batches take the next generation.
+    #[serde(rename = "detour")]
+    next_token: Option<u64>,
     in_use: Option<InUse>,
 }
 
@@ -57,7 +58,7 @@ impl Name {
             writer: None,
             token: None,
             generation: 0,
-            detour: None,
+            next_token: None,
             in_use: None,
         }
     }
@@ -89,24 +90,24 @@ impl Name {
     }
 
     pub(super) fn next(&self) -> Self {
-        let token = self.detour.or(self.token);
+        let token = self.next_token.or(self.token);
         Self {
             token,
-            detour: None,
+            next_token: None,
             generation: self.generation + 1,
             ..self.clone()
         }
     }
 
-    pub(super) fn with_detour(&self, token: u64) -> Self {
+    pub(super) fn with_next_token(&self, token: u64) -> Self {
         Self {
-            detour: Some(token),
+            next_token: Some(token),
             ..self.clone()
         }
     }
 
     pub(super) fn sibling(&self, writer: &str) -> Self {
-        match self.writer.is_none() && self.detour.is_none() {
+        match self.writer.is_none() && self.next_token.is_none() {
             true => Self {
                 writer: Some(writer.to_owned()),
                 generation: 0,

@@ -18,19 +18,19 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         Ok(Filling::new(hidden, pattern, Name::plain(path)))
     }
 
-    /// Gives `pattern` the next number, which `looks` makes sure is above any in the folder.
+    /// Gives `pattern` the next number, which with `lists_folder` is above any in the folder.
     async fn number(
         &self,
         pattern: &str,
         lasting: &mut Lasting,
-        looks: bool,
+        lists_folder: bool,
     ) -> Result<String, Halt> {
         let folder = name::split(pattern).0;
         let Some((before, after)) = pattern[folder.len()..].split_once(INDEX) else {
             return Ok(pattern.to_owned());
         };
         let mut index = lasting.next_index.unwrap_or(0);
-        if looks {
+        if lists_folder {
             let folder = folder.strip_suffix('/').filter(|it| !it.is_empty());
             let entries = self.hdfs.list(folder.unwrap_or("/")).await?;
             let taken = entries.iter().filter_map(|entry| {
@@ -64,7 +64,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             Renamed::Done => Notice::Finished,
             Renamed::Gone => Notice::Shrunk,
             Renamed::Taken if filling.replaces => return self.publish_beside(filling, to).await,
-            Renamed::Taken => return self.take_another_target(filling).await,
+            Renamed::Taken => return self.choose_another_target(filling).await,
         };
         self.change(|state| state.work.filling = None)?;
         self.store.notice(notice, &to);
@@ -91,7 +91,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         Ok(self.change(|state| state.work.filling = Some(filling))?)
     }
 
-    async fn take_another_target(&mut self, filling: Filling) -> Result<(), Halt> {
+    async fn choose_another_target(&mut self, filling: Filling) -> Result<(), Halt> {
         let mut lasting = self.state.lasting.clone();
         let target = match filling.pattern.contains(INDEX) {
             true => Name::plain(self.number(&filling.pattern, &mut lasting, true).await?),

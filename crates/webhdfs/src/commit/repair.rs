@@ -24,7 +24,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         Ok(self.change(|state| state.set_stage(Stage::Fencing { to, file_id }))?)
     }
 
-    /// Moves the file away from under the unanswered APPEND, which then finds no file.
+    /// Renames the file, so that the unanswered APPEND finds no file if it arrives.
     pub(super) async fn fence(&mut self, to: Name, file_id: Option<u64>) -> Result<(), Halt> {
         let (from, path) = (self.state.file().to_string(), to.to_string());
         let result = self.hdfs.rename(&from, &path).await;
@@ -69,7 +69,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             return Ok(Renamed::Done);
         }
         if self.hdfs.status(from).await?.is_none() {
-            // A late copy may have landed between the two questions.
+            // A late copy may have landed between the two calls.
             let target = self.hdfs.status(to).await?;
             let is_ours = target.is_some_and(|it| file_id.is_none() || it.file_id == file_id);
             return Ok(if is_ours {

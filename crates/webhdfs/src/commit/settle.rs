@@ -6,7 +6,7 @@ use crate::{ErrorKind, Hdfs, Probe};
 
 impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     /// Takes the next step for an open attempt.
-    pub(super) async fn resolve(&mut self, attempt: Attempt) -> Result<(), Halt> {
+    pub(super) async fn advance_attempt(&mut self, attempt: Attempt) -> Result<(), Halt> {
         match attempt.stage.clone() {
             Stage::Fencing { to, file_id } => self.fence(to, file_id).await,
             Stage::Cutting => self.cut(attempt.origin).await,
@@ -35,7 +35,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         Ok(found)
     }
 
-    /// A hidden name is ours alone and gets one CREATE, so its length says all.
+    /// A hidden name is ours alone and gets one CREATE, so the file's length decides.
     async fn settle_hidden_create(&mut self, attempt: Attempt) -> Result<(), Halt> {
         let path = self.state.file().to_string();
         let status = self.hdfs.status(&path).await?;
@@ -92,11 +92,11 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         is_exact: bool,
     ) -> Result<(), Halt> {
         let end = self.end(&attempt);
-        // Of a batch that the disk has damaged since, the length is all that can be compared.
+        // If the disk has damaged the batch meanwhile, only its length can be compared.
         let is_intact = self.batch_is_intact()?;
         let stored = attempt.origin..length.min(end);
         if is_intact && !self.holds_batch(path, &attempt, stored).await? {
-            return self.give_way(&attempt, path, length).await;
+            return self.leave_to_other_writer(&attempt, path, length).await;
         }
         if length >= end {
             if length > end {
@@ -136,8 +136,13 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         })
     }
 
-    /// Leaves the file to the other writer, with the batch if it is in there.
-    async fn give_way(&mut self, attempt: &Attempt, path: &str, length: u64) -> Result<(), Halt> {
+    /// Stops writing to a file that has another writer. The batch is released if it is in there.
+    async fn leave_to_other_writer(
+        &mut self,
+        attempt: &Attempt,
+        path: &str,
+        length: u64,
+    ) -> Result<(), Halt> {
         let is_there = self.contains_batch(path, attempt, length).await?;
         self.store.notice(Notice::Shared, path);
         if is_there {
@@ -150,14 +155,14 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         })?)
     }
 
-    /// Waits, but not for ever: after that the batch is settled apart, and later ones move on.
+    /// Waits until the lease times out. Then the batch is parked, and later ones take the next name.
     pub(super) fn wait_for_lease(&mut self, path: String) -> Result<(), Halt> {
-        if self.state.work.is_parked || !self.lease_has_outstayed() {
+        if self.state.work.is_parked || !self.lease_has_timed_out() {
             return Err(Halt::Leased(path));
         }
         let mut parked = self.state.clone();
         parked.work.is_parked = true;
-        parked.lasting.name = parked.lasting.name.with_detour(self.store.draw_token());
+        parked.lasting.name = parked.lasting.name.with_next_token(self.store.draw_token());
         self.change_with(
             Save {
                 parked: Some(parked),

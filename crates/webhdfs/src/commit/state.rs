@@ -7,7 +7,7 @@ use super::Name;
 /// The state of one path. `H` is the store's handle on the bytes of a batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct State<H> {
-    /// What outlives the work.
+    /// What is kept when no write is under way.
     pub lasting: Lasting,
     /// What is under way.
     pub work: Work<H>,
@@ -52,7 +52,7 @@ impl<H> Work<H> {
         self.filling.is_none() && self.batch.is_none()
     }
 
-    /// Whether a run would have something to do though nothing new is due.
+    /// Whether there is unfinished work, which is due whatever the schedule says.
     pub fn is_pressing(&self) -> bool {
         self.batch.is_some()
             || self

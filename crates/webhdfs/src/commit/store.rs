@@ -21,7 +21,7 @@ pub struct Save<H> {
     pub delivered: Option<Batch<H>>,
     /// This file is to be deleted.
     pub stray: Option<Stray>,
-    /// This state goes on by itself, with its batch taken out of the queue.
+    /// This state is parked: it is settled separately, and its batch leaves the queue.
     pub parked: Option<State<H>>,
 }
 

@@ -1,9 +1,9 @@
-//! The way of a batch: save the intent, upload, confirm, release.
+//! Writes a batch: save the intent, upload, confirm, release.
 //!
-//! A request that is known to have stored nothing is taken back here. Any other failure leaves the
+//! A request that is known to have stored nothing is cancelled here. Any other failure leaves the
 //! attempt open, for `settle`.
 
-use super::aim::Aim;
+use super::plan::Plan;
 use super::state::{Attempt, Stage};
 use super::{Batch, Filling, Halt, Layout, Notice, Room, Save, State, Store, Writer};
 use crate::{Error, ErrorKind, Hdfs, Upload, WriteOp};
@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, Hdfs, Upload, WriteOp};
 /// How long each batch gets a file of its own before an APPEND is tried again. A failed one locks
 /// its file for a minute.
 const APPEND_PAUSE_MILLIS: i64 = 5 * 60_000;
-/// Hadoop 2 answers 200 when it cannot rebuild a pipeline, so only repetition gives that away.
+/// Hadoop 2 answers 200 when it cannot rebuild a pipeline, so only repeated failures reveal that.
 const MAX_FALSE_SUCCESSES: u32 = 3;
 
 impl<H: Hdfs, S: Store> Writer<'_, H, S> {
@@ -28,12 +28,12 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         let (op, length, location) = loop {
             let path = next.file().to_string();
             let hidden_bytes = next.work.filling.as_ref().map(|filling| filling.bytes);
-            match self.aim(&path, hidden_bytes).await? {
-                Aim::Write(op, length, location) => break (op, length, location),
+            match self.plan(&path, hidden_bytes).await? {
+                Plan::Write(op, length, location) => break (op, length, location),
                 // Passing over a name changes nothing, so it is saved with the intent.
-                Aim::Leave if hidden_bytes.is_none() => next.leave_file(),
-                Aim::Leave => return Ok(self.change(State::leave_file).map(|()| false)?),
-                Aim::Replace => {
+                Plan::Leave if hidden_bytes.is_none() => next.leave_file(),
+                Plan::Leave => return Ok(self.change(State::leave_file).map(|()| false)?),
+                Plan::Replace => {
                     self.change(|state| *state = next)?;
                     return self.begin_cut(0, &path).map(|()| false);
                 }
@@ -109,7 +109,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
                 if !attempt.is_create {
                     self.note_unreachable(&error);
                 }
-                self.withdraw(&attempt, error)
+                self.cancel_attempt(&attempt, error)
             }
             Upload::Failed(error) => self.note_failure(&attempt, error),
         }
@@ -139,25 +139,25 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             Pipeline if !attempt.is_create => self.pause_appends(APPEND_PAUSE_MILLIS),
             _ => {}
         }
-        // These come from opening the file, so nothing was stored.
+        // These errors come from opening the file, so nothing was stored.
         if matches!(
             error.kind,
             AlreadyExists | BadPath | Denied | Leased | Unsupported
         ) {
-            return self.withdraw(attempt, error);
+            return self.cancel_attempt(attempt, error);
         }
-        // Settled in this run, so that the batch does not stay in doubt while it waits for its retry.
+        // This run settles the attempt, so that the batch is not in doubt while it waits for a retry.
         self.failure = Some(error);
         Ok(self.change(|state| state.set_stage(Stage::Answered))?)
     }
 
-    /// Takes back a request that stored nothing.
-    fn withdraw(&mut self, attempt: &Attempt, error: Error) -> Result<(), Halt> {
+    /// Cancels the attempt of a request that stored nothing.
+    fn cancel_attempt(&mut self, attempt: &Attempt, error: Error) -> Result<(), Halt> {
         let is_clean = attempt.start == attempt.origin && !attempt.has_stray_create;
         let is_hidden = self.state.work.filling.is_some();
         // A hidden file is not probed before a write, so its lease is waited for as in a repair.
-        let is_held_up = is_hidden && error.kind == ErrorKind::Leased;
-        self.change(|state| match is_clean && !is_held_up {
+        let waits_for_lease = is_hidden && error.kind == ErrorKind::Leased;
+        self.change(|state| match is_clean && !waits_for_lease {
             true => state.work.attempt = None,
             false => state.set_stage(Stage::Answered),
         })?;

@@ -8,7 +8,7 @@ use reqwest::header::{HeaderMap, HeaderValue, SET_COOKIE};
 
 use super::sensitive;
 
-/// Hadoop's spares a Kerberos negotiation. Without its own, Knox opens a session for every request.
+/// Hadoop's cookie saves a Kerberos negotiation. Knox's saves a new session for every request.
 const NAMES: [&str; 3] = ["hadoop.auth", "KNOXSESSIONID", "JSESSIONID"];
 
 /// A cookie is given up this long before its end, because an upload that it fails is not repeated.

@@ -89,7 +89,7 @@ impl Negotiator {
 
 impl Session {
     fn ticket(&mut self, host: String, asked: Instant) -> Result<Vec<u8>, String> {
-        // Those who queued behind a failure share it, instead of each waiting for a dead KDC.
+        // Calls that queued behind a failed one get its error, so that only one waits for a dead KDC.
         if let Some((_, reason)) = self.failures.get(&host).filter(|(at, _)| *at > asked) {
             return Err(reason.clone());
         }

@@ -1,4 +1,4 @@
-//! Says who we are to a configured server, and keeps that from everyone else.
+//! Authenticates to the configured servers, and keeps credentials from all others and from logs.
 
 mod cookies;
 mod gssapi;
@@ -37,7 +37,7 @@ const BEFORE_SECRETS: [&str; 6] = [
     ": Negotiate ",
 ];
 
-/// What a client has been given or has earned.
+/// A client's passwords, and the cookies and tokens that it has obtained.
 pub(super) struct Credentials {
     basic: Option<HeaderValue>,
     negotiator: Option<Negotiator>,
@@ -82,7 +82,7 @@ impl Credentials {
         Ok(credentials)
     }
 
-    /// Drops what a server has just refused, so that the next request earns it anew.
+    /// Drops what a server has just refused, so that the next request logs in again.
     pub fn forget(&self) {
         self.cookies.clear();
         self.tokens.forget();

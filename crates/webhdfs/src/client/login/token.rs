@@ -19,10 +19,10 @@ use crate::client::fault::Fault;
 use crate::client::settings::{Login, TokenPolicy};
 
 /// How soon a changed token file is noticed, and a failed renewal is tried again.
-const LOOK_AGAIN: Duration = Duration::from_secs(2);
+const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// How long to do without a token after the server has issued none.
-const ASK_AGAIN: Duration = Duration::from_secs(600);
+const NO_TOKEN_INTERVAL: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub(super) struct Tokens {
@@ -68,7 +68,7 @@ impl Token {
 
     /// A file does not tell when its token ends.
     fn from_file(text: String) -> Self {
-        Self::new(Some(text), LOOK_AGAIN, Duration::MAX)
+        Self::new(Some(text), RECHECK_INTERVAL, Duration::MAX)
     }
 
     fn renewed_for(&self, term: Duration, policy: TokenPolicy) -> Self {
@@ -86,8 +86,8 @@ impl Token {
     /// Sets the next attempt after one that failed. A dead KDC holds up a call, so it is asked rarely.
     fn postponed(self, source: Source<'_>) -> Self {
         let pause = match source {
-            Source::File(_) => LOOK_AGAIN,
-            Source::NameNode(_) => LOOK_AGAIN.max(self.time_left() / 16),
+            Source::File(_) => RECHECK_INTERVAL,
+            Source::NameNode(_) => RECHECK_INTERVAL.max(self.time_left() / 16),
         };
         Self {
             due_after: self.renewed.elapsed() + pause,
@@ -138,9 +138,9 @@ impl Client {
             return Ok(None);
         };
         let tokens = &self.0.credentials.tokens;
-        let _turn = match (tokens.valid(), tokens.refreshing.try_lock()) {
-            (Some(token), turn) if !token.is_due() || turn.is_err() => return Ok(token.text),
-            (_, Ok(turn)) => turn,
+        let _guard = match (tokens.valid(), tokens.refreshing.try_lock()) {
+            (Some(token), guard) if !token.is_due() || guard.is_err() => return Ok(token.text),
+            (_, Ok(guard)) => guard,
             (_, Err(_)) => timeout(self.settings().stall_timeout, tokens.refreshing.lock())
                 .await
                 .map_err(|_| Fault::new(ErrorKind::NoNameNode, "no token within `read_timeout`"))?,
@@ -159,7 +159,7 @@ impl Client {
         Ok(tokens.current.lock().insert(token).text.clone())
     }
 
-    /// A gateway has its own way into the cluster, and its cookie is all we need.
+    /// A gateway logs in to the cluster itself, so no token is fetched through one.
     fn token_source(&self) -> Option<Source<'_>> {
         let settings = self.settings();
         match &settings.login {
@@ -231,7 +231,7 @@ impl Client {
             Err(_) => Issued { token: None },
         };
         let Some(Encoded { url_string }) = issued.token else {
-            let without = policy.due_after(policy.max_lifetime).min(ASK_AGAIN);
+            let without = policy.due_after(policy.max_lifetime).min(NO_TOKEN_INTERVAL);
             return Ok(Token::new(None, without, without));
         };
         tracing::debug!("got a new delegation token");
@@ -273,7 +273,7 @@ mod tests {
     #[test]
     fn a_token_file_that_could_not_be_read_is_soon_looked_at_again() {
         let token = Token::from_file("a".into()).postponed(Source::File(Path::new("missing")));
-        assert!(token.due_after <= token.renewed.elapsed() + LOOK_AGAIN);
+        assert!(token.due_after <= token.renewed.elapsed() + RECHECK_INTERVAL);
     }
 
     #[test]

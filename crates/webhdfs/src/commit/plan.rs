@@ -1,29 +1,29 @@
-//! Finds out what the current file is good for, before a batch is fixed.
+//! Decides how to write to the current file, before a batch is fixed.
 
 use super::{Halt, Notice, Store, Writer};
 use crate::{Error, ErrorKind, Hdfs, Probe, WriteOp};
 
-/// What the current file is good for.
-pub(super) enum Aim<L> {
-    /// It takes the batch at this length, through this DataNode.
+/// What to do with the current file.
+pub(super) enum Plan<L> {
+    /// Write the batch at this length, through this DataNode.
     Write(WriteOp, u64, L),
-    /// It is empty and cannot be appended to, as a failed CREATE may leave it.
+    /// Replace it: it is empty, as a failed CREATE may leave it, and cannot be appended to.
     Replace,
-    /// Nothing more.
+    /// Go on to the next name.
     Leave,
 }
 
 impl<H: Hdfs, S: Store> Writer<'_, H, S> {
-    /// Only asks, and changes nothing in HDFS.
-    pub(super) async fn aim(
+    /// Changes no file in HDFS.
+    pub(super) async fn plan(
         &mut self,
         path: &str,
         hidden_bytes: Option<u64>,
-    ) -> Result<Aim<H::Location>, Halt> {
-        // An empty file has no block to be without, and must not be left behind.
-        if self.outage_has_outstayed() && self.has_bytes(path).await? {
+    ) -> Result<Plan<H::Location>, Halt> {
+        // An empty file has no block, so any DataNode can write it. It must not stay empty.
+        if self.take_outage_timeout() && self.has_bytes(path).await? {
             self.store.notice(Notice::Unreachable, path);
-            return Ok(Aim::Leave);
+            return Ok(Plan::Leave);
         }
         let existing = match hidden_bytes {
             Some(0) => None,
@@ -31,12 +31,12 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         };
         Ok(match existing {
             Some((location, Some(length))) if !self.avoids_appends() => {
-                Aim::Write(WriteOp::Append, length, location)
+                Plan::Write(WriteOp::Append, length, location)
             }
-            Some((_, Some(0))) => Aim::Replace,
-            Some(_) => Aim::Leave,
-            None if hidden_bytes.is_some_and(|bytes| bytes > 0) => Aim::Leave,
-            None => Aim::Write(
+            Some((_, Some(0))) => Plan::Replace,
+            Some(_) => Plan::Leave,
+            None if hidden_bytes.is_some_and(|bytes| bytes > 0) => Plan::Leave,
+            None => Plan::Write(
                 WriteOp::Create,
                 0,
                 self.hdfs.locate(WriteOp::Create, path).await?,
@@ -61,7 +61,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         let length = match self.probe(path).await?.0 {
             Probe::Missing => return Ok(None),
             Probe::Closed(length) => self.has_our_header(path, length).await?.then_some(length),
-            Probe::Open if self.lease_has_outstayed() => {
+            Probe::Open if self.lease_has_timed_out() => {
                 self.store.notice(Notice::LeaseStays, path);
                 self.change(|state| state.leave_file())?;
                 None
@@ -83,7 +83,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         Ok(is_ours)
     }
 
-    /// Begins the time for which the DataNodes of the last block have been away, if `error` says so.
+    /// Starts the outage timer if `error` says that the last block's DataNodes are away.
     pub(super) fn note_unreachable(&mut self, error: &Error) {
         if matches!(error.kind, ErrorKind::DataNode | ErrorKind::Pipeline) {
             self.memory

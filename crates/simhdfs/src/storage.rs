@@ -13,7 +13,7 @@ pub(crate) struct Node {
     pub is_folder: bool,
 }
 
-pub(crate) trait Store: Send {
+pub(crate) trait Storage: Send {
     fn node(&self, path: &str) -> io::Result<Option<Node>>;
     fn names(&self, folder: &str) -> io::Result<Vec<String>>;
     fn create(&mut self, path: &str, is_folder: bool) -> io::Result<()>;
@@ -30,20 +30,20 @@ pub(crate) trait Store: Send {
 const ROOT_ID: u64 = 16385;
 
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(crate) struct MemoryStorage {
     /// A folder has no bytes.
     nodes: BTreeMap<String, (u64, Option<Vec<u8>>)>,
     created: u64,
 }
 
-impl Memory {
+impl MemoryStorage {
     fn bytes(&mut self, path: &str) -> io::Result<&mut Vec<u8>> {
         let bytes = self.nodes.get_mut(path).and_then(|node| node.1.as_mut());
         bytes.ok_or(io::ErrorKind::NotFound.into())
     }
 }
 
-impl Store for Memory {
+impl Storage for MemoryStorage {
     fn node(&self, path: &str) -> io::Result<Option<Node>> {
         let root = (path == "/").then_some(&(ROOT_ID, None));
         Ok(root.or(self.nodes.get(path)).map(|(id, bytes)| Node {
@@ -96,9 +96,9 @@ impl Store for Memory {
 }
 
 /// A local folder. A link is neither a file nor a folder here, so no path leads out through one.
-pub(crate) struct Disk(PathBuf);
+pub(crate) struct DiskStorage(PathBuf);
 
-impl Disk {
+impl DiskStorage {
     pub fn open(folder: &Path) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         folder.canonicalize().map(Self)
@@ -109,7 +109,7 @@ impl Disk {
     }
 }
 
-impl Store for Disk {
+impl Storage for DiskStorage {
     fn node(&self, path: &str) -> io::Result<Option<Node>> {
         match self.local(path).symlink_metadata() {
             Ok(found) if found.is_dir() || found.is_file() => Ok(Some(Node {

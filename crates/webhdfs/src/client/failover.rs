@@ -1,6 +1,6 @@
 //! Finds the active NameNode.
 //!
-//! A call goes round the NameNodes once, beginning with the one that answered last. An observer
+//! A call tries each NameNode once, beginning with the one that answered last. An observer
 //! answers reads from a stale view without saying so, so among several NameNodes a read is trusted
 //! only from one that has just answered a call that the active one alone serves.
 
@@ -32,10 +32,10 @@ pub enum Role {
 }
 
 #[derive(Default)]
-pub(super) struct Ring(Mutex<View>);
+pub(super) struct Failover(Mutex<FailoverState>);
 
 #[derive(Default)]
-struct View {
+struct FailoverState {
     /// Where the next round begins.
     first: usize,
     /// The last one known to be active.
@@ -44,10 +44,10 @@ struct View {
     proved: Option<Instant>,
 }
 
-impl Ring {
+impl Failover {
     pub fn active(&self) -> Option<usize> {
-        let view = self.0.lock();
-        view.proved.and(view.active)
+        let state = self.0.lock();
+        state.proved.and(state.active)
     }
 
     fn round(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
@@ -56,26 +56,26 @@ impl Ring {
     }
 
     fn has_proof(&self, index: usize) -> bool {
-        let view = self.0.lock();
-        view.active == Some(index) && view.proved.is_some_and(|at| at.elapsed() < PROOF_LASTS)
+        let state = self.0.lock();
+        state.active == Some(index) && state.proved.is_some_and(|at| at.elapsed() < PROOF_LASTS)
     }
 
     /// True if it has taken over from another.
     fn proved(&self, index: usize) -> bool {
-        let mut view = self.0.lock();
-        let took_over = view.active.replace(index).is_some_and(|old| old != index);
-        view.first = index;
-        view.proved = Some(Instant::now());
+        let mut state = self.0.lock();
+        let took_over = state.active.replace(index).is_some_and(|old| old != index);
+        state.first = index;
+        state.proved = Some(Instant::now());
         took_over
     }
 
     fn failed(&self, index: usize, count: usize) {
-        let mut view = self.0.lock();
-        if view.first == index {
-            view.first = (index + 1) % count;
+        let mut state = self.0.lock();
+        if state.first == index {
+            state.first = (index + 1) % count;
         }
-        if view.active == Some(index) {
-            view.proved = None;
+        if state.active == Some(index) {
+            state.proved = None;
         }
     }
 }
@@ -103,25 +103,25 @@ impl Client {
         call: &Call,
         interpret: impl Fn(Reply, usize) -> Result<T, Fault>,
     ) -> Result<T, Error> {
-        let asked = self.go_round(call, interpret).await;
+        let asked = self.ask_each(call, interpret).await;
         asked.map_err(|(host, fault)| self.error(call, Hop::NameNode, host, fault))
     }
 
     /// As [`Self::ask`], but an error is the server's own words, not yet redacted, and its name.
-    pub(super) async fn go_round<T>(
+    pub(super) async fn ask_each<T>(
         &self,
         call: &Call,
         interpret: impl Fn(Reply, usize) -> Result<T, Fault>,
     ) -> Result<T, (String, Fault)> {
         let namenodes = &self.settings().namenodes;
-        let mut passed = Vec::new();
-        for index in self.0.ring.round(namenodes.len()) {
+        let mut failures = Vec::new();
+        for index in self.0.failover.round(namenodes.len()) {
             let reply = self.ask_if_active(index, call).await;
             let result = reply.and_then(|reply| interpret(reply, index));
             match result {
                 Err(fault) if fault.is_of_this_server() => {
-                    self.0.ring.failed(index, namenodes.len());
-                    passed.push((authority(&namenodes[index]), fault));
+                    self.0.failover.failed(index, namenodes.len());
+                    failures.push((authority(&namenodes[index]), fault));
                 }
                 _ => {
                     if !self.needs_proof(call) && call.has_valid_path() {
@@ -131,7 +131,7 @@ impl Client {
                 }
             }
         }
-        Err(summarise(passed))
+        Err(summarise(failures))
     }
 
     fn needs_proof(&self, call: &Call) -> bool {
@@ -144,7 +144,7 @@ impl Client {
             let reason = "a path must be absolute, and free of `.` and `..`";
             return Err(Fault::new(ErrorKind::BadPath, reason));
         }
-        if self.needs_proof(call) && !self.0.ring.has_proof(index) {
+        if self.needs_proof(call) && !self.0.failover.has_proof(index) {
             match self.exchange(index, &Call::probe(PROOF_PATH)).await {
                 Err(fault) if fault.is_of_this_server() => return Err(fault),
                 _ => self.note_active(index),
@@ -154,7 +154,7 @@ impl Client {
     }
 
     fn note_active(&self, index: usize) {
-        if self.0.ring.proved(index) {
+        if self.0.failover.proved(index) {
             let namenode = authority(&self.settings().namenodes[index]);
             let failovers = &self.settings().counters.failovers;
             failovers.fetch_add(1, Ordering::Relaxed);
@@ -164,10 +164,10 @@ impl Client {
 }
 
 /// One fault for a whole round, worded the same wherever the round began.
-fn summarise(mut passed: Vec<(String, Fault)>) -> (String, Fault) {
-    passed.sort_by(|(a, _), (b, _)| a.cmp(b));
-    let hosts: Vec<&str> = passed.iter().map(|(host, _)| host.as_str()).collect();
-    let faults = || passed.iter().map(|(_, fault)| fault);
+fn summarise(mut failures: Vec<(String, Fault)>) -> (String, Fault) {
+    failures.sort_by(|(a, _), (b, _)| a.cmp(b));
+    let hosts: Vec<&str> = failures.iter().map(|(host, _)| host.as_str()).collect();
+    let faults = || failures.iter().map(|(_, fault)| fault);
     let kind = match faults().any(|fault| fault.kind == ErrorKind::Authentication) {
         true => ErrorKind::Authentication,
         false => ErrorKind::NoNameNode,
@@ -176,7 +176,7 @@ fn summarise(mut passed: Vec<(String, Fault)>) -> (String, Fault) {
     reasons.dedup();
     if reasons.len() > 1 {
         let each = |(host, fault): &(String, Fault)| format!("[{host}] {}", fault.reason);
-        reasons = passed.iter().map(each).collect();
+        reasons = failures.iter().map(each).collect();
     }
     let mut reason = reasons.join(" ");
     if faults().all(|fault| fault.is_from_a_standby) {
