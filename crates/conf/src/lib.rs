@@ -1,8 +1,16 @@
 //! The td-agent conf syntax, as a tree with spans and typed values.
 //!
 //! A [`Conf`] is a tree of [`Section`]s. Plugins read it through structs declared with
-//! [`parameters!`], and note what is wrong on the section itself. Nothing stops at the first fault:
-//! [`Conf::report`] gives every finding, and warns about whatever nobody has read.
+//! [`parameters!`], and report what is wrong on the section itself.
+//!
+//! # Invariants
+//!
+//! - Only a syntax error ends the reading. [`Conf::report`] gives every other finding at once, and
+//!   warns about each parameter and section that no plugin has read.
+//! - An [`Invalid`] exists only after its error has been added to the report.
+//! - Secrets are masked in every line and message that is shown.
+//!
+//! Start reading at `section.rs`, which plugins use, and at `syntax/parser.rs` for the grammar.
 //!
 //! ```
 //! use logchute_conf::{Conf, Parameters, parameters};

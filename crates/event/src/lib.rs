@@ -1,7 +1,15 @@
 //! Events as borrowed MessagePack: scanning, reading and printing them.
 //!
 //! A record stays in the bytes it arrived in. A [`Scanner`] finds where a value ends, a [`Cursor`]
-//! reads it without allocating, and [`pack`] writes new ones. Nothing here panics on any input.
+//! reads it without allocating, and [`pack`] writes new ones.
+//!
+//! # Invariants
+//!
+//! - No input causes a panic, and no depth of nesting overflows the stack.
+//! - A map is read as Ruby reads it: a repeated key keeps its first place and takes its last value.
+//! - [`json`] and [`text`] write the bytes that Fluentd writes.
+//!
+//! Start reading at [`Record`] in `value.rs`. `json/transcode.rs` is the path that most events take.
 
 mod cursor;
 mod fields;

@@ -6,7 +6,7 @@ use crate::time::EVENT_TIME;
 use crate::walk::{Visit, walk};
 use crate::{Time, Value, Zone};
 
-/// Containers as keys of containers as keys are printed this deep, as each level is a call.
+/// A key may be a container with such keys of its own. Each level recurses, so the depth is bounded.
 const MAX_KEY_DEPTH: usize = 8;
 
 /// Appends Ruby's `to_s`: nothing for nil, the bytes of a string, and [`inspect`] for a container.
@@ -23,12 +23,12 @@ pub fn to_s(value: Value<'_>, out: &mut Vec<u8>) {
     }
 }
 
-/// Ruby's `to_s`, borrowed from the value if it is a string and else written to `spare`.
-pub fn as_text<'a>(value: Value<'a>, spare: &'a mut Vec<u8>) -> &'a [u8] {
+/// Ruby's `to_s`, borrowed from the value if it is a string and else written to `scratch`.
+pub fn as_text<'a>(value: Value<'a>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
     value.as_bytes().unwrap_or_else(|| {
-        spare.clear();
-        to_s(value, spare);
-        spare
+        scratch.clear();
+        to_s(value, scratch);
+        scratch
     })
 }
 

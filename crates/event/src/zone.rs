@@ -11,7 +11,7 @@ use crate::Time;
 /// The Gregorian calendar repeats after 400 years.
 const CYCLE_SECONDS: i64 = 146_097 * 86_400;
 
-/// Where a time is read off the clock.
+/// A time zone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Zone {
     rules: TimeZone,

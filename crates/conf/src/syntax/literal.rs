@@ -67,7 +67,8 @@ fn bare(cursor: &mut Cursor<'_>, end: char) -> Result<String, Invalid> {
     Ok(text.into())
 }
 
-/// Inside a bare value a stray character may be meant. At its edge it has replaced syntax.
+/// Warns of a stray character inside a bare value, where it may be meant, and refuses one at its
+/// edge, where it stands in place of a quote or a space.
 fn judge_strays(cursor: &Cursor<'_>, start: usize, text: &str) -> Result<(), Invalid> {
     // A control character by itself is a delimiter, such as Hive's U+0001.
     if text.len() == 1 && text.starts_with(|c: char| c.is_control() && !c.is_whitespace()) {

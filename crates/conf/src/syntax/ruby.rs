@@ -4,7 +4,7 @@ use super::cursor::{Cursor, is_name};
 use super::literal::Literal;
 use crate::report::Invalid;
 
-/// Expressions inside expressions are read this deep, as each level is a call.
+/// Each level of nested expressions recurses, so the depth is bounded.
 const MAX_DEPTH: usize = 32;
 
 /// The methods of the subset. Whether code is in it must not depend on the environment.
@@ -16,7 +16,7 @@ const SUPPORTED: &str = "these work: ENV['X'], ENV.fetch('X', 'default'), a || b
     Socket.gethostname, hostname, worker_id, use_nil, use_default\n\
     work out anything else before the start, and pass it in an environment variable";
 
-/// What an expression comes to. The last two are exceptions, which `||` may never reach.
+/// The value of an expression. The last two are exceptions, which a `||` before them may skip.
 enum Object {
     Nil,
     Text(String),
@@ -132,7 +132,7 @@ impl Evaluator<'_, '_> {
             "use_default" => Some(Object::Unset(Literal::Default)),
             "nil" => Some(Object::Nil),
             "true" => Some(Object::Text(word.into())),
-            // `false` would pass a `||` by, so it is taken only as the last choice.
+            // `||` skips a `false`, which is not modelled, so it is accepted only as the last operand.
             "false" if !self.eat("||") && !self.eat("or ") => Some(Object::Text(word.into())),
             _ => {
                 let is_octal = word.len() > 1 && word.starts_with('0');

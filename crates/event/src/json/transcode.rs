@@ -1,8 +1,8 @@
-//! The fast way from MessagePack to JSON, for the records that logs are made of.
+//! The fast path from MessagePack to JSON, for the records that logs are made of.
 //!
 //! Input and output both lie in padded per-thread buffers, so a string is checked and copied in
 //! whole blocks with no loop over its tail. Whatever is unusual (a key that may be repeated or is no
-//! string, an extension, a huge record) makes it give up, and the plain way starts afresh.
+//! string, an extension, a huge record) makes it give up, and `write_any` starts again.
 
 use std::cell::RefCell;
 
@@ -37,7 +37,7 @@ struct Open {
     closer: u8,
     /// Where this map's part of [`Buffers::keys`] starts.
     first_key: usize,
-    /// One bit per fingerprint met, which spares most keys the search.
+    /// One bit per fingerprint met, so most keys need no search.
     key_bits: u64,
 }
 

@@ -23,16 +23,16 @@ pub fn write(packed: &[u8], style: Style, out: &mut Vec<u8>) {
     }
 }
 
-/// The plain way, which handles every value.
+/// The general path, which handles every value.
 pub(super) fn write_any(value: Value<'_>, style: Style, out: &mut Vec<u8>) {
-    let mut spare = Vec::new();
+    let mut scratch = Vec::new();
     walk(value, |visit| match visit {
         Visit::Scalar(Value::Nil) => out.extend_from_slice(b"null"),
         Visit::Scalar(Value::Float(number)) => float(number, style, out),
         Visit::Scalar(scalar) if is_bare(scalar) => text::to_s(scalar, out),
-        Visit::Scalar(scalar) => escape::string(text::as_text(scalar, &mut spare), out),
+        Visit::Scalar(scalar) => escape::string(text::as_text(scalar, &mut scratch), out),
         Visit::Key(key) => {
-            escape::string(text::as_text(key, &mut spare), out);
+            escape::string(text::as_text(key, &mut scratch), out);
             out.push(b':');
         }
         Visit::Between => out.push(b','),
