@@ -27,6 +27,23 @@ pub enum Token<'a> {
     Map(u32),
 }
 
+impl<'a> Token<'a> {
+    /// The value of a scalar, and nil for the header of a container.
+    #[inline(always)]
+    pub(crate) fn scalar(self) -> Value<'a> {
+        match self {
+            Self::Nil | Self::Array(_) | Self::Map(_) => Value::Nil,
+            Self::Bool(value) => Value::Bool(value),
+            Self::Uint(value) => Value::Uint(value),
+            Self::Int(value) => Value::Int(value),
+            Self::Float(value) => Value::Float(value),
+            Self::Str(bytes) => Value::Str(bytes),
+            Self::Bin(bytes) => Value::Bin(bytes),
+            Self::Ext(kind, bytes) => Value::Ext(kind, bytes),
+        }
+    }
+}
+
 /// A position in MessagePack. Each read gives `None` where the bytes end or are malformed.
 #[derive(Clone, Copy, Debug)]
 pub struct Cursor<'a>(&'a [u8]);
@@ -59,16 +76,9 @@ impl<'a> Cursor<'a> {
             cursor.raw()
         };
         Some(match self.token()? {
-            Token::Nil => Value::Nil,
-            Token::Bool(value) => Value::Bool(value),
-            Token::Uint(value) => Value::Uint(value),
-            Token::Int(value) => Value::Int(value),
-            Token::Float(value) => Value::Float(value),
-            Token::Str(bytes) => Value::Str(bytes),
-            Token::Bin(bytes) => Value::Bin(bytes),
-            Token::Ext(kind, bytes) => Value::Ext(kind, bytes),
             Token::Array(_) => Value::Array(Array::new(whole(self)?)),
             Token::Map(_) => Value::Map(Record::new(whole(self)?)),
+            scalar => scalar.scalar(),
         })
     }
 

@@ -11,9 +11,9 @@ type Field<'a> = (Value<'a>, Value<'a>);
 
 /// Where a key and a value start. It is small because a sender chooses how many there are.
 #[derive(Clone, Copy, Debug)]
-struct Slot {
-    key_at: u32,
-    value_at: u32,
+pub(crate) struct Slot {
+    pub(crate) key_at: u32,
+    pub(crate) value_at: u32,
 }
 
 /// The keys and values of a map, each key once. Only an unusual map costs an allocation.
@@ -62,15 +62,21 @@ impl<'a> Iterator for Fields<'a> {
 
 /// False only if all keys differ.
 pub(crate) fn may_repeat(record: Record<'_>) -> bool {
-    let mut seen = [0; FEW_KEYS];
     let entries = record.entries();
     entries.declared() > FEW_KEYS
-        || entries.enumerate().any(|(index, (key, _))| {
-            key.as_bytes().is_none_or(|key| {
-                seen[index] = fingerprint(key);
-                seen[..index].contains(&seen[index])
-            })
+        || may_collide(entries.map(|(key, _)| key.as_bytes().map(fingerprint)))
+}
+
+/// Whether any of at most [`FEW_KEYS`] fingerprints is missing or comes twice.
+#[inline(always)]
+fn may_collide(prints: impl Iterator<Item = Option<u32>>) -> bool {
+    let mut seen = [0; FEW_KEYS];
+    prints.enumerate().any(|(index, print)| {
+        print.is_none_or(|print| {
+            seen[index] = print;
+            seen[..index].contains(&print)
         })
+    })
 }
 
 /// Each key once, in its first place and with its last value.
@@ -88,15 +94,34 @@ fn distinct(entries: &Entries<'_>) -> Vec<Slot> {
         })
     });
     let mut slots: Vec<Slot> = slots.take(entries.declared()).collect();
+    if let Some(distinct) = merge_repeats(bytes, &mut slots).map(<[Slot]>::len) {
+        slots.truncate(distinct);
+    }
+    slots
+}
+
+/// If the fields of one map repeat a key, moves the distinct ones to the front and returns them.
+pub(crate) fn merge_repeats<'a>(bytes: &[u8], slots: &'a mut [Slot]) -> Option<&'a [Slot]> {
     let key = |slot: &Slot| identity(&bytes[slot.key_at as usize..slot.value_at as usize]);
+    let prints = slots.iter().map(|slot| Some(fingerprint(key(slot).1)));
+    if slots.len() < 2 || (slots.len() <= FEW_KEYS && !may_collide(prints)) {
+        return None;
+    }
     slots.sort_unstable_by_key(|slot| (key(slot), slot.key_at));
-    let merge = |same: &[Slot]| Slot {
-        key_at: same[0].key_at,
-        ..same[same.len() - 1]
-    };
-    let mut merged: Vec<Slot> = slots.chunk_by(|a, b| key(a) == key(b)).map(merge).collect();
-    merged.sort_unstable_by_key(|slot| slot.key_at);
-    merged
+    let mut len = 1;
+    let mut previous = slots[0];
+    for index in 1..slots.len() {
+        let slot = slots[index];
+        if key(&slot) == key(&previous) {
+            slots[len - 1].value_at = slot.value_at;
+        } else {
+            slots[len] = slot;
+            len += 1;
+        }
+        previous = slot;
+    }
+    slots[..len].sort_unstable_by_key(|slot| slot.key_at);
+    (len < slots.len()).then_some(&slots[..len])
 }
 
 /// Whether an encoded key is text, and the bytes that tell it from others of its kind.

@@ -6,6 +6,7 @@
 //! # Invariants
 //!
 //! - No input causes a panic, and no depth of nesting overflows the stack.
+//! - The time to read or print a value does not grow with its depth.
 //! - A map is read as Ruby reads it: a repeated key keeps its first place and takes its last value.
 //! - [`json`] and [`text`] write the bytes that Fluentd writes.
 //!

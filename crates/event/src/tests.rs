@@ -123,6 +123,14 @@ proptest! {
     }
 
     #[test]
+    fn a_walk_meets_each_key_once_at_any_level(tree in trees()) {
+        let mut canonical = Vec::new();
+        pack::canonical(&mut canonical, Value::read(&tree.packed()).unwrap());
+        prop_assert_eq!(value_len(&canonical), Some(canonical.len()));
+        prop_assert_eq!(to_json(&canonical, Style::Generate), tree.json());
+    }
+
+    #[test]
     fn json_reads_back_as_it_was_written(tree in trees()) {
         let text: Vec<u8> = tree.json().chars().map(|c| c as u8).collect();
         let mut read = Vec::new();
@@ -201,6 +209,17 @@ fn no_depth_overflows_a_small_stack() {
     };
     let thread = std::thread::Builder::new().stack_size(128 * 1024);
     thread.spawn(check).unwrap().join().unwrap();
+}
+
+/// Reading each level's contents again would take some 10^10 steps, and so never end.
+#[test]
+fn a_value_is_not_read_again_at_each_level_above_it() {
+    let depth = 100_000;
+    for level in [&b"\x81\xa1a"[..], b"\x82\xa1a\0\xa1a"] {
+        let bytes = [level.repeat(depth), vec![7]].concat();
+        let expected = r#"{"a":"#.repeat(depth) + "7" + &"}".repeat(depth);
+        assert!(to_json(&bytes, Style::Oj) == expected);
+    }
 }
 
 #[test]
