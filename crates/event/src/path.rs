@@ -100,7 +100,7 @@ impl FromStr for FieldPath {
         let parsed = if let Some(dotted) = text.strip_prefix("$.") {
             parse_dotted(dotted, &mut steps)
         } else if text.starts_with("$[") {
-            parse_brackets(&text[1..], &mut steps)
+            parse_dotted(&text[1..], &mut steps)
         } else {
             steps.push(Step::Key(text.to_owned()));
             Ok(())
@@ -114,26 +114,29 @@ impl FromStr for FieldPath {
 }
 
 fn parse_dotted(text: &str, steps: &mut Vec<Step>) -> Result<(), &'static str> {
-    let text = text.trim_end_matches('.');
+    let mut text = text.trim_end_matches('.');
     if text.is_empty() {
         return Err("a key must follow `$.`");
     }
-    for part in text.split('.') {
-        let (key, brackets) = part.split_at(part.find('[').unwrap_or(part.len()));
+    loop {
+        let (key, rest) = text.split_at(text.find(['[', '.']).unwrap_or(text.len()));
         if key.contains(|c: char| c.is_ascii_whitespace()) {
             return Err("write a key that has a space as $['a key']");
         }
-        if !key.is_empty() || brackets.is_empty() {
+        if !key.is_empty() || !rest.starts_with('[') {
             steps.push(Step::Key(key.to_owned()));
         }
-        parse_brackets(brackets, steps)?;
+        match parse_brackets(rest, steps)?.strip_prefix('.') {
+            Some(after_dot) => text = after_dot,
+            None => return Ok(()),
+        }
     }
-    Ok(())
 }
 
-fn parse_brackets(mut text: &str, steps: &mut Vec<Step>) -> Result<(), &'static str> {
-    while !text.is_empty() {
-        let inside = text.strip_prefix('[').ok_or("only `[` may follow `]`")?;
+/// Reads up to the end or to a dot outside the brackets, and returns the rest.
+fn parse_brackets<'a>(mut text: &'a str, steps: &mut Vec<Step>) -> Result<&'a str, &'static str> {
+    while !text.is_empty() && !text.starts_with('.') {
+        let inside = text.strip_prefix('[').ok_or("only `[` or `.` may follow `]`")?;
         let (step, rest) = if let Some(quote @ ("'" | "\"")) = inside.get(..1) {
             let closed = inside[1..].split_once(&format!("{quote}]"));
             let (key, rest) = closed.ok_or("a quoted key is not closed")?;
@@ -147,5 +150,5 @@ fn parse_brackets(mut text: &str, steps: &mut Vec<Step>) -> Result<(), &'static 
         steps.push(step);
         text = rest;
     }
-    Ok(())
+    Ok(text)
 }

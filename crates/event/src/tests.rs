@@ -401,6 +401,14 @@ fn a_path_finds_and_removes_a_nested_field() {
 }
 
 #[test]
+fn a_quoted_key_may_hold_dots_after_a_dotted_one() {
+    let steps = |text: &str| text.parse::<FieldPath>().unwrap().steps().to_vec();
+    let expected = ["pod", "labels", "app.io/name", "x"].map(|key| Step::Key(key.into()));
+    assert_eq!(steps("$.pod.labels['app.io/name'].x"), expected);
+    assert_eq!(steps("$['pod'].labels[\"app.io/name\"]['x']"), expected);
+}
+
+#[test]
 fn merging_replaces_in_place_and_repeats_no_key() {
     let (base, over) = (packed(r#"{"a":1,"b":2}"#), packed(r#"{"c":3,"a":4}"#));
     let mut merged = Vec::new();
