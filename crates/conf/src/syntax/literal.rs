@@ -133,13 +133,30 @@ fn escape(cursor: &mut Cursor<'_>) -> Result<char, Invalid> {
         Some('t') => Ok('\t'),
         Some('f') => Ok('\u{C}'),
         Some('b') => Ok('\u{8}'),
-        Some('0') => Ok('\0'),
+        Some('0') => {
+            if cursor.peek().is_some_and(|next| next.is_ascii_digit()) {
+                let message = "this is a NUL followed by digits, as in Fluentd, and not an octal \
+                               escape; for Hive's separator write \"\\u0001\"";
+                cursor.warn(start, message);
+            }
+            Ok('\0')
+        }
+        Some('u') if let Some(character) = code_point(cursor, 4) => Ok(character),
+        Some('x') if let Some(ascii) = code_point(cursor, 2).filter(char::is_ascii) => Ok(ascii),
         Some(symbol) if !symbol.is_ascii_alphanumeric() => Ok(symbol),
         _ => Err(cursor.error(
             start,
             "this is no escape; double the backslash, or use single quotes",
         )),
     }
+}
+
+/// Reads a character given by so many hex digits.
+fn code_point(cursor: &mut Cursor<'_>, digits: usize) -> Option<char> {
+    let is_hex = |text: &&str| text.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let hex = cursor.rest().get(..digits).filter(is_hex)?;
+    cursor.offset += digits;
+    char::from_u32(u32::from_str_radix(hex, 16).ok()?)
 }
 
 /// An array or object over any number of lines, with comments, in its compact form.

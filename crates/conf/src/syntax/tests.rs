@@ -162,6 +162,17 @@ fn however_an_editor_saves_a_conf_it_means_the_same() {
 }
 
 #[test]
+fn an_octal_escape_is_read_as_in_fluentd_with_advice_that_works() {
+    let conf = parse(r#"key "\001""#);
+    assert_eq!(conf.root().get("key"), Some("\u{0}01"));
+    assert!(conf.report().to_string().contains(r#"write "\u0001""#));
+    assert_eq!(value(r#""\u0001\x1f\u00e9""#).unwrap(), "\u{1}\u{1f}é");
+    for bad in [r#"key "\xe9""#, r#"key "\ud800""#, r#"key "C:\users""#] {
+        assert!(errors(bad).contains("no escape"));
+    }
+}
+
+#[test]
 fn what_a_word_processor_leaves_behind_is_named() {
     for (text, cause) in [
         ("path “/logs”", "typographic quote"),
