@@ -136,7 +136,9 @@ fn parse_dotted(text: &str, steps: &mut Vec<Step>) -> Result<(), &'static str> {
 /// Reads up to the end or to a dot outside the brackets, and returns the rest.
 fn parse_brackets<'a>(mut text: &'a str, steps: &mut Vec<Step>) -> Result<&'a str, &'static str> {
     while !text.is_empty() && !text.starts_with('.') {
-        let inside = text.strip_prefix('[').ok_or("only `[` or `.` may follow `]`")?;
+        let inside = text
+            .strip_prefix('[')
+            .ok_or("only `[` or `.` may follow `]`")?;
         let (step, rest) = if let Some(quote @ ("'" | "\"")) = inside.get(..1) {
             let closed = inside[1..].split_once(&format!("{quote}]"));
             let (key, rest) = closed.ok_or("a quoted key is not closed")?;

@@ -377,6 +377,20 @@ fn zones_follow_their_rules_at_any_time() {
 }
 
 #[test]
+fn a_tz_without_rules_for_summer_time_keeps_its_offsets() {
+    let hours = |tz, seconds| {
+        let moment = jiff::Timestamp::from_second(seconds).unwrap();
+        zone::guess(tz).0.to_offset(moment).seconds() / 3600
+    };
+    let (january, may) = (1_768_519_800, 1_715_938_867);
+    assert_eq!(
+        (hours("CET-1CEST", january), hours("CET-1CEST", may)),
+        (1, 2)
+    );
+    assert_eq!(hours("Europe/Berln", may), 0);
+}
+
+#[test]
 fn a_path_finds_and_removes_a_nested_field() {
     let bytes = packed(r#"{"a":0,"a":{"b c":[1,2,{"d":3}]},"$x":4}"#);
     let record = Record::new(&bytes);

@@ -171,7 +171,9 @@ impl Walker {
 
     /// Opens a container in the second pass, and returns how many members will be visited.
     fn enter(&mut self, start: u32, is_map: bool, declared: u32) -> usize {
-        let merged = self.merged.binary_search_by_key(&start, |map| map.bytes.start);
+        let merged = self
+            .merged
+            .binary_search_by_key(&start, |map| map.bytes.start);
         let merged = merged.ok();
         let left = merged.map_or(declared, |index| self.merged[index].fields.len() as u32);
         self.open.push(Open {

@@ -38,11 +38,20 @@ impl Zone {
         Self { rules, kind }
     }
 
-    /// The zone of `TZ` or of the host, else one with the offset of UTC.
+    /// The zone of `TZ` or of the host. [`Zone::local_warning`] says if that had to be guessed.
     pub fn local() -> Self {
-        let rules = TimeZone::try_system().unwrap_or(TimeZone::UTC);
+        let rules = TimeZone::try_system().unwrap_or_else(|_| guess(&tz_variable()).0);
         let kind = Kind::Local;
         Self { rules, kind }
+    }
+
+    /// What is wrong with the variable `TZ`, and what [`Zone::local`] uses in its place.
+    pub fn local_warning() -> Option<String> {
+        let text = tz_variable();
+        (!text.is_empty() && TimeZone::try_system().is_err()).then(|| {
+            let guess = guess(&text).1;
+            format!("TZ={text} {guess}; set TZ to a name such as Europe/Berlin")
+        })
     }
 
     /// The zone's rules, for calendar arithmetic.
@@ -72,6 +81,22 @@ impl Zone {
                 Kind::Utc | Kind::Local => info.abbreviation().to_owned(),
             },
         }
+    }
+}
+
+fn tz_variable() -> String {
+    let text = std::env::var_os("TZ").unwrap_or_default();
+    text.to_string_lossy().into_owned()
+}
+
+/// What glibc, and so Fluentd, makes of a `TZ` that is neither a known name nor a whole POSIX rule.
+pub(crate) fn guess(text: &str) -> (TimeZone, &'static str) {
+    match TimeZone::posix(&format!("{text},M3.2.0,M11.1.0")) {
+        Ok(rules) => (
+            rules,
+            "does not say when summer time begins and ends, so the dates of the USA are used",
+        ),
+        Err(_) => (TimeZone::UTC, "is not a time zone, so local time is UTC"),
     }
 }
 
