@@ -131,7 +131,7 @@ impl Walker {
         loop {
             let start = (bytes.len() - cursor.rest().len()) as u32;
             let mut is_first = true;
-            match cursor.token() {
+            match read_token(&mut cursor) {
                 Some(Token::Array(len)) => visit(Visit::Array(self.enter(start, false, len))),
                 Some(Token::Map(len)) => visit(Visit::Map(self.enter(start, true, len))),
                 Some(scalar) => {
@@ -160,10 +160,10 @@ impl Walker {
             if let Some(index) = open.merged {
                 let next = self.merged[index].fields.end - open.left;
                 let Slot { key_at, value_at } = self.merged_fields[next as usize];
-                visit(Visit::Key(at(key_at).value().unwrap_or(Value::Nil)));
+                visit(Visit::Key(read_key(&mut at(key_at))));
                 cursor = at(value_at);
             } else if open.is_map {
-                visit(Visit::Key(cursor.value().unwrap_or(Value::Nil)));
+                visit(Visit::Key(read_key(&mut cursor)));
             }
             open.left -= 1;
         }
@@ -185,4 +185,17 @@ impl Walker {
         });
         left as usize
     }
+}
+
+// A visitor may walk a key that is a container, so `visit` recurses. These two keep the cursor's
+// inlined code out of its stack frame in a debug build.
+
+#[inline]
+fn read_token<'a>(cursor: &mut Cursor<'a>) -> Option<Token<'a>> {
+    cursor.token()
+}
+
+#[inline]
+fn read_key<'a>(cursor: &mut Cursor<'a>) -> Value<'a> {
+    cursor.value().unwrap_or(Value::Nil)
 }
