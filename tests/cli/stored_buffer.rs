@@ -1,16 +1,19 @@
 //! A buffer of each format, as a killed collector left it, drains in this release.
 //!
-//! `tests/buffers/N` holds the buffer and what HDFS had at that moment. A sample is never changed.
-//! For a new format, `NEW_SAMPLE=tests/buffers/N` makes one.
+//! A sample in `tests/buffers` holds the buffer and what HDFS had at that moment. It is named after
+//! the format or release that wrote it, and is never changed. `NEW_SAMPLE=tests/buffers/N` makes
+//! the samples `N` and `N-markers`, with the program that `SAMPLE_WRITER` names or else with this one.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use logchute_simhdfs::{Fault, Hop, Rule};
 use serde_json::json;
 
-use crate::support::{Collector, Setup, pack, source, wait_until};
+use crate::support::{Collector, Setup, pack, poll, source, wait_until};
 
 /// 2100-01-01, so that no slice is over.
 const TIME: i64 = 4_102_444_800;
@@ -28,10 +31,20 @@ fn send(collector: &Collector, text: &str) {
     collector.connect().exchange(&pack(&frame), text).unwrap();
 }
 
+/// Starts the program that writes a sample.
+fn start_writer(setup: &Setup) -> Collector {
+    let Some(program) = std::env::var_os("SAMPLE_WRITER") else {
+        return setup.start();
+    };
+    let (usual, mut command) = (setup.command(), Command::new(program));
+    let variables = usual.get_envs().filter_map(|(name, it)| Some((name, it?)));
+    setup.start_with(command.envs(variables).current_dir(setup.folder.path()))
+}
+
 /// Leaves a retired name, a backlog, an open rolled file, a torn gzip write and receipts.
 fn make_history(setup: &Setup) {
     setup.write_conf(&conf("path /plain/a.log", "0.05"));
-    let collector = setup.start();
+    let collector = start_writer(setup);
     send(&collector, "written");
     setup.wait_for_lines("/plain/a.log", 1);
     setup
@@ -44,7 +57,7 @@ fn make_history(setup: &Setup) {
     collector.stop();
 
     setup.write_conf(&conf("path /rolled/a.log\n<roll>\n</roll>", "0.05"));
-    let collector = setup.start();
+    let collector = start_writer(setup);
     send(&collector, "open");
     wait_until("the hidden file", || setup.hdfs.paths().len() == 2);
     collector.stop();
@@ -54,9 +67,65 @@ fn make_history(setup: &Setup) {
     setup
         .hdfs
         .inject("CREATE", Hop::DataNode, Fault::CutBody { keep: 12 });
-    let collector = setup.start();
+    let collector = start_writer(setup);
     send(&collector, "torn");
     wait_until("the torn file", || setup.hdfs.paths().len() == 3);
+}
+
+/// The conf of the second history, whose events have a slice that is over.
+fn marker_conf(lines: &str, buffer: &str) -> String {
+    let lines = format!("path /${{tag}}/%Y%m%d/a.log\n<complete>\n</complete>\n{lines}");
+    conf(&lines, "1h").replace("</buffer>", &format!("{buffer}\n</buffer>"))
+}
+
+fn send_to(collector: &Collector, tag: &str, text: &str) {
+    collector.connect().send(tag, json!({ "message": text }));
+}
+
+/// Leaves pending markers for dead letters, an open rolled file, a written file, and writes in
+/// doubt of which all, a part and nothing has landed.
+fn make_marker_history(setup: &Setup) {
+    let hdfs = &setup.hdfs;
+    hdfs.restrict("/dead", Some(Rule::Denied));
+    setup.write_conf(&marker_conf("", "timekey_wait 1h\nretry_max_times 0"));
+    let collector = start_writer(setup);
+    send_to(&collector, "dead", "first");
+    wait_until("the dead letters", || {
+        let mut files = fs::read_dir(setup.path("buffer/logchute")).unwrap();
+        files.any(|it| {
+            it.unwrap()
+                .file_name()
+                .to_string_lossy()
+                .starts_with("aside-")
+        })
+    });
+    collector.stop();
+
+    setup.write_conf(&marker_conf("<roll>\n</roll>", "timekey_wait 1h"));
+    let collector = start_writer(setup);
+    send_to(&collector, "rolled", "first");
+    wait_until("the hidden file", || hdfs.paths().len() == 1);
+    collector.stop();
+    hdfs.restrict("/rolled", Some(Rule::Denied));
+
+    setup.write_conf(&marker_conf("", "timekey_wait 1h"));
+    let collector = start_writer(setup);
+    for tag in ["written", "all", "part", "nothing"] {
+        send_to(&collector, tag, "first");
+        setup.wait_for_lines(&format!("/{tag}/20240310/a.log"), 1);
+    }
+    for (tag, operation, fault) in [
+        ("all", "APPEND", Fault::LateReply),
+        ("part", "APPEND", Fault::Stall { keep: 3 }),
+        ("nothing", "APPEND", Fault::LateRequest),
+        ("created", "CREATE", Fault::LateReply),
+    ] {
+        let held = hdfs.held();
+        hdfs.inject(operation, Hop::DataNode, fault);
+        send_to(&collector, tag, "second");
+        wait_until("the write is under way", || hdfs.held() > held);
+    }
+    assert!(hdfs.paths().iter().all(|path| !path.ends_with("_SUCCESS")));
 }
 
 fn save(setup: &Setup, sample: &Path) {
@@ -77,8 +146,8 @@ fn save(setup: &Setup, sample: &Path) {
     .unwrap();
 }
 
-fn drain(sample: &Path) {
-    let setup = Setup::new(&conf("path /plain/a.log", "0.05"));
+fn restore(sample: &Path, conf: &str) -> Setup {
+    let setup = Setup::new(conf);
     fs::create_dir_all(setup.path("buffer/logchute")).unwrap();
     for entry in fs::read_dir(sample.join("buffer"))
         .unwrap()
@@ -90,12 +159,16 @@ fn drain(sample: &Path) {
         )
         .unwrap();
     }
-    let files: std::collections::BTreeMap<String, Vec<u8>> =
+    let files: BTreeMap<String, Vec<u8>> =
         serde_json::from_slice(&fs::read(sample.join("hdfs.json")).unwrap()).unwrap();
     files
         .iter()
         .for_each(|(path, bytes)| setup.hdfs.write(path, bytes));
+    setup
+}
 
+fn drain(sample: &Path) {
+    let setup = restore(sample, &conf("path /plain/a.log", "0.05"));
     let collector = setup.start();
     // Re-sends, of a frame in a sealed segment and of one in the last.
     ["waiting", "torn", "new"]
@@ -116,6 +189,39 @@ fn drain(sample: &Path) {
     assert_eq!(setup.hdfs.paths().len(), 3);
 }
 
+fn drain_markers(sample: &Path) {
+    let setup = restore(sample, &marker_conf("", "timekey_wait 0"));
+    let _collector = setup.start();
+    let mut expected = BTreeMap::new();
+    let mut expect = |files: &[(&str, &str, &str)]| {
+        for (tag, name, text) in files {
+            expected.insert(format!("/{tag}/20240310/{name}"), text.to_string());
+            expected.insert(format!("/{tag}/20240310/_SUCCESS"), String::new());
+        }
+        let found = || -> BTreeMap<_, _> {
+            let files = setup.hdfs.files().into_iter();
+            let text = |(path, bytes)| (path, String::from_utf8(bytes).unwrap());
+            files.map(text).collect()
+        };
+        poll(|| (found() == expected).then_some(()));
+        assert_eq!(found(), expected, "{}", sample.display());
+    };
+    expect(&[
+        ("written", "a.log", "first\n"),
+        ("rolled", "a.0.log", "first\n"),
+        ("all", "a.log", "first\nsecond\n"),
+        ("part", "a.log", "first\nsecond\n"),
+        ("nothing", "a~g1.log", "first\nsecond\n"),
+        ("created", "a.log", "second\n"),
+    ]);
+    let requeue = setup
+        .command()
+        .args(["buffer", "requeue", "buffer"])
+        .output();
+    assert!(requeue.unwrap().status.success());
+    expect(&[("dead", "a.log", "first\n")]);
+}
+
 #[test]
 fn the_sample_of_every_format_drains() {
     let samples =
@@ -125,7 +231,12 @@ fn the_sample_of_every_format_drains() {
         .filter(|path| path.is_dir())
         .collect();
     assert!(!folders.is_empty());
-    folders.iter().for_each(|sample| drain(sample));
+    for sample in &folders {
+        match sample.to_string_lossy().ends_with("-markers") {
+            true => drain_markers(sample),
+            false => drain(sample),
+        }
+    }
 }
 
 #[test]
@@ -135,4 +246,14 @@ fn a_sample_made_now_drains() {
     let sample = std::env::var_os("NEW_SAMPLE").map_or(setup.path("sample"), Into::into);
     save(&setup, &sample);
     drain(&sample);
+}
+
+#[test]
+fn a_sample_with_markers_made_now_drains() {
+    let setup = Setup::new("");
+    make_marker_history(&setup);
+    let named = |name| PathBuf::from(format!("{name}-markers"));
+    let sample = std::env::var("NEW_SAMPLE").map_or(setup.path("sample"), named);
+    save(&setup, &sample);
+    drain_markers(&sample);
 }
