@@ -16,5 +16,8 @@ mod run;
 use blueprint::Blueprint;
 use collector::Collector;
 pub use commands::main;
+// For `tests/releases`.
+#[doc(hidden)]
+pub use commands::manual::{SYSTEM_PARAMETERS, command_line};
 use logchute_plugins::Process;
 use origin::Origin;

@@ -18,6 +18,10 @@ const INTRODUCTION: &str = "\
 stands directly in the plugin's own section, and counts when the inner section is absent.
 ";
 
+/// What `<system>` takes.
+pub const SYSTEM_PARAMETERS: &[Declaration] =
+    &[System::DECLARATION, logging::Settings::DECLARATION];
+
 #[derive(Args)]
 #[command(after_help = "Example:\n  logchute completions bash > /etc/bash_completion.d/logchute")]
 pub struct Completions {
@@ -32,11 +36,16 @@ pub struct Man {
     folder: Option<PathBuf>,
 }
 
+/// The definition of every command and flag.
+pub fn command_line() -> clap::Command {
+    CommandLine::command()
+}
+
 pub fn completions(arguments: &Completions) -> Outcome {
     let mut script = Vec::new();
     clap_complete::generate(
         arguments.shell,
-        &mut CommandLine::command(),
+        &mut command_line(),
         "logchute",
         &mut script,
     );
@@ -46,11 +55,11 @@ pub fn completions(arguments: &Completions) -> Outcome {
 pub fn man(arguments: &Man) -> Outcome {
     if let Some(folder) = &arguments.folder {
         return std::fs::create_dir_all(folder)
-            .and_then(|()| clap_mangen::generate_to(CommandLine::command(), folder))
+            .and_then(|()| clap_mangen::generate_to(command_line(), folder))
             .map_err(|error| format!("cannot write into {}: {error}", folder.display()).into());
     }
     let mut page = Vec::new();
-    clap_mangen::Man::new(CommandLine::command()).render(&mut page)?;
+    clap_mangen::Man::new(command_line()).render(&mut page)?;
     print(&page)
 }
 
@@ -58,8 +67,7 @@ pub fn parameters() -> Outcome {
     let plugins = table::reference();
     let mut page = format!("{INTRODUCTION}\n{}", contents(&plugins));
     page += "\n## System\n";
-    page += &group(&System::DECLARATION);
-    page += &group(&logging::Settings::DECLARATION);
+    page.extend(SYSTEM_PARAMETERS.iter().map(group));
     page += "\n## Every plugin\n";
     page += &group(&Common::DECLARATION);
     for (index, plugin) in plugins.iter().enumerate() {

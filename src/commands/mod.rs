@@ -3,7 +3,7 @@
 mod buffer;
 mod check;
 mod demo;
-mod manual;
+pub mod manual;
 mod send;
 mod status;
 

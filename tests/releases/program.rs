@@ -1,11 +1,11 @@
-//! What a program that embeds this release's crates does with them.
+//! What a program that was written against the crates of d766c68 does with them.
 
 use logchute_conf::{Conf, Parameters, Section};
 use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, json};
 use logchute_plugins::api::{Filter, Filtered};
 use logchute_plugins::{Context, Process, System, Table, table};
 
-use super::example_plugin;
+use crate::release_d766c68::example_plugin;
 
 /// The first section called `name`, and a context made in the only way that the release offers.
 fn section(name: &str, text: &str) -> (Section, Context) {

@@ -4,7 +4,7 @@
 mod api {
     include!("api.rs");
 }
-mod example_plugin {
+#[allow(dead_code)]
+pub mod example_plugin {
     include!("example_plugin.rs");
 }
-mod program;

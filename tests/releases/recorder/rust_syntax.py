@@ -1,4 +1,4 @@
-"""Prints the types and generics of rustdoc's JSON as Rust, with the paths that a user would write."""
+"""Prints the types and generics of rustdoc's JSON as Rust, with the paths that a user writes."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +12,11 @@ PRELUDE = {
 }
 # Rustdoc gives the place where an item is defined, which is often a private module. Other crates'
 # items are taken from their roots, but for these.
-FOREIGN_MODULES = {"futures_core": "futures_util::future", "jiff": "jiff::tz", "serde_core": "serde"}
+FOREIGN_MODULES = {
+    "futures_core": "futures_util::future",
+    "jiff": "jiff::tz",
+    "serde_core": "serde",
+}
 
 
 class Unnameable(Exception):
@@ -143,7 +147,7 @@ class Syntax:
             if kind == "use":
                 return f"use<{', '.join(tagged(it)[1] for it in inner)}>"
             binder, _ = self.generics([{"params": inner["generic_params"], "where_predicates": []}])
-            prefix = (f"for{binder} " if binder else "") + "?" * (inner["modifier"] == "maybe")
+            prefix: str = (f"for{binder} " if binder else "") + "?" * (inner["modifier"] == "maybe")
             return prefix + self.path(inner["trait"])
 
         return " + ".join(bound(*tagged(it)) for it in bounds)
