@@ -19,5 +19,5 @@ pub use commands::main;
 // For `tests/releases`.
 #[doc(hidden)]
 pub use commands::manual::{SYSTEM_PARAMETERS, command_line};
-use logchute_plugins::Process;
+use logchute_core::Process;
 use origin::Origin;

@@ -1,37 +1,26 @@
 //! The inputs, filters, parsers, formats, codecs and outputs of logchute.
 //!
-//! [`api`] says what each kind does at run time, and [`table`] lists every `@type`.
+//! Each kind has a folder, with a file or a folder for each `@type`. Start with [`table`], which
+//! lists them all; `docs/plugins.md` shows how to add one. The traits are in `logchute_core::api`.
+//!
+//! # Invariants
+//!
+//! - A plugin gets another plugin from its context's registry. Nothing here imports the table.
+//! - What several plugins of different kinds need is in a crate below this one.
 
-pub mod api;
-pub mod buffered;
 pub mod codec;
-pub mod forward;
 pub mod input;
-pub mod monitor;
-pub mod net;
 pub mod output;
-pub mod plural;
 pub mod table;
 
 mod advice;
-mod context;
-mod field;
+mod compat;
 mod filter;
 mod format;
 mod parse;
-mod pattern;
-mod pipeline;
-mod plugin;
-mod regexp;
-mod system;
-#[cfg(test)]
-mod testing;
 
-pub use context::{Common, Context, PluginLevel, Process};
-pub use pattern::Pattern;
-pub use pipeline::{Pipeline, Plugins, RoutingCounters, Running};
-pub use plugin::{Plugin, Reference, Table};
-pub use system::{LogLevel, Permission, System};
+#[doc(hidden)]
+pub use compat::*;
 
 /// Compiles the guide's example.
 #[cfg(doctest)]

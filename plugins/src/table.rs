@@ -1,9 +1,16 @@
 //! Every `@type`, one to a line.
 
-use crate::api::{Filter, Input, Output};
-use crate::format::{self, Format};
+use logchute_core::api::{Filter, Format, Input, Output};
+use logchute_core::{Reference, Registry, Table};
+
 use crate::parse::{self, Parser};
-use crate::{Reference, Table, filter, input, output};
+use crate::{advice, filter, format, input, output};
+
+inventory::submit!(Registry {
+    tables: &[&INPUTS, &FILTERS, &OUTPUTS, &FORMATS, &PARSERS],
+    secondaries: &["secondary_file", "file", "webhdfs"],
+    advice: advice::instead_of,
+});
 
 /// What a `<source>` can be.
 #[rustfmt::skip]

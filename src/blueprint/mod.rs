@@ -8,8 +8,8 @@ mod scope;
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Report, Section};
-use logchute_plugins::api::{Input, Output};
-use logchute_plugins::{Context, Plugins, Process, Running, System};
+use logchute_core::api::{Input, Output};
+use logchute_core::{Context, Plugins, Process, Running, System};
 use tokio_util::task::TaskTracker;
 
 use crate::routing::{Routes, Target};

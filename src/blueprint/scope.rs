@@ -6,8 +6,9 @@
 use std::ops::RangeInclusive;
 
 use logchute_conf::Section;
-use logchute_plugins::api::Input;
-use logchute_plugins::{Context, Pattern, Plugins, Running, table};
+use logchute_core::api::Input;
+use logchute_core::{Context, Pattern, Plugins, Running};
+use logchute_plugins::table;
 
 use crate::routing::{Action, LOG_LABEL, Label, ROOT_LABEL, Rule};
 

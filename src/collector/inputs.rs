@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use logchute_plugins::Running;
-use logchute_plugins::api::{Input, StartError};
+use logchute_core::Running;
+use logchute_core::api::{Input, StartError};
 
 use crate::routing::{Switch, Target};
 

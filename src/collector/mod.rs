@@ -12,8 +12,8 @@ mod signals;
 
 use std::time::{Duration, Instant};
 
-use logchute_plugins::api::StartError;
-use logchute_plugins::{Plugins, Process, Running};
+use logchute_core::api::StartError;
+use logchute_core::{Plugins, Process, Running};
 use sd_notify::NotifyState;
 use tokio::time::{timeout, timeout_at};
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use logchute_plugins::api::{Output, StartError};
-use logchute_plugins::{Pipeline, Running};
+use logchute_core::api::{Output, StartError};
+use logchute_core::{Pipeline, Running};
 use tokio::sync::{RwLock, SetOnce};
 use tokio_util::task::TaskTracker;
 

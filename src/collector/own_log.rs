@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use logchute_core::api::{Refusal, Router};
 use logchute_event::{Event, Record};
-use logchute_plugins::api::{Refusal, Router};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 

@@ -1,7 +1,7 @@
 //! Putting a conf to work in place of the one that runs, entirely or not at all.
 
 use logchute_conf::Severity;
-use logchute_plugins::api::StartError;
+use logchute_core::api::StartError;
 use sd_notify::NotifyState;
 
 use super::{Collector, notify};

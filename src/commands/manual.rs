@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, CommandFactory};
 use logchute_conf::{Declaration, Parameter, Parameters};
-use logchute_plugins::{Common, Reference, System, table};
+use logchute_core::{Common, Reference, System};
+use logchute_plugins::table;
 
 use super::{CommandLine, Outcome, print};
 use crate::logging;

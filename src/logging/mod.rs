@@ -13,8 +13,8 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use logchute_conf::{Report, Severity};
+use logchute_core::api::StartError;
 use logchute_event::{Time, Zone};
-use logchute_plugins::api::StartError;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::mpsc;
 use tracing::{Level, Metadata, Subscriber};
@@ -89,7 +89,7 @@ fn log_panics() {
 /// Logs warnings and errors to standard error, for a command whose own output comes first.
 pub fn init_for_command() {
     let overrides = Overrides {
-        level: Some(logchute_plugins::LogLevel::Warn),
+        level: Some(logchute_core::LogLevel::Warn),
         ..Overrides::default()
     };
     // Only opening a file can fail.

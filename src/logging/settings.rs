@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use logchute_conf::{Declaration, Invalid, Parameters, Section, Size, Value, choices, parameters};
-use logchute_plugins::{LogLevel, PluginLevel, System};
+use logchute_core::{LogLevel, PluginLevel, System};
 use tracing::level_filters::LevelFilter;
 
 const TIME_FORMAT: &str = "%Y-%m-%d %H:%M:%S %z";
@@ -180,11 +180,11 @@ fn is_part_of(target: &str, plugin: &PluginLevel) -> bool {
     let mut modules = target.split("::");
     match (modules.next(), modules.next()) {
         (Some("logchute_webhdfs"), _) => plugin.name == "webhdfs",
-        (Some("logchute_buffer"), _) | (Some("logchute_plugins"), Some("buffered")) => {
+        (Some("logchute_buffer" | "logchute_delivery"), _) => {
             plugin.kind == "output" && matches!(plugin.name, "webhdfs" | "file" | "forward")
         }
-        (Some("logchute_plugins"), Some("net")) => plugin.kind == "input",
-        (Some("logchute_plugins"), Some("forward")) => plugin.name == "forward",
+        (Some("logchute_net"), Some("forward")) => plugin.name == "forward",
+        (Some("logchute_net"), _) => plugin.kind == "input",
         (Some("logchute_plugins"), Some(kind)) => {
             kind == plugin.kind && modules.next() == Some(plugin.name)
         }

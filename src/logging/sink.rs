@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use logchute_core::api::StartError;
 use logchute_event::{Time, Zone};
-use logchute_plugins::api::StartError;
 
 use super::settings::{LogFile, RotateAge};
 

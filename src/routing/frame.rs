@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use logchute_event::{Event, Record, Time, json};
-use logchute_plugins::api::{
+use logchute_core::api::{
     BoxFuture, Durable, Emitter, Filtered, Frame, Output, Receipt, Refusal, Staging,
 };
+use logchute_event::{Event, Record, Time, json};
 
 use super::label::SharedFilter;
 use super::{ERROR_LABEL, Routes};

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use logchute_plugins::api::{Filter, Output};
-use logchute_plugins::{Pattern, Running};
+use logchute_core::api::{Filter, Output};
+use logchute_core::{Pattern, Running};
 use parking_lot::RwLock;
 
 /// Senders choose the tags, so these two bound the cache at a few megabytes.

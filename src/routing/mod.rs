@@ -9,8 +9,8 @@ mod label;
 
 use std::sync::Arc;
 
-use logchute_plugins::Pipeline;
-use logchute_plugins::api::{Frame, Router};
+use logchute_core::Pipeline;
+use logchute_core::api::{Frame, Router};
 use parking_lot::RwLock;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args};
 use logchute_conf::{Size, Value};
-use logchute_plugins::{LogLevel, Permission};
+use logchute_core::{LogLevel, Permission};
 
 use crate::Origin;
 use crate::commands::ConfPath;

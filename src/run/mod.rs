@@ -5,7 +5,7 @@ mod arguments;
 mod daemon;
 
 use logchute_conf::Report;
-use logchute_plugins::plural::counted;
+use logchute_core::plural::counted;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::commands::{Outcome, block_on, print};

@@ -6,6 +6,7 @@
 mod blocks;
 mod compression;
 mod deflate;
+mod encode;
 mod lzop;
 mod sequence_file;
 #[cfg(test)]
@@ -15,12 +16,14 @@ use std::io;
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, Size, choices, parameters};
+use logchute_core::Context;
+use logchute_core::api::Format;
 use serde::{Deserialize, Serialize};
 
-use crate::Context;
-use crate::format::{self, Format};
+use crate::format;
 use compression::Compression;
-pub use sequence_file::{Layout, Unit, ValueClass};
+pub use encode::encode;
+pub use logchute_core::api::{Layout, Unit, ValueClass};
 
 /// Large enough to compress well, small enough to share a batch between cores.
 const PIECE_BYTES: usize = 1024 * 1024;

@@ -5,8 +5,7 @@
 
 use std::io;
 
-use logchute_conf::choices;
-use serde::{Deserialize, Serialize};
+use logchute_core::api::{Layout, Unit, ValueClass};
 
 use super::{Codec, Compression};
 
@@ -14,35 +13,6 @@ const KEY_LEN: usize = size_of::<i64>();
 
 /// How far apart sync points are, as in Hadoop's writer. A split begins at one.
 const SYNC_INTERVAL: usize = 100 * 1024;
-
-choices! {
-    /// The class of the values.
-    #[derive(Hash, Serialize, Deserialize)]
-    #[serde(rename_all = "snake_case")]
-    pub enum ValueClass {
-        Text = "text",
-        Bytes = "bytes",
-    }
-}
-
-choices! {
-    /// What is compressed as one.
-    #[derive(Hash, Serialize, Deserialize)]
-    #[serde(rename_all = "snake_case")]
-    pub enum Unit {
-        Block = "block",
-        Record = "record",
-    }
-}
-
-/// The variant of a SequenceFile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Layout {
-    /// The class of the values.
-    pub value: ValueClass,
-    /// What is compressed as one, if anything is.
-    pub unit: Unit,
-}
 
 pub(super) struct SequenceFile {
     layout: Layout,

@@ -1,7 +1,8 @@
 use std::io::Read;
 
+use logchute_core::testing;
+
 use super::*;
-use crate::testing;
 
 const SEED: [u8; 16] = *b"0123456789abcdef";
 

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, Value as _, parameters};
+use logchute_core::api::{Filter, Filtered};
+use logchute_core::field::Field;
+use logchute_core::regexp::{Flags, Regexp, TooSlow, scrub};
+use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Record, text};
-
-use crate::api::{Filter, Filtered};
-use crate::field::Field;
-use crate::regexp::{Flags, Regexp, TooSlow, scrub};
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
     name: "grep",

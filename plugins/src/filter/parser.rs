@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::{Filter, Filtered};
+use logchute_core::field::Field;
+use logchute_core::regexp::scrub;
+use logchute_core::{Context, Plugin};
 use logchute_event::pack::{self, MapWriter};
 use logchute_event::{Event, Record, Time, Value, text};
 
-use crate::api::{Filter, Filtered};
-use crate::field::Field;
 use crate::parse::{ParseError, Parser};
-use crate::regexp::scrub;
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
     name: "parser",

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Section};
+use logchute_core::api::{Filter, Filtered};
+use logchute_core::{Context, Plugin};
 use logchute_event::Event;
 
-use crate::api::{Filter, Filtered};
 use crate::output::stdout::{self, Printer};
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
     name: "stdout",

@@ -1,14 +1,12 @@
 use std::sync::Arc;
 
+use logchute_core::api::{Filter, Filtered};
+use logchute_core::testing::{self, packed, shown};
 use logchute_event::{Event, Record, Time};
-
-use crate::api::{Filter, Filtered};
-use crate::table;
-use crate::testing::{self, packed, shown};
 
 fn configured(body: &str) -> (Option<Arc<dyn Filter>>, String) {
     let (section, context) = testing::section(&format!("<filter>\n@type {body}\n</filter>"));
-    let filter = context.configure(&table::FILTERS, &section, None);
+    let filter = context.configure(context.registry().table::<dyn Filter>(), &section, None);
     (filter.ok(), testing::report(&section))
 }
 

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::{Format, Scratch};
+use logchute_core::field::Field;
+use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Value, text};
-
-use super::{Format, Scratch};
-use crate::field::Field;
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "csv",

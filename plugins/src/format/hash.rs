@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section};
+use logchute_core::api::{Format, Scratch};
+use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Value, text};
 
-use super::{Ending, Format, Scratch};
-use crate::{Context, Plugin};
+use super::Ending;
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "hash",

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
+use logchute_core::Context;
+use logchute_core::api::{Format, Layout, Scratch};
 use logchute_event::pack::{self, MapWriter};
 use logchute_event::{Event, Record, Time, Value};
 
 use super::time::{self, TimeFormat};
-use super::{Format, Scratch};
-use crate::Context;
-use crate::codec::Layout;
 
 choices! {
     /// How the time is injected.

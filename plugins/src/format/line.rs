@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::Context;
+use logchute_core::api::{Format, Layout, Scratch};
 use logchute_event::json::Style;
 use logchute_event::{Event, Value, Zone, pack};
 
@@ -10,9 +12,7 @@ use super::json::Json;
 use super::out_file::{Headed, Stamp};
 use super::time::TimeFormat;
 use super::tsv::Columns;
-use super::{Format, Scratch, inject, ltsv, out_file};
-use crate::codec::Layout;
-use crate::{Context, table};
+use super::{inject, ltsv, out_file};
 
 /// Parameters that count only beside `output_data_type`.
 const OLD_LINE_ONLY: [&str; 5] = [
@@ -68,7 +68,11 @@ pub fn for_webhdfs(section: &Section, context: &Context) -> Result<Arc<dyn Forma
         ),
         None => {
             let own = section.section_or_empty("format");
-            let format = context.configure(&table::FORMATS, &own, Some(out_file::PLUGIN.name));
+            let format = context.configure(
+                context.registry().table(),
+                &own,
+                Some(out_file::PLUGIN.name),
+            );
             (inject::around(format, section, context)?, "")
         }
     };

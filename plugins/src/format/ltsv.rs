@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::{Format, Scratch};
+use logchute_core::{Context, Plugin};
 use logchute_event::{Event, text};
 use memchr::memmem::Finder;
 
-use super::{Ending, Format, Scratch};
-use crate::{Context, Plugin};
+use super::Ending;
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "ltsv",

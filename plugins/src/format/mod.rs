@@ -1,7 +1,7 @@
 //! Formats: how an event becomes one record of a file.
 //!
 //! A format refuses no event and only appends, so a frame's records can lie in one buffer. It holds
-//! no state: what lasts between events is in the caller's [`Scratch`], and no lock is needed.
+//! no state: what lasts between events is in the caller's [`Scratch`](logchute_core::api::Scratch), and no lock is needed.
 //!
 //! Formats wrap one another. From the outside in: `line` under `webhdfs`, `inject`, a head such as
 //! that of `out_file`, and the format of the record itself.
@@ -25,55 +25,12 @@ pub(crate) mod tsv;
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Naming, Parameters, Section, choices, parameters};
-use logchute_event::Event;
+use logchute_core::Context;
+use logchute_core::api::Format;
 
-use crate::codec::Layout;
-use crate::{Context, table};
 pub use inject::{FlatInjectSettings, InjectSettings};
 pub use line::{LineSettings, for_webhdfs};
 pub use time::ZoneSettings;
-
-/// A `<format>`.
-pub trait Format: Send + Sync {
-    /// Appends the event's record. No event is refused.
-    fn write(&self, tag: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>);
-
-    /// Set if the records are not lines but go into a SequenceFile.
-    fn sequence_file(&self) -> Option<Layout> {
-        None
-    }
-}
-
-/// Buffers and caches that last from one event to the next. Any format may use any of them.
-#[derive(Debug, Default)]
-pub struct Scratch {
-    line_time: time::Cache,
-    injected_time: time::Cache,
-    /// A value's text.
-    text: Vec<u8>,
-    /// The fields of `<inject>`.
-    injected: Vec<u8>,
-    /// A record that was changed before it is formatted.
-    record: Vec<u8>,
-}
-
-impl Scratch {
-    /// Formats an event with the record that `rebuild` appends in place of its own.
-    fn write_rebuilt(
-        &mut self,
-        format: &dyn Format,
-        (tag, event): (&str, Event<'_>),
-        out: &mut Vec<u8>,
-        rebuild: impl FnOnce(&mut Self, &mut Vec<u8>),
-    ) {
-        let mut rebuilt = std::mem::take(&mut self.record);
-        rebuilt.clear();
-        rebuild(self, &mut rebuilt);
-        let record = logchute_event::Record::new(&rebuilt);
-        format.write(tag, Event { record, ..event }, self, out);
-        self.record = rebuilt;
-    }
-}
 
 /// Reads `<format>` and `<inject>`, or their v0.12 parameters, for a plugin other than `webhdfs`.
 pub fn configure(
@@ -83,7 +40,13 @@ pub fn configure(
 ) -> Result<Arc<dyn Format>, Invalid> {
     let own = section.section("format");
     let name = match &own {
-        Some(own) => table::FORMATS.select(own, Some(default_type))?.name,
+        Some(own) => {
+            context
+                .registry()
+                .table::<dyn Format>()
+                .select(own, Some(default_type))?
+                .name
+        }
         None => section.get("format").unwrap_or(default_type),
     };
     let (holder, naming) = match &own {
@@ -106,7 +69,7 @@ fn plain(
     context: &Context,
 ) -> Result<Arc<dyn Format>, Invalid> {
     let wrappers = [sequence_file::PLUGIN.name, stdout::PLUGIN.name];
-    let plain = table::FORMATS.plugins.iter();
+    let plain = context.registry().table::<dyn Format>().plugins.iter();
     let plain = plain.filter(|plugin| !wrappers.contains(&plugin.name));
     let Some(plugin) = plain.clone().find(|plugin| plugin.name == name) else {
         let names = plain

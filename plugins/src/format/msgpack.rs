@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Section};
+use logchute_core::api::{Format, Scratch};
+use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Value, pack};
-
-use super::{Format, Scratch};
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "msgpack",

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Naming, Parameters, Section, choices, parameters};
+use logchute_core::api::{Format, Scratch};
+use logchute_core::{Context, Plugin};
 use logchute_event::json::Style;
 use logchute_event::{Event, text};
 
+use super::Newline;
 use super::json::Json;
 use super::time::{TimeFormat, ZoneSettings, fraction};
-use super::{Format, Newline, Scratch};
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "out_file",

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::{Format, Layout, Scratch, Unit, ValueClass};
+use logchute_core::{Context, Plugin};
 use logchute_event::Event;
 
-use super::{Format, Scratch, chomp, msgpack, plain};
-use crate::codec::{Layout, Unit, ValueClass};
-use crate::{Context, Plugin};
+use super::{chomp, msgpack, plain};
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "sequence_file",

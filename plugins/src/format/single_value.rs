@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::Format;
+use logchute_core::{Context, Plugin};
 
+use super::Ending;
 use super::tsv::Columns;
-use super::{Ending, Format};
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "single_value",

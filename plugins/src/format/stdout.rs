@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Naming, Parameters, Section, parameters};
+use logchute_core::api::{Format, Scratch};
+use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Zone};
 
 use super::time::TimeFormat;
-use super::{Format, Scratch, chomp, plain};
-use crate::{Context, Plugin};
+use super::{chomp, plain};
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "stdout",

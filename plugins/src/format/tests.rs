@@ -1,7 +1,8 @@
-use logchute_event::{Record, Time};
+use logchute_core::api::Scratch;
+use logchute_core::testing::{self, TIME, packed};
+use logchute_event::{Event, Record, Time};
 
 use super::*;
-use crate::testing::{self, TIME, packed};
 
 /// A `webhdfs` output's format, and what was said of its parameters.
 fn configured(body: &str) -> (Result<Arc<dyn Format>, Invalid>, String) {

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::TimeCache;
 use logchute_event::{Time, Zone};
 
 parameters! {
@@ -42,7 +43,7 @@ pub(super) fn zone(section: &Section, name: Option<&str>, is_local: bool) -> Res
 
 /// A `time_format` in a zone.
 pub(super) struct TimeFormat {
-    /// Tells a [`Cache`] whose text it holds.
+    /// Tells a [`TimeCache`] whose text it holds.
     id: u64,
     zone: Zone,
     /// The format, cut at each fraction of a second. None stands for ISO 8601.
@@ -56,15 +57,6 @@ struct Piece {
     digits: Option<usize>,
 }
 
-/// The text of the last second that was printed.
-#[derive(Debug, Default)]
-pub(super) struct Cache {
-    key: Option<(u64, i64)>,
-    text: Vec<u8>,
-    /// Where in `text` each piece ends.
-    ends: Vec<usize>,
-}
-
 impl TimeFormat {
     pub(super) fn new(format: Option<&str>, zone: Zone) -> Self {
         static IDS: AtomicU64 = AtomicU64::new(0);
@@ -75,7 +67,7 @@ impl TimeFormat {
         }
     }
 
-    pub(super) fn write(&self, time: Time, cache: &mut Cache, out: &mut Vec<u8>) {
+    pub(super) fn write(&self, time: Time, cache: &mut TimeCache, out: &mut Vec<u8>) {
         if cache.key != Some((self.id, time.seconds)) {
             self.fill(time, cache);
         }
@@ -93,7 +85,7 @@ impl TimeFormat {
         }
     }
 
-    fn fill(&self, time: Time, cache: &mut Cache) {
+    fn fill(&self, time: Time, cache: &mut TimeCache) {
         cache.key = Some((self.id, time.seconds));
         cache.text.clear();
         cache.ends.clear();

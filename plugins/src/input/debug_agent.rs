@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Section};
+use logchute_core::api::Input;
+use logchute_core::{Context, Plugin};
 
 use super::inert::Inert;
-use crate::api::Input;
-use crate::{Context, Plugin};
 
 /// The `debug_agent` input.
 pub const PLUGIN: Plugin<dyn Input> = Plugin {

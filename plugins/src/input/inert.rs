@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::api::{BoxFuture, Input, InputCounters, Router, StartError};
+use logchute_core::api::{BoxFuture, Input, InputCounters, Router, StartError};
 
 /// An input that does nothing. [`Input::as_any`] gives the value it holds.
 pub struct Inert<T>(pub T);

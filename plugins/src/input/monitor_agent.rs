@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::{Input, InputCounters, Refusal, Router};
+use logchute_core::monitor::fluentd::{self, Entry, Extras};
+use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Record, Time};
+use logchute_net::monitor::{self, Observer, Request, Response, Routes, Server};
+use logchute_net::transport::Listening;
 use serde_json::{Value, json};
 use tracing::warn;
-
-use crate::api::{Input, InputCounters, Refusal, Router};
-use crate::monitor::fluentd::{self, Entry, Extras};
-use crate::monitor::server::{self, Observer, Request, Response, Routes, Server};
-use crate::net::transport::Listening;
-use crate::{Context, Plugin};
 
 /// The `monitor_agent` input.
 pub const PLUGIN: Plugin<dyn Input> = Plugin {
@@ -71,9 +70,9 @@ impl Routes for Agent {
     fn answer(&self, request: &Request, observer: &Observer) -> Option<Response> {
         let plugins = || self.plugins(observer, request.uri().query().unwrap_or_default());
         Some(match request.uri().path() {
-            "/api/plugins.json" => server::json(&json!({ "plugins": plugins() })),
+            "/api/plugins.json" => monitor::json(&json!({ "plugins": plugins() })),
             "/api/plugins" => ltsv(&plugins()),
-            "/api/config.json" => server::json(&self.process),
+            "/api/config.json" => monitor::json(&self.process),
             "/api/config" => ltsv(self.process.as_object()),
             _ => return None,
         })
@@ -135,7 +134,7 @@ fn ltsv<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Response {
         fields.collect::<Vec<_>>().join("\t") + "\n"
     };
     let text: String = entries.into_iter().map(line).collect();
-    server::respond(server::TEXT, text)
+    monitor::respond(monitor::TEXT, text)
 }
 
 fn ltsv_value(value: &Value) -> String {

@@ -8,12 +8,11 @@ use flate2::Compression;
 use flate2::read::GzEncoder;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING};
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
-
-use crate::api::Input;
-use crate::monitor::exposition::CONTENT_TYPE;
-use crate::monitor::server::{Observer, Request, Response, Routes, Server, respond, with_header};
-use crate::net::transport::Listening;
-use crate::{Context, Plugin};
+use logchute_core::api::Input;
+use logchute_core::monitor::exposition::CONTENT_TYPE;
+use logchute_core::{Context, Plugin};
+use logchute_net::monitor::{Observer, Request, Response, Routes, Server, respond, with_header};
+use logchute_net::transport::Listening;
 
 /// The `prometheus` input.
 pub const PLUGIN: Plugin<dyn Input> = Plugin {

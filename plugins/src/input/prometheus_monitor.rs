@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::Input;
+use logchute_core::monitor::exposition::is_label_name;
+use logchute_core::monitor::fluentd::{MetricSet, Metrics};
+use logchute_core::{Context, Plugin};
 
 use super::inert::Inert;
-use crate::api::Input;
-use crate::monitor::exposition::is_label_name;
-use crate::monitor::fluentd::{MetricSet, Metrics};
-use crate::{Context, Plugin};
 
 /// The `prometheus_monitor` input.
 pub const PLUGIN: Plugin<dyn Input> = Plugin {
@@ -76,7 +76,7 @@ fn configure(
 
 #[cfg(test)]
 mod tests {
-    use crate::testing;
+    use logchute_core::testing;
 
     #[test]
     fn a_label_that_would_break_the_scrape_is_refused() {

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
+use logchute_core::api::{Frame, Refusal};
 use logchute_event::pack::{self, MapWriter};
 use logchute_event::{Event, Record, Time, Value};
-
-use crate::api::{Frame, Refusal};
 
 /// The fields to add. Each replaces a field of the same name, which a sender could have forged.
 #[derive(Debug, Default)]

@@ -4,13 +4,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use logchute_core::api::{BoxFuture, Durable, Frame, Input, Receipt, Refusal, Router};
+use logchute_core::testing;
 use logchute_event::{Event, Time, json};
+use logchute_net::listener::{Listener, Service};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-
-use crate::api::{BoxFuture, Durable, Frame, Input, Receipt, Refusal, Router};
-use crate::net::listener::{Listener, Service};
-use crate::{table, testing};
 
 /// Emitting this tag is refused.
 pub const REFUSED_TAG: &str = "refused";
@@ -124,7 +123,7 @@ pub fn configure(kind: &str, lines: &str) -> Result<Arc<dyn Input>, String> {
         "<source>\n@type {kind}\nbind 127.0.0.1\nport 0\n{lines}\n</source>"
     ));
     context
-        .configure(&table::INPUTS, &section, None)
+        .configure(context.registry().table(), &section, None)
         .map_err(|_| testing::report(&section))
 }
 

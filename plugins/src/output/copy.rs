@@ -8,14 +8,14 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
-use logchute_event::Event;
-
-use super::unbuffered;
-use crate::api::{
+use logchute_core::api::{
     BoxFuture, Durable, Emitter, Output, OutputCounters, OutputStatus, Receipt, Refusal, Staging,
     StartError,
 };
-use crate::{Context, Plugin};
+use logchute_core::{Context, Plugin};
+use logchute_event::Event;
+
+use super::unbuffered;
 
 /// The `copy` output.
 pub const PLUGIN: Plugin<dyn Output> = Plugin {
@@ -253,7 +253,7 @@ impl Staging for Shares {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing;
+    use logchute_core::testing;
 
     /// Queues every frame, and then gives this answer.
     struct Answering(Result<(), Refusal>, Arc<OutputCounters>);

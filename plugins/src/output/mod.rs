@@ -2,6 +2,7 @@
 
 pub mod copy;
 pub mod file;
+mod file_key;
 pub mod forward;
 mod notes;
 pub mod null;
@@ -11,3 +12,5 @@ pub mod secondary_file;
 pub mod stdout;
 pub mod unbuffered;
 pub mod webhdfs;
+
+pub use file_key::{FileKey, FileKind};

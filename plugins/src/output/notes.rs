@@ -3,10 +3,9 @@
 use std::io;
 
 use logchute_buffer::{BodyId, Buffer, Change};
+use logchute_delivery::WORK_NOTES;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-use crate::buffered::WORK_NOTES;
 
 /// The name of the note that holds the unfinished work of `key`.
 pub fn work(key: &[u8]) -> Vec<u8> {

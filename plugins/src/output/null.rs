@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::{Emitter, Output, Refusal};
+use logchute_core::{Context, Plugin};
 use logchute_event::Event;
 
 use super::unbuffered::{Handler, Unbuffered};
-use crate::api::{Emitter, Output, Refusal};
-use crate::{Context, Plugin};
 
 /// The `null` output.
 pub const PLUGIN: Plugin<dyn Output> = Plugin {
@@ -42,7 +42,7 @@ impl Handler for Settings {
 
 #[cfg(test)]
 mod tests {
-    use crate::testing;
+    use logchute_core::testing;
 
     #[test]
     fn a_misspelt_parameter_is_warned_about_with_the_right_name() {

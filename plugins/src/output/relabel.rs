@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Section};
+use logchute_core::api::{Emitter, Output, Refusal};
+use logchute_core::{Context, Plugin};
 use logchute_event::Event;
 
 use super::unbuffered::{Handler, Unbuffered};
-use crate::api::{Emitter, Output, Refusal};
-use crate::{Context, Plugin};
 
 /// The `relabel` output.
 pub const PLUGIN: Plugin<dyn Output> = Plugin {

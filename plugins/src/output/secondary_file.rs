@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::Output;
+use logchute_core::{Context, Plugin};
+use logchute_delivery::Buffering;
 
 use super::file::Layout;
-use crate::api::Output;
-use crate::buffered::Buffering;
 use crate::codec::{self, Encoding};
-use crate::{Context, Plugin, format};
+use crate::format;
 
 /// The `secondary_file` output.
 pub const PLUGIN: Plugin<dyn Output> = Plugin {

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::sync::{Arc, OnceLock};
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::{Emitter, Format, Output, Refusal, Scratch};
+use logchute_core::{Context, Plugin};
 use logchute_event::Event;
 
 use super::unbuffered::{Handler, Unbuffered};
-use crate::api::{Emitter, Output, Refusal};
-use crate::format::{self, FlatInjectSettings, Format, InjectSettings, Scratch};
-use crate::{Context, Plugin};
+use crate::format::{self, FlatInjectSettings, InjectSettings};
 
 /// The `stdout` output.
 pub const PLUGIN: Plugin<dyn Output> = Plugin {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use logchute_event::Event;
-
-use crate::Context;
-use crate::api::{
+use logchute_core::Context;
+use logchute_core::api::{
     BoxFuture, Durable, Emitter, Output, OutputCounters, OutputStatus, Receipt, Refusal, Staging,
 };
+use logchute_event::Event;
 
 /// What such an output does with events.
 pub trait Handler: Send + Sync + 'static {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section};
+use logchute_core::regexp::{Flags, Regexp};
+use logchute_core::{Context, Plugin};
 use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
@@ -10,8 +12,6 @@ use super::convert::{Conversion, Defaults, EventTimeSettings, converting};
 use super::time::{TimeParser, TimeType};
 use super::{ParseError, Parser, Syntax, regexp, ruby};
 use crate::format::ZoneSettings;
-use crate::regexp::{Flags, Regexp};
-use crate::{Context, Plugin};
 
 pub(crate) const APACHE2: Plugin<Parser> = Plugin {
     name: "apache2",
@@ -113,7 +113,7 @@ impl Syntax for Apache2 {
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let mut map = MapWriter::new(out);
         let mut time = Vec::new();
-        self.0.each_group(text, |name, group| {
+        super::regexp::each_group(&self.0, text, |name, group| {
             let value = match (name, group) {
                 ("time", Some(text)) => return time.extend_from_slice(text),
                 ("method" | "path", Some(text)) => Some(Value::Str(text)),

@@ -1,13 +1,13 @@
 //! What every parser does with the fields it has found.
 
 use logchute_conf::{Invalid, Pairs, Parameters, Section, parameters};
+use logchute_core::regexp::{Regexp, scrub};
 use logchute_event::pack::{self, MapWriter};
 use logchute_event::{Record, Time, Value, Zone, text};
 
 use super::time::{TimeParser, TimeSettings, TimeType};
 use super::{ParseError, ruby};
 use crate::format::ZoneSettings;
-use crate::regexp::{Regexp, scrub};
 
 parameters! {
     /// The values.

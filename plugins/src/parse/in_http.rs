@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Section};
+use logchute_core::{Context, Plugin};
 use logchute_event::Value;
 use logchute_event::pack::{self, MapWriter};
 
 use super::convert::{Conversion, Defaults, converting};
 use super::{ParseError, Parser, Syntax};
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
     name: "in_http",

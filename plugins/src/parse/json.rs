@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, Size, parameters};
 
+use logchute_core::{Context, Plugin};
 use logchute_event::{DEFAULT_MAX_DEPTH, Value, json};
 
 use super::convert::{Conversion, Defaults, converting};
 use super::{ParseError, Parser, Syntax};
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
     name: "json",

@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::regexp::{Regexp, TooSlow};
+use logchute_core::{Context, Plugin};
 use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, Defaults, converting};
 use super::{ParseError, Parser, Syntax, ruby, searchable};
-use crate::regexp::{Regexp, TooSlow};
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
     name: "ltsv",

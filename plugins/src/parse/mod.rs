@@ -21,10 +21,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Section};
+use logchute_core::Context;
+use logchute_core::regexp::TooSlow;
 use logchute_event::{Record, Time, Value};
 
-use crate::regexp::TooSlow;
-use crate::{Context, table};
 use convert::Conversion;
 
 /// What counts beside a v0.12 `format`. Fluentd ignores the rest there, even `timezone`.
@@ -97,7 +97,7 @@ impl Parser {
     /// Reads the `<parse>` of a plugin, or else its v0.12 `format` and the parameters beside that.
     pub fn configure(section: &Section, context: &Context) -> Result<Arc<Self>, Invalid> {
         match section.section("parse") {
-            Some(own) => context.configure(&table::PARSERS, &own, None),
+            Some(own) => context.configure(context.registry().table(), &own, None),
             None => section.with_only(FLAT_NAMES, |flat| Self::configure_flat(flat, context)),
         }
     }
@@ -112,8 +112,9 @@ impl Parser {
         {
             return regexp::configure_old(source, section);
         }
-        let plugin = table::PARSERS.find(name).ok_or_else(|| {
-            let names: Vec<_> = table::PARSERS.plugins.iter().map(|p| p.name).collect();
+        let parsers = context.registry().table::<Self>();
+        let plugin = parsers.find(name).ok_or_else(|| {
+            let names: Vec<_> = parsers.plugins.iter().map(|p| p.name).collect();
             let names = names.join(", ");
             section.error(
                 "format",

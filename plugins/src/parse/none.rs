@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::{Context, Plugin};
 use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, EventTimeSettings};
 use super::{ParseError, Parser, Syntax};
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
     name: "none",

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::regexp::{Flags, Regexp};
+use logchute_core::{Context, Plugin};
 use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, Defaults, converting};
 use super::{ParseError, Parser, Syntax, searchable};
-use crate::regexp::{Flags, Regexp};
-use crate::{Context, Plugin};
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
     name: "regexp",
@@ -64,26 +64,24 @@ pub(super) fn of_pattern(
     Ok(Parser::of(pattern, conversion?))
 }
 
-impl Regexp {
-    /// Calls `each` with every name, and with what its group matched if it took part.
-    pub(super) fn each_group(
-        &self,
-        text: Value<'_>,
-        mut each: impl FnMut(&str, Option<&[u8]>),
-    ) -> Result<(), ParseError> {
-        let (bytes, text) = searchable(text)?;
-        let captures = self.captures(&text)?.ok_or(ParseError::NoMatch)?;
-        for (name, numbers) in self.names() {
-            each(name, captures.last_of(numbers).map(|group| &bytes[group]));
-        }
-        Ok(())
+/// Calls `each` with every name, and with what its group matched if it took part.
+pub(super) fn each_group(
+    pattern: &Regexp,
+    text: Value<'_>,
+    mut each: impl FnMut(&str, Option<&[u8]>),
+) -> Result<(), ParseError> {
+    let (bytes, text) = searchable(text)?;
+    let captures = pattern.captures(&text)?.ok_or(ParseError::NoMatch)?;
+    for (name, numbers) in pattern.names() {
+        each(name, captures.last_of(numbers).map(|group| &bytes[group]));
     }
+    Ok(())
 }
 
 impl Syntax for Regexp {
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let mut map = MapWriter::new(out);
-        self.each_group(text, |name, group| {
+        each_group(self, text, |name, group| {
             if let Some(group) = group {
                 map.field(name, Value::Str(group));
             }

@@ -1,5 +1,6 @@
+use logchute_core::testing;
+
 use super::*;
-use crate::testing;
 
 fn configured(body: &str) -> Result<Arc<Parser>, String> {
     let text = format!(

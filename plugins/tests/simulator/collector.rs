@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use logchute_buffer::disk::FaultyDisk;
 use logchute_buffer::{Buffer, Key, Limit, Sealed};
-use logchute_plugins::api::{Connection, OutputCounters, Receipt};
-use logchute_plugins::buffered::{Carrier, Exit, Failure, Resends, Urgency, Verdict};
+use logchute_core::api::{Connection, OutputCounters, Receipt};
+use logchute_delivery::{Exit, Failure, Resends, Sink, Urgency, Verdict};
 use logchute_plugins::output::webhdfs::carrier::Files;
 use logchute_plugins::output::webhdfs::ledger::{self, MARKERS};
 use parking_lot::Mutex;

@@ -8,12 +8,14 @@ use std::time::Duration;
 use fastrand::Rng;
 use logchute_buffer::{Key, Options};
 use logchute_conf::Size;
+use logchute_core::placeholder::PathTemplate;
+use logchute_delivery::{Schedule, Slices};
 use logchute_event::Zone;
-use logchute_plugins::buffered::{Kind, PathTemplate, Schedule, Slices, Target};
 use logchute_plugins::codec::Spec;
 use logchute_plugins::output::webhdfs::carrier::Rules;
 use logchute_plugins::output::webhdfs::complete::{Complete, Spans};
 use logchute_plugins::output::webhdfs::roll::RollSettings;
+use logchute_plugins::output::{FileKey, FileKind};
 
 pub const SLICE_SECONDS: i64 = 300;
 
@@ -49,7 +51,7 @@ pub enum Encoding {
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub flavour: Flavour,
-    pub kind: Kind,
+    pub kind: FileKind,
     pub encoding: Encoding,
     pub rules: Rules,
     template: PathTemplate,
@@ -84,7 +86,7 @@ fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
 }
 
-fn draw_files(random: &mut Rng) -> (Flavour, Kind, Encoding) {
+fn draw_files(random: &mut Rng) -> (Flavour, FileKind, Encoding) {
     use Encoding::{Gzip, SequenceFile, Text};
     use Flavour::{ErasureCoded, ErasureCodedHttpFs, HttpFs, Shared, WebHdfs};
     let flavours = [
@@ -94,9 +96,13 @@ fn draw_files(random: &mut Rng) -> (Flavour, Kind, Encoding) {
         (ErasureCodedHttpFs, 1),
         (Shared, 1),
     ];
-    let kinds = [(Kind::Append, 3), (Kind::Rolled, 2), (Kind::Batch, 1)];
+    let kinds = [
+        (FileKind::Append, 3),
+        (FileKind::Rolled, 2),
+        (FileKind::Batch, 1),
+    ];
     match pick_weighted(random, &flavours) {
-        Shared => (Shared, Kind::Append, Text),
+        Shared => (Shared, FileKind::Append, Text),
         flavour => (
             flavour,
             pick_weighted(random, &kinds),
@@ -105,11 +111,11 @@ fn draw_files(random: &mut Rng) -> (Flavour, Kind, Encoding) {
     }
 }
 
-fn template(kind: Kind) -> PathTemplate {
+fn template(kind: FileKind) -> PathTemplate {
     let name = match kind {
-        Kind::Append => "events.log",
-        Kind::Rolled => "events.%{index}.log",
-        Kind::Batch => "events.${chunk_id}.log",
+        FileKind::Append => "events.log",
+        FileKind::Rolled => "events.%{index}.log",
+        FileKind::Batch => "events.${chunk_id}.log",
     };
     PathTemplate::parse(&format!("/${{tag}}/%Y%m%d%H%M/{name}"), "host").unwrap()
 }
@@ -146,7 +152,7 @@ impl Scenario {
     pub fn draw(random: &mut Rng) -> Self {
         let (flavour, kind, encoding) = draw_files(random);
         let (template, schedule) = (template(kind), draw_schedule(random));
-        let roll = (kind == Kind::Rolled).then(|| draw_roll(random));
+        let roll = (kind == FileKind::Rolled).then(|| draw_roll(random));
         let complete = random.bool().then(|| Complete {
             name: "_SUCCESS".to_owned(),
             spans: Spans::new(&template, &schedule).unwrap(),
@@ -200,7 +206,7 @@ impl Scenario {
     }
 
     pub fn key(&self, path: String) -> Key {
-        Target {
+        FileKey {
             kind: self.kind,
             spec: self.spec(),
             path,

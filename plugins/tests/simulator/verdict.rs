@@ -5,7 +5,8 @@ use std::io::Read;
 use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Usage};
-use logchute_plugins::buffered::{Kind, WORK_NOTES};
+use logchute_delivery::WORK_NOTES;
+use logchute_plugins::output::FileKind;
 
 use crate::scenario::{Encoding, Flavour, SLICE_SECONDS, Scenario};
 use crate::world::World;
@@ -148,7 +149,7 @@ impl Judge {
             world.count("sibling", path.contains("~h").into());
             if path.ends_with("/_SUCCESS") {
                 self.check_marker(world, folder(&path));
-            } else if self.scenario.kind != Kind::Append && !is_hidden(&path) {
+            } else if self.scenario.kind != FileKind::Append && !is_hidden(&path) {
                 let bytes = world.file(&path).unwrap().bytes.clone();
                 let records = self.read(&path, &bytes).len() as u64;
                 let limit = self

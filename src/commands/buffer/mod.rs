@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use logchute_buffer::Buffer;
 use logchute_buffer::disk::Folder;
-use logchute_plugins::plural::counted;
+use logchute_core::plural::counted;
 
 use self::snapshot::Snapshot;
 use super::Outcome;

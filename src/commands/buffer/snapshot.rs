@@ -7,8 +7,9 @@ use std::sync::Arc;
 use indicatif::HumanBytes;
 use logchute_buffer::disk::Folder;
 use logchute_buffer::{Aside, AsideKind, Batch, Buffer, Key, Limit, OpenError, Records};
-use logchute_plugins::buffered::{Owner, Target, is_diverted};
-use logchute_plugins::plural::{by_count, counted};
+use logchute_core::plural::{by_count, counted};
+use logchute_delivery::{Owner, is_diverted};
+use logchute_plugins::output::FileKey;
 
 use crate::printable::printable;
 
@@ -40,7 +41,7 @@ pub struct Snapshot {
 }
 
 fn file_of(key: &[u8]) -> String {
-    Target::decode(key).map_or("(unknown)".to_owned(), |target| target.to_string())
+    FileKey::decode(key).map_or("(unknown)".to_owned(), |target| target.to_string())
 }
 
 /// A running collector removes, cuts and writes over delivered segments, even as they are read.

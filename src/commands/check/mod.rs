@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
+use logchute_core::Running;
+use logchute_core::api::Output;
+use logchute_core::plural::counted;
+use logchute_delivery::Buffered;
 use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, Value, json};
-use logchute_plugins::Running;
-use logchute_plugins::api::Output;
-use logchute_plugins::buffered::Buffered;
 use logchute_plugins::output::webhdfs::WebHdfs;
 use logchute_plugins::output::webhdfs::cluster::Cluster;
-use logchute_plugins::plural::counted;
 
 use self::report::Step;
 use super::{ConfPath, Outcome};

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use logchute_core::monitor::AGENT_PORT;
 use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, json};
-use logchute_plugins::forward::{Chunk, Client, DEFAULT_PORT, Endpoint, push_entry};
-use logchute_plugins::monitor::AGENT_PORT;
+use logchute_net::forward::{Chunk, Client, DEFAULT_PORT, Endpoint, push_entry};
 use logchute_simhdfs::{Options, SimHdfs};
 
 use self::watch::Watch;

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, Value, json, pack};
-use logchute_plugins::forward::push_entry;
+use logchute_net::forward::push_entry;
 use tokio::sync::mpsc;
 
 /// How much is read at once, and so the usual size of a frame.

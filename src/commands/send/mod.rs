@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use logchute_plugins::forward::{Chunk, Client, DEFAULT_PORT, Endpoint, Login, SendError};
-use logchute_plugins::net::tls::{Connector, Identity, Trust, Version};
-use logchute_plugins::plural::counted;
+use logchute_core::plural::counted;
+use logchute_net::forward::{Chunk, Client, DEFAULT_PORT, Endpoint, Login, SendError};
+use logchute_net::tls::{Connector, Identity, Trust, Version};
 
 use self::lines::{Batch, Lines};
 use super::Outcome;

@@ -5,9 +5,9 @@ mod text;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use logchute_plugins::monitor::AGENT_PORT;
-use logchute_plugins::monitor::report::Report;
-use logchute_plugins::net::tls::{Connector, Trust, Version};
+use logchute_core::monitor::AGENT_PORT;
+use logchute_core::monitor::report::Report;
+use logchute_net::tls::{Connector, Trust, Version};
 use reqwest::{Client, Url};
 
 use super::{Outcome, print};

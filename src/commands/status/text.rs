@@ -1,8 +1,8 @@
 //! A report as lines of text.
 
 use indicatif::{BinaryBytes, HumanCount};
-use logchute_plugins::monitor::report::{Buffer, File, Input, Output, Report, State};
-use logchute_plugins::plural::by_count;
+use logchute_core::monitor::report::{Buffer, File, Input, Output, Report, State};
+use logchute_core::plural::by_count;
 
 use crate::printable::printable;
 

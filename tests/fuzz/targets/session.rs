@@ -11,8 +11,8 @@ use bytes::BufMut;
 use futures_util::FutureExt;
 use libfuzzer_sys::fuzz_target;
 use logchute_conf::Conf;
+use logchute_core::api::{BoxFuture, Connection, Durable, Frame, Receipt, Refusal, Router};
 use logchute_event::{Event, Time, Value, json, value_len};
-use logchute_plugins::api::{BoxFuture, Connection, Durable, Frame, Receipt, Refusal, Router};
 use logchute_plugins::input::forward::{Rules, Scope, Session, Step};
 
 static SOURCES: LazyLock<[Rules; 3]> = LazyLock::new(|| {

@@ -27,6 +27,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use logchute_core::api::ClusterStatus;
 use parking_lot::Mutex;
 use url::Url;
 
@@ -41,19 +42,6 @@ pub use self::nameservice::Nameservice;
 pub use self::settings::{Kerberos, Login, Settings, SetupError, TokenPolicy};
 use self::transport::Transport;
 use crate::{Error, Hop};
-
-/// What a client knows of its cluster.
-#[derive(Clone, Debug, Default)]
-pub struct ClusterStatus {
-    /// The configured NameNodes or gateways, as `host:port`.
-    pub namenodes: Vec<String>,
-    /// The one that answered last, unless the last call reached none.
-    pub active: Option<String>,
-    /// How often another one took over.
-    pub failovers: u64,
-    /// Calls so far, as operation, outcome and count. Both names come from fixed sets.
-    pub calls: Vec<(&'static str, &'static str, u64)>,
-}
 
 /// Counts of calls and failovers. A client that replaces another at a reload shares its counters.
 #[derive(Default)]

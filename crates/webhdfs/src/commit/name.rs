@@ -4,10 +4,8 @@
 
 use std::fmt::{self, Write};
 
+use logchute_core::placeholder::INDEX;
 use serde::{Deserialize, Serialize};
-
-/// Stands for a file's number in the last component of a path.
-pub const INDEX: char = '\u{3}';
 
 /// HDFS's default for `dfs.namenode.fs-limits.max-component-length`.
 const MAX_COMPONENT_BYTES: usize = 255;

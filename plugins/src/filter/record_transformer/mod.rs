@@ -6,13 +6,13 @@ mod template;
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::{Filter, Filtered};
+use logchute_core::field::Field;
+use logchute_core::{Context, Plugin};
 use logchute_event::pack::{self, MapWriter};
 use logchute_event::{Event, Record, Time};
 
-use crate::api::{Filter, Filtered};
-use crate::field::Field;
 use crate::parse::ruby::to_f;
-use crate::{Context, Plugin};
 use template::{Compiler, Template};
 
 pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {

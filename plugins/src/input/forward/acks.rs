@@ -6,8 +6,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use crate::api::{Durable, InputCounters, Refusal};
-use crate::net::Stream;
+use logchute_core::api::{Durable, InputCounters, Refusal};
+use logchute_net::Stream;
 
 /// A connection is read on while less than this waits. At one sync in 5 ms, that is 400 MB a second.
 const WINDOW_BYTES: usize = 2 << 20;

@@ -2,10 +2,10 @@
 
 use std::net::IpAddr;
 
+use logchute_core::api::{Frame, Receipt, Refusal, Router};
 use logchute_event::{Cursor, Event, Record, Time, Token, Value};
 
 use super::settings::Rules;
-use crate::api::{Frame, Receipt, Refusal, Router};
 use crate::input::RUN_EVENTS;
 use crate::input::stamp::{Stamp, Stamped};
 

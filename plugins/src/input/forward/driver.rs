@@ -7,7 +7,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use logchute_core::api::{Connection, Refusal};
 use logchute_event::Time;
+use logchute_net::budget::{Claim, PROGRESS_BYTES};
+use logchute_net::listener::Peer;
+use logchute_net::{Stream, random_bytes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 use tracing::{error, warn};
@@ -17,10 +21,6 @@ use super::acks::{Acks, Submitted};
 use super::batch::{Batch, Scope};
 use super::fault::Fault;
 use super::session::{Session, Step};
-use crate::api::{Connection, Refusal};
-use crate::net::budget::{Claim, PROGRESS_BYTES};
-use crate::net::listener::Peer;
-use crate::net::{Stream, random_bytes};
 
 /// After reading so much, a connection lets others run and has earned a fresh `frame_timeout`.
 const TURN_BYTES: usize = PROGRESS_BYTES;

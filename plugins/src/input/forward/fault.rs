@@ -2,9 +2,8 @@
 
 use std::io;
 
+use logchute_core::api::Refusal;
 use logchute_event::json::JsonError;
-
-use crate::api::Refusal;
 
 /// The frame at fault is neither stored nor acknowledged. Those before it are.
 #[derive(Debug, thiserror::Error)]

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use logchute_event::{Cursor, ScanError, Scanner, Token, Value, value_len_within};
+use logchute_net::inflate::Method;
 
 use super::fault::Fault;
-use crate::net::inflate::Method;
 
 /// Tags and chunk ids are copied into tables and replies, which must stay small.
 const LONGEST_NAME_BYTES: usize = 16 << 10;

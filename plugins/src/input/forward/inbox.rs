@@ -1,8 +1,7 @@
 //! The bytes that have been read and not yet dealt with.
 
+use logchute_net::budget::ALLOWANCE_BYTES;
 use parking_lot::Mutex;
-
-use crate::net::budget::ALLOWANCE_BYTES;
 
 /// How much is read at once, unless a frame is known to need more. A read's worth of a frame and
 /// one more read fit in a connection's allowance.

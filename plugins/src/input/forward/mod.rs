@@ -25,19 +25,18 @@ mod unpack;
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section};
+use logchute_core::api::Input;
+use logchute_core::{Context, Plugin};
+use logchute_net::Stream;
+use logchute_net::budget::Budget;
+use logchute_net::listener::{Listener, Peer, Service};
+use logchute_net::tls::ServerSettings;
+use logchute_net::transport::{Listening, SocketOptions, Transport};
 
 pub use batch::{Batch, Scope};
 pub use fault::Fault;
 pub use session::{Session, Step};
 pub use settings::Rules;
-
-use crate::api::Input;
-use crate::net::Stream;
-use crate::net::budget::Budget;
-use crate::net::listener::{Listener, Peer, Service};
-use crate::net::tls::ServerSettings;
-use crate::net::transport::{Listening, SocketOptions, Transport};
-use crate::{Context, Plugin};
 
 /// The table's entry.
 pub const PLUGIN: Plugin<dyn Input> = Plugin {

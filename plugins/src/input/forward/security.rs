@@ -4,8 +4,7 @@ use std::net::{IpAddr, ToSocketAddrs};
 
 use ipnet::IpNet;
 use logchute_conf::{Invalid, Parameters, Secret, Section, parameters};
-
-use crate::forward::handshake::{Helo, Ping};
+use logchute_net::forward::handshake::{Helo, Ping};
 
 parameters! {
     /// Makes senders prove that they know a key. Without TLS, events still travel in the clear.

@@ -4,7 +4,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::BufMut;
+use logchute_core::api::{Connection, Receipt};
 use logchute_event::pack;
+use logchute_net::forward::handshake::{self, Helo};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::batch::{Batch, Run, Scope};
@@ -14,8 +16,6 @@ use super::inbox::{Inbox, READ_BYTES};
 use super::json::{self, Text};
 use super::settings::Rules;
 use super::unpack::{Unpacking, take_stretch};
-use crate::api::{Connection, Receipt};
-use crate::forward::handshake::{self, Helo};
 
 /// The most that is read at once for a frame that has declared its size.
 const LARGEST_READ_BYTES: usize = 1 << 20;

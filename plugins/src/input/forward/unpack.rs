@@ -1,9 +1,10 @@
 //! Going through the entries of a whole frame, a bounded stretch at a time.
 
+use logchute_net::inflate::{Inflater, Method, PIECE_BYTES};
+
 use super::batch::{Batch, Run, Scope};
 use super::fault::Fault;
 use super::framer::{Body, Envelope, Limits, Measure};
-use crate::net::inflate::{Inflater, Method, PIECE_BYTES};
 
 /// After so many entries or bytes, other connections get their turn.
 const STRETCH_ENTRIES: usize = 1024;

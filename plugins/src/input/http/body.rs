@@ -3,11 +3,11 @@
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
+use logchute_net::budget::{Claim, PROGRESS_BYTES};
+use logchute_net::inflate::{Inflater, Method, PIECE_BYTES};
 use tokio::time::{Instant, timeout};
 
 use super::{Http, Rejection};
-use crate::net::budget::{Claim, PROGRESS_BYTES};
-use crate::net::inflate::{Inflater, Method, PIECE_BYTES};
 
 /// The body as it was sent.
 pub async fn read(

@@ -30,13 +30,13 @@ use logchute_conf::{Invalid, Parameters, Section, Size, parameters};
 
 use self::cors::Cors;
 use self::records::Reader;
-use crate::api::{Input, Refusal};
-use crate::net::Stream;
-use crate::net::budget::{ALLOWANCE_BYTES, Budget};
-use crate::net::listener::{Listener, Peer, Service};
-use crate::net::tls::ServerSettings;
-use crate::net::transport::{Listening, SocketOptions, Transport};
-use crate::{Context, Plugin};
+use logchute_core::api::{Input, Refusal};
+use logchute_core::{Context, Plugin};
+use logchute_net::Stream;
+use logchute_net::budget::{ALLOWANCE_BYTES, Budget};
+use logchute_net::listener::{Listener, Peer, Service};
+use logchute_net::tls::ServerSettings;
+use logchute_net::transport::{Listening, SocketOptions, Transport};
 
 /// The table's entry.
 pub const PLUGIN: Plugin<dyn Input> = Plugin {

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use logchute_conf::{Invalid, Section};
+use logchute_core::Context;
+use logchute_core::api::{Frame, Router};
 use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, Value, json, value_len_within};
 
 use super::Rejection;
 use super::form::Fields;
-use crate::api::{Frame, Router};
 use crate::input::RUN_EVENTS;
 use crate::input::stamp::{Stamp, Stamped};
 use crate::parse::{FLAT_NAMES, ParseError, Parser, in_http};
-use crate::{Context, table};
 
 /// A record in an array lies one level down.
 const MAX_DEPTH: usize = DEFAULT_MAX_DEPTH + 1;
@@ -88,7 +88,9 @@ impl Reader {
         let takes_text =
             name.is_some_and(|name| !["default", in_http::PLUGIN.name].contains(&name));
         let parser = match &own {
-            Some(own) => context.configure(&table::PARSERS, own, Some(in_http::PLUGIN.name)),
+            Some(own) => {
+                context.configure(context.registry().table(), own, Some(in_http::PLUGIN.name))
+            }
             None if takes_text => Parser::configure(source, context),
             None => source.with_only(FLAT_NAMES, |it| (in_http::PLUGIN.configure)(it, context)),
         }?;

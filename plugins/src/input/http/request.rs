@@ -9,15 +9,15 @@ use hyper::body::Incoming;
 use hyper::header::{self, AsHeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
+use logchute_core::api::Frame;
+use logchute_net::budget::Claim;
+use logchute_net::listener::{Current, Peer};
 use tracing::warn;
 
 use super::form::Fields;
 use super::records::{Posted, Tally};
 use super::{Http, Rejection, Settings, body};
-use crate::api::Frame;
 use crate::input::stamp::Stamp;
-use crate::net::budget::Claim;
-use crate::net::listener::{Current, Peer};
 
 /// A transparent GIF of one pixel.
 const PIXEL: &[u8] =

@@ -8,14 +8,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change, Key, Span};
+use logchute_core::api::OutputCounters;
+use logchute_core::placeholder;
+use logchute_delivery::{Exit, Failure, FlushTiming, Job, Sink, now_millis};
 use logchute_webhdfs::commit::INDEX;
 use serde::{Deserialize, Serialize};
 
 use super::Files;
 use super::writer::{Foreign, Writer};
-use crate::api::OutputCounters;
-use crate::buffered::{self, Carrier, Exit, Failure, Job, Kind, Outlook, Target, now_millis};
-use crate::output::notes;
+use crate::codec;
+use crate::output::{FileKey, FileKind, notes};
 
 /// Where a batch is going. It is part of the buffer's format.
 #[derive(Serialize, Deserialize)]
@@ -36,8 +38,8 @@ fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
 }
 
 /// The file that the next batch of `target` goes to.
-fn next_path(target: &Target) -> PathBuf {
-    let path = buffered::draw(&target.path, now_millis(), &mut fastrand::Rng::new());
+fn next_path(target: &FileKey) -> PathBuf {
+    let path = placeholder::draw(&target.path, now_millis(), &mut fastrand::Rng::new());
     let numbered = (0u64..).map(|index| PathBuf::from(path.replace(INDEX, &index.to_string())));
     let mut free = numbered.filter(|it| !path.contains(INDEX) || it.symlink_metadata().is_err());
     free.next().unwrap_or_default()
@@ -58,7 +60,7 @@ impl Scribe {
     }
 
     /// Fixes the next batch and its place. A numbered file is made only once that is durable.
-    fn begin(&self, key: &Key, target: &Target) -> io::Result<Option<(Intent, Writer)>> {
+    fn begin(&self, key: &Key, target: &FileKey) -> io::Result<Option<(Intent, Writer)>> {
         let limit = self.files.schedule.chunk_limit(u64::MAX);
         let Some(batch) = self.buffer.plan(key, limit)? else {
             return Ok(None);
@@ -68,7 +70,7 @@ impl Scribe {
             start: 0,
             span: batch.span,
         };
-        if target.kind == Kind::Append {
+        if target.kind == FileKind::Append {
             let writer = self.open(&intent.path)?;
             intent.start = writer.length();
             self.save(key, &intent)?;
@@ -87,7 +89,7 @@ impl Scribe {
     /// Returns how many records and bytes the batch came to.
     fn write(
         &self,
-        target: &Target,
+        target: &FileKey,
         intent: &Intent,
         writer: &mut Writer,
     ) -> io::Result<(u64, u64)> {
@@ -97,7 +99,7 @@ impl Scribe {
             writer.write(&codec.header())?;
         }
         let blocks = self.buffer.read(intent.span);
-        let written = buffered::encode(&*codec, blocks, u64::MAX, |piece| writer.write(piece))?;
+        let written = codec::encode(&*codec, blocks, u64::MAX, |piece| writer.write(piece))?;
         writer.sync()?;
         Ok(written)
     }
@@ -113,13 +115,13 @@ impl Scribe {
         counters.writes.add(1);
         counters.files_created.add(u64::from(intent.start == 0));
         if let Some(link) = &self.files.link {
-            link.point(&self.files, &Target::decode(key)?, slice, &intent.path);
+            link.point(&self.files, &FileKey::decode(key)?, slice, &intent.path);
         }
         Ok(())
     }
 
     fn deliver_batch(&self, key: &Key) -> io::Result<()> {
-        let target = Target::decode(key)?;
+        let target = FileKey::decode(key)?;
         let begun = match notes::read::<Intent>(&self.buffer, &notes::work(key))? {
             Some(intent) => Some(self.open(&intent.path).map(|writer| (intent, writer))?),
             None => self.begin(key, &target)?,
@@ -141,7 +143,7 @@ impl Scribe {
             Err(error) => {
                 // So that no torn line shows, and the batch is free to go elsewhere.
                 if writer.undo(intent.start).is_ok() {
-                    if target.kind == Kind::Batch {
+                    if target.kind == FileKind::Batch {
                         // Or each failed attempt would leave an empty file.
                         let _ = std::fs::remove_file(&intent.path);
                     }
@@ -153,8 +155,8 @@ impl Scribe {
     }
 }
 
-impl Carrier for Scribe {
-    fn due(&self, key: &Key, outlook: &Outlook) -> Option<i64> {
+impl Sink for Scribe {
+    fn due(&self, key: &Key, outlook: &FlushTiming) -> Option<i64> {
         let is_unfinished = self.buffer.note(&notes::work(key)).is_some();
         is_unfinished
             .then_some(outlook.now_millis)

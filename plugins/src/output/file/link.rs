@@ -7,11 +7,13 @@ use std::{fs, io};
 
 use logchute_buffer::disk::Modes;
 use logchute_conf::{Invalid, Section};
+use logchute_core::Context;
+use logchute_core::placeholder::PathTemplate;
+use logchute_delivery::now_millis;
 use parking_lot::Mutex;
 
 use super::{Files, Settings, writer};
-use crate::Context;
-use crate::buffered::{PathTemplate, Target, now_millis};
+use crate::output::FileKey;
 
 /// Senders choose the tags. A late event may turn a forgotten link back until its next write.
 const REMEMBERED_LINKS: usize = 4096;
@@ -49,7 +51,7 @@ impl Link {
         }))
     }
 
-    pub(super) fn point(&self, files: &Files, target: &Target, slice: i64, file: &Path) {
+    pub(super) fn point(&self, files: &Files, target: &FileKey, slice: i64, file: &Path) {
         let origin = files.template.origin(&target.path, slice, &files.zone);
         let values = origin.values(self.template.fields());
         let link = self

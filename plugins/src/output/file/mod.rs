@@ -14,16 +14,16 @@ use std::time::Duration;
 use logchute_buffer::disk::Modes;
 use logchute_buffer::{Buffer, Key};
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::{Output, OutputCounters, StartError};
+use logchute_core::placeholder::PathTemplate;
+use logchute_core::{Context, Plugin};
+use logchute_delivery::{Buffered, Buffering, Defaults, Destination, Plan, Schedule, Sink};
 use logchute_event::{FieldPath, Zone};
 use nix::unistd::{AccessFlags, access};
 
-use crate::api::{Output, OutputCounters, StartError};
-use crate::buffered::{
-    self, Buffered, Buffering, Carrier, Defaults, Destination, Kind, PathTemplate, Plan, Schedule,
-    Target,
-};
 use crate::codec::{self, Encoding, Spec};
-use crate::{Context, Plugin, format};
+use crate::format;
+use crate::output::{FileKey, FileKind};
 use link::Link;
 
 /// The `file` output.
@@ -34,9 +34,9 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
         Settings::DECLARATION,
         codec::Settings::DECLARATION,
         format::FlatInjectSettings::DECLARATION,
-        buffered::FlatSettings::DECLARATION,
-        buffered::Settings::DECLARATION,
-        buffered::RetrySettings::DECLARATION,
+        logchute_delivery::FlatSettings::DECLARATION,
+        logchute_delivery::Settings::DECLARATION,
+        logchute_delivery::RetrySettings::DECLARATION,
         format::InjectSettings::DECLARATION,
     ],
     configure,
@@ -228,19 +228,19 @@ impl Destination for Local {
     fn key(&self, tag: &str, slice: i64, values: &[&[u8]]) -> Key {
         let Files { template, spec, .. } = &*self.0;
         let kind = match template.has_index() || template.is_drawn() {
-            true => Kind::Batch,
-            false => Kind::Append,
+            true => FileKind::Batch,
+            false => FileKind::Append,
         };
         let path = self.0.path(tag, slice, values).display().to_string();
         let spec = spec.clone();
-        Target { kind, spec, path }.key()
+        FileKey { kind, spec, path }.key()
     }
 
     fn carrier(
         &self,
         buffer: Arc<Buffer>,
         counters: Arc<OutputCounters>,
-    ) -> Result<Arc<dyn Carrier>, StartError> {
+    ) -> Result<Arc<dyn Sink>, StartError> {
         Ok(Arc::new(carrier::Scribe {
             files: self.0.clone(),
             buffer,

@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use logchute_buffer::{Batch, Buffer, Change, Key, Limit, Span};
 use logchute_conf::Value;
+use logchute_core::api::OutputCounters;
+use logchute_delivery::{Exit, Failure, Job, Sink};
+use logchute_net::forward::{Chunk, Compression};
+use logchute_net::random_bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Forward;
-use crate::api::OutputCounters;
-use crate::buffered::{Carrier, Exit, Failure, Job, Target};
-use crate::forward::{Chunk, Compression};
-use crate::net::random_bytes;
-use crate::output::notes;
+use crate::output::{FileKey, notes};
 
 /// A frame is built in memory, and each tag may have one in flight. Fluent Bit's are as large.
 const BATCH_BYTES: u64 = 2 << 20;
@@ -35,7 +35,7 @@ struct Intent {
     server: Option<String>,
 }
 
-/// The [`Carrier`] of a forward output.
+/// The [`Sink`] of a forward output.
 pub struct Chunks {
     pub output: Forward,
     pub buffer: Arc<Buffer>,
@@ -81,7 +81,13 @@ impl Chunks {
             .require_ack_response
             .then(|| u128::from_be_bytes(intent.id));
         let compression = Compression::parse(&intent.compression).map_err(io::Error::other)?;
-        Chunk::new(&Target::decode(key)?.path, &entries, count, id, compression)
+        Chunk::new(
+            &FileKey::decode(key)?.path,
+            &entries,
+            count,
+            id,
+            compression,
+        )
     }
 
     fn remember(&self, key: &Key, intent: Intent) -> io::Result<()> {
@@ -108,7 +114,7 @@ impl Chunks {
     }
 }
 
-impl Carrier for Chunks {
+impl Sink for Chunks {
     fn deliver(&self, job: &mut Job) -> Result<(), Failure> {
         let Some((batch, intent)) = self.next_batch(&job.key)? else {
             return Ok(());

@@ -17,14 +17,12 @@ use logchute_event::{Event, pack};
 use self::carrier::Chunks;
 use self::servers::Servers;
 use self::settings::{SecuritySettings, ServerSettings, Settings, TlsSettings};
-use crate::api::{Output, OutputCounters, StartError};
-use crate::buffered::{
-    self, Buffered, Buffering, Carrier, Defaults, Destination, Kind, Plan, Target,
-};
 use crate::codec::Spec;
-use crate::format::{Format, Scratch};
-use crate::forward::push_entry;
-use crate::{Context, Plugin};
+use crate::output::{FileKey, FileKind};
+use logchute_core::api::{Format, Output, OutputCounters, Scratch, StartError};
+use logchute_core::{Context, Plugin};
+use logchute_delivery::{Buffered, Buffering, Defaults, Destination, Plan, Sink};
+use logchute_net::forward::push_entry;
 
 /// The table's entry.
 pub const PLUGIN: Plugin<dyn Output> = Plugin {
@@ -33,11 +31,11 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
     parameters: &[
         Settings::DECLARATION,
         TlsSettings::DECLARATION,
-        buffered::FlatSettings::DECLARATION,
+        logchute_delivery::FlatSettings::DECLARATION,
         ServerSettings::DECLARATION,
         SecuritySettings::DECLARATION,
-        buffered::Settings::DECLARATION,
-        buffered::RetrySettings::DECLARATION,
+        logchute_delivery::Settings::DECLARATION,
+        logchute_delivery::RetrySettings::DECLARATION,
     ],
     configure,
 };
@@ -87,7 +85,7 @@ impl Format for Entry {
 struct Forward {
     settings: Settings,
     servers: Arc<Servers>,
-    schedule: buffered::Schedule,
+    schedule: logchute_delivery::Schedule,
 }
 
 impl Destination for Forward {
@@ -96,8 +94,8 @@ impl Destination for Forward {
     }
 
     fn key(&self, tag: &str, _: i64, _: &[&[u8]]) -> Key {
-        Target {
-            kind: Kind::Batch,
+        FileKey {
+            kind: FileKind::Batch,
             spec: Spec::default(),
             path: tag.to_owned(),
         }
@@ -108,7 +106,7 @@ impl Destination for Forward {
         &self,
         buffer: Arc<Buffer>,
         counters: Arc<OutputCounters>,
-    ) -> Result<Arc<dyn Carrier>, StartError> {
+    ) -> Result<Arc<dyn Sink>, StartError> {
         Ok(Arc::new(Chunks {
             output: self.clone(),
             buffer,

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use logchute_net::forward::{Client, Endpoint, SendError};
 use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use super::settings::Settings;
-use crate::forward::{Client, Endpoint, SendError};
 
 /// A repeat stays with its server through this many failures in a row, since only that one can
 /// recognise it.

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use logchute_conf::{Invalid, Parameters, Secret, Section, choices, parameters};
+use logchute_net::forward::{Compression, Endpoint, Login};
+use logchute_net::tls::{Connector, Identity, Trust, Version};
 
 use super::servers::Server;
-use crate::forward::{Compression, Endpoint, Login};
-use crate::net::tls::{Connector, Identity, Trust, Version};
 
 choices! {
     /// How the servers are reached.
@@ -242,7 +242,7 @@ impl TlsSettings {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing;
+    use logchute_core::testing;
 
     #[test]
     fn credentials_that_would_go_unused_are_warned_about() {

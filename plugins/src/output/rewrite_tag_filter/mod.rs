@@ -8,13 +8,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
+use logchute_core::api::{Emitter, Output, Refusal};
+use logchute_core::field::Field;
+use logchute_core::regexp::{Flags, Regexp, TooSlow, scrub};
+use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Record, Value, text};
 
 use super::unbuffered::{Handler, Unbuffered};
-use crate::api::{Emitter, Output, Refusal};
-use crate::field::Field;
-use crate::regexp::{Flags, Regexp, TooSlow, scrub};
-use crate::{Context, Plugin};
 use template::Template;
 
 /// The `rewrite_tag_filter` output.

@@ -1,8 +1,7 @@
 //! The `tag` of a rule.
 
 use logchute_conf::{Invalid, Section};
-
-use crate::regexp::{Flags, Regexp};
+use logchute_core::regexp::{Flags, Regexp};
 
 const PLACEHOLDER: &str = r"\$\d+|\$\{[a-z_]+(?:\[[\d.]+\])?\}|__TAG_PARTS\[[\d.]+\]__|__[A-Z_]+__";
 

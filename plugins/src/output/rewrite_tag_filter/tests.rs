@@ -1,15 +1,19 @@
+use logchute_core::testing::{self, TIME, packed};
+
 use super::*;
-use crate::testing::{self, TIME, packed};
 
 /// Each run of events as its label, its tag and its length.
-impl Emitter for Vec<String> {
+struct Runs(Vec<String>);
+
+impl Emitter for Runs {
     fn emit(&mut self, label: Option<&str>, tag: &str, run: &[Event<'_>]) -> Result<(), Refusal> {
-        self.push(format!("{}{tag} {}", label.unwrap_or_default(), run.len()));
+        self.0
+            .push(format!("{}{tag} {}", label.unwrap_or_default(), run.len()));
         Ok(())
     }
 
     fn emit_error(&mut self, _: &str, _: Event<'_>, reason: &str) -> Result<(), Refusal> {
-        self.push(reason.to_owned());
+        self.0.push(reason.to_owned());
         Ok(())
     }
 }
@@ -31,13 +35,13 @@ fn rewrite(body: &str, values: &[&str]) -> Vec<String> {
         .iter()
         .map(|bytes| event(Record::new(bytes)))
         .collect();
-    let mut runs = Vec::new();
+    let mut runs = Runs(Vec::new());
     configured(body)
         .unwrap()
         .stage()
         .push("in.a.b", &events, &mut runs)
         .unwrap();
-    runs
+    runs.0
 }
 
 fn rule(pattern: &str, tag: &str) -> String {

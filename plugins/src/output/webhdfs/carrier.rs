@@ -8,6 +8,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use logchute_buffer::{Buffer, Change, Key};
+use logchute_core::api::OutputCounters;
+use logchute_delivery::{Exit, Failure, FlushTiming, Job, NO_SLICE, Schedule, Sink};
 use logchute_webhdfs::Hdfs;
 use logchute_webhdfs::commit::{Due, Halt, InUse, Layout, Policy, Roll, State, Work, Writer};
 use parking_lot::Mutex;
@@ -20,8 +22,7 @@ use super::recent::Recent;
 use super::roll::RollSettings;
 use super::shelf::{Outcome, Shelf, times};
 use super::tables::Tables;
-use crate::api::OutputCounters;
-use crate::buffered::{Carrier, Exit, Failure, Job, Kind, NO_SLICE, Outlook, Schedule, Target};
+use crate::output::{FileKey, FileKind};
 
 /// How long an unanswered CREATE is given to land, so that its file can be deleted.
 const SWEEP_MILLIS: i64 = 24 * 3_600_000;
@@ -59,7 +60,7 @@ struct Deadlines {
     finish_millis: Option<i64>,
 }
 
-/// The [`Carrier`] of a `webhdfs` output. The simulator calls [`Files::run`] itself.
+/// The [`Sink`] of a `webhdfs` output. The simulator calls [`Files::run`] itself.
 pub struct Files<H> {
     hdfs: H,
     buffer: Arc<Buffer>,
@@ -117,11 +118,13 @@ impl<H: Hdfs> Files<H> {
     pub async fn run(
         &self,
         key: &Key,
-        outlook: &Outlook,
+        outlook: &FlushTiming,
         woken: &mut Vec<Key>,
     ) -> Result<(), Failure> {
         let result = match (Task::of(key)?, &self.markers) {
-            (Task::File(target), _) if target.kind == Kind::Append && !ledger::is_parked(key) => {
+            (Task::File(target), _)
+                if target.kind == FileKind::Append && !ledger::is_parked(key) =>
+            {
                 self.append(key, &target, outlook, woken).await
             }
             (Task::File(target), _) => self.write(key, &target, outlook, woken).await,
@@ -139,8 +142,8 @@ impl<H: Hdfs> Files<H> {
     async fn append(
         &self,
         key: &Key,
-        target: &Target,
-        outlook: &Outlook,
+        target: &FileKey,
+        outlook: &FlushTiming,
         woken: &mut Vec<Key>,
     ) -> Result<(), Halt> {
         let mut last_writer = self.neighbours.turn(&target.path).await;
@@ -159,8 +162,8 @@ impl<H: Hdfs> Files<H> {
     async fn write(
         &self,
         key: &Key,
-        target: &Target,
-        outlook: &Outlook,
+        target: &FileKey,
+        outlook: &FlushTiming,
         woken: &mut Vec<Key>,
     ) -> Result<(), Halt> {
         let now_millis = outlook.now_millis;
@@ -213,8 +216,8 @@ impl<H: Hdfs> Files<H> {
     fn load(
         &self,
         key: &Key,
-        target: &Target,
-        outlook: &Outlook,
+        target: &FileKey,
+        outlook: &FlushTiming,
         token: u64,
     ) -> io::Result<(State<Handle>, i64)> {
         let saved = ledger::state(&self.buffer, key)?;
@@ -228,17 +231,17 @@ impl<H: Hdfs> Files<H> {
                 work: Work::default(),
             },
         };
-        if target.kind == Kind::Append && !state.work.is_in_doubt() && !state.work.is_parked {
+        if target.kind == FileKind::Append && !state.work.is_in_doubt() && !state.work.is_parked {
             self.neighbours
                 .pass_retired_names(&self.buffer, target, &mut state.lasting.name)?;
         }
         Ok((state, slice))
     }
 
-    fn policy(&self, target: &Target, header: Vec<u8>) -> Policy {
+    fn policy(&self, target: &FileKey, header: Vec<u8>) -> Policy {
         let layout = match (target.kind, &self.rules.roll) {
-            (Kind::Append, _) => Layout::Append,
-            (Kind::Rolled, Some(roll)) => roll.layout(),
+            (FileKind::Append, _) => Layout::Append,
+            (FileKind::Rolled, Some(roll)) => roll.layout(),
             _ => Layout::Hidden(InUse::default(), Roll::EACH_BATCH),
         };
         Policy {
@@ -249,7 +252,13 @@ impl<H: Hdfs> Files<H> {
         }
     }
 
-    fn due_now(&self, key: &Key, target: &Target, work: &Work<Handle>, outlook: &Outlook) -> Due {
+    fn due_now(
+        &self,
+        key: &Key,
+        target: &FileKey,
+        work: &Work<Handle>,
+        outlook: &FlushTiming,
+    ) -> Due {
         let deadlines = self.deadlines(key, target, work, outlook);
         let has_come = |time: Option<i64>| time.is_some_and(|time| time <= outlook.now_millis);
         let finish = has_come(deadlines.finish_millis);
@@ -260,13 +269,13 @@ impl<H: Hdfs> Files<H> {
     fn deadlines(
         &self,
         key: &Key,
-        target: &Target,
+        target: &FileKey,
         work: &Work<Handle>,
-        outlook: &Outlook,
+        outlook: &FlushTiming,
     ) -> Deadlines {
         let (now, schedule) = (outlook.now_millis, &self.rules.schedule);
         let (waiting, open) = (outlook.waiting.as_ref(), work.filling.as_ref());
-        let is_rolling = target.kind == Kind::Rolled && !work.is_parked;
+        let is_rolling = target.kind == FileKind::Rolled && !work.is_parked;
         let Some(roll) = self.rules.roll.as_ref().filter(|_| is_rolling) else {
             return Deadlines {
                 batch_millis: outlook.flush_at,
@@ -303,7 +312,7 @@ impl<H: Hdfs> Files<H> {
         }
     }
 
-    fn next_due(&self, key: &Key, outlook: &Outlook) -> io::Result<Option<i64>> {
+    fn next_due(&self, key: &Key, outlook: &FlushTiming) -> io::Result<Option<i64>> {
         Ok(match Task::of(key)? {
             Task::Markers => self.markers.as_ref().and_then(|it| it.due(outlook)),
             Task::Sweep(_) => Sweep::read(&self.buffer, key)?.map(|sweep| sweep.next_millis),
@@ -366,7 +375,7 @@ fn failure(halt: Halt) -> Failure {
     }
 }
 
-impl<H: Hdfs + Send> Carrier for Files<H> {
+impl<H: Hdfs + Send> Sink for Files<H> {
     fn unfinished(&self) -> Vec<Key> {
         let mut keys = ledger::unfinished(&self.buffer);
         if let Some(markers) = &self.markers {
@@ -376,7 +385,7 @@ impl<H: Hdfs + Send> Carrier for Files<H> {
         keys
     }
 
-    fn due(&self, key: &Key, outlook: &Outlook) -> Option<i64> {
+    fn due(&self, key: &Key, outlook: &FlushTiming) -> Option<i64> {
         // A note that cannot be read is due at once, and the attempt then says what is wrong.
         self.next_due(key, outlook)
             .unwrap_or(Some(outlook.now_millis))

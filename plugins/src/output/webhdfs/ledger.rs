@@ -14,11 +14,11 @@
 use std::io;
 
 use logchute_buffer::{BodyId, Buffer, Change, Key, Span};
+use logchute_delivery::WORK_NOTES;
 use logchute_webhdfs::commit::{Lasting, State, Stray, Work};
 use serde::{Deserialize, Serialize};
 
-use crate::buffered::{Target, WORK_NOTES};
-use crate::output::notes;
+use crate::output::{FileKey, notes};
 
 const PARKED: u8 = b'p';
 const STRAY: u8 = b's';
@@ -64,7 +64,7 @@ impl Sweep {
 /// What a job's key stands for.
 pub(super) enum Task {
     /// A path, or a parked batch of it.
-    File(Target),
+    File(FileKey),
     /// A stray file.
     Sweep(String),
     /// The completion markers.
@@ -77,7 +77,9 @@ impl Task {
         match key {
             MARKERS => Ok(Self::Markers),
             [STRAY, path @ ..] => Ok(Self::Sweep(String::from_utf8_lossy(path).into_owned())),
-            [PARKED, _, _, _, _, _, _, _, _, key @ ..] | key => Target::decode(key).map(Self::File),
+            [PARKED, _, _, _, _, _, _, _, _, key @ ..] | key => {
+                FileKey::decode(key).map(Self::File)
+            }
         }
     }
 }

@@ -20,16 +20,17 @@ use std::time::Duration;
 
 use logchute_buffer::{Buffer, Key};
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::api::{Output, OutputCounters, StartError};
+use logchute_core::placeholder::PathTemplate;
+use logchute_core::{Context, Plugin};
+use logchute_delivery::{Buffered, Buffering, Defaults, Destination, Plan, Sink};
 use logchute_event::{FieldPath, Zone};
 use logchute_webhdfs::client::Client;
 use logchute_webhdfs::{ClusterStatus, commit};
 
-use crate::api::{Output, OutputCounters, StartError};
-use crate::buffered::{
-    self, Buffered, Buffering, Carrier, Defaults, Destination, Kind, PathTemplate, Plan, Target,
-};
 use crate::codec::{self, Encoding, Spec};
-use crate::{Context, Plugin, format};
+use crate::format;
+use crate::output::{FileKey, FileKind};
 use carrier::{Files, Rules};
 use cluster::Cluster;
 use complete::{Complete, CompleteSettings};
@@ -45,9 +46,9 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
         cluster::Settings::DECLARATION,
         codec::Settings::DECLARATION,
         format::LineSettings::DECLARATION,
-        buffered::FlatSettings::DECLARATION,
-        buffered::Settings::DECLARATION,
-        buffered::RetrySettings::DECLARATION,
+        logchute_delivery::FlatSettings::DECLARATION,
+        logchute_delivery::Settings::DECLARATION,
+        logchute_delivery::RetrySettings::DECLARATION,
         format::InjectSettings::DECLARATION,
         RollSettings::DECLARATION,
         CompleteSettings::DECLARATION,
@@ -80,7 +81,7 @@ pub struct WebHdfs {
     pub cluster: Cluster,
     template: PathTemplate,
     zone: Zone,
-    kind: Kind,
+    kind: FileKind,
     spec: Spec,
     rules: Arc<Rules>,
     client: OnceLock<Client>,
@@ -184,9 +185,9 @@ fn kind(
     settings: &Settings,
     template: &PathTemplate,
     rolls: bool,
-) -> Result<Kind, Invalid> {
+) -> Result<FileKind, Invalid> {
     if rolls {
-        Ok(Kind::Rolled)
+        Ok(FileKind::Rolled)
     } else if template.has_index() {
         Err(section.error(
             "path",
@@ -196,9 +197,9 @@ fn kind(
         Err(section.error("path", "with `append false` the path needs `${chunk_id}`"))
     } else {
         Ok(if template.is_drawn() {
-            Kind::Batch
+            FileKind::Batch
         } else {
-            Kind::Append
+            FileKind::Append
         })
     }
 }
@@ -229,10 +230,11 @@ impl Destination for WebHdfs {
 
     fn key(&self, tag: &str, slice: i64, values: &[&[u8]]) -> Key {
         let mut path = self.template.resolve(tag, slice, &self.zone, values);
-        if self.kind == Kind::Rolled && !self.template.has_index() && !self.template.is_drawn() {
+        if self.kind == FileKind::Rolled && !self.template.has_index() && !self.template.is_drawn()
+        {
             path = commit::with_index(&path);
         }
-        Target {
+        FileKey {
             kind: self.kind,
             spec: self.spec.clone(),
             path,
@@ -244,7 +246,7 @@ impl Destination for WebHdfs {
         &self,
         buffer: Arc<Buffer>,
         counters: Arc<OutputCounters>,
-    ) -> Result<Arc<dyn Carrier>, StartError> {
+    ) -> Result<Arc<dyn Sink>, StartError> {
         let hdfs = self.client()?.clone();
         let (rules, neighbours) = (self.rules.clone(), self.neighbours.clone());
         let seed = fastrand::u64(..);

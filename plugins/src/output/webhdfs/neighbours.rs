@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use super::{ledger, tables};
-use crate::buffered::Target;
+use crate::output::FileKey;
 
 /// Paths whose last writer is remembered. Forgetting one costs a probe.
 const REMEMBERED_PATHS: usize = 4096;
@@ -78,7 +78,7 @@ impl Neighbours {
     pub(super) fn pass_retired_names(
         &self,
         buffer: &Buffer,
-        target: &Target,
+        target: &FileKey,
         name: &mut Name,
     ) -> io::Result<()> {
         for other in self.beside(buffer) {

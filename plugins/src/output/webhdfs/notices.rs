@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use logchute_core::api::OutputCounters;
 use logchute_webhdfs::commit::Notice;
 use parking_lot::Mutex;
-
-use crate::api::OutputCounters;
 
 #[derive(Default)]
 pub struct Notices {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use logchute_buffer::Waiting;
 use logchute_conf::{Invalid, Parameters, Section, Size, parameters};
+use logchute_delivery::Schedule;
 use logchute_webhdfs::commit::{Filling, InUse, Layout, Roll};
 
 use super::shelf;
-use crate::buffered::Schedule;
 
 /// `timekey_wait` is brought into this range to give the pause that finishes a file of late events.
 const LATE_PAUSE_MILLIS: std::ops::RangeInclusive<i64> = 1000..=30_000;
@@ -132,8 +132,8 @@ mod tests {
     use logchute_event::Zone;
 
     use super::*;
-    use crate::buffered::Slices;
-    use crate::testing;
+    use logchute_core::testing;
+    use logchute_delivery::Slices;
 
     /// For records of the slice that ends at 60 s, which arrived from `first_millis` to `last_millis`.
     fn finish_at(wait_seconds: u64, first_millis: i64, last_millis: i64) -> Option<i64> {

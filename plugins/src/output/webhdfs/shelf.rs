@@ -8,6 +8,8 @@ use std::io;
 use std::sync::Arc;
 
 use logchute_buffer::{self as buffer, BodyId, Buffer, Change, Key, Limit, Marks};
+use logchute_core::api::OutputCounters;
+use logchute_core::placeholder;
 use logchute_webhdfs::Body;
 use logchute_webhdfs::commit::{Batch, Notice, Room, Save, State, Store, Times};
 
@@ -15,9 +17,8 @@ use super::carrier::Rules;
 use super::complete::Markers;
 use super::ledger::{self, Handle, Sweep};
 use super::tables::Tables;
-use crate::api::OutputCounters;
-use crate::buffered::{self, Kind, Target};
-use crate::codec::Codec;
+use crate::codec::{self, Codec};
+use crate::output::{FileKey, FileKind};
 
 /// The most of a backlog that goes to one name in one write.
 const BACKLOG_BYTES: u64 = 256 << 20;
@@ -33,7 +34,7 @@ pub(super) struct Shelf<'a> {
     pub markers: Option<&'a Markers>,
     pub counters: &'a OutputCounters,
     pub key: &'a Key,
-    pub target: &'a Target,
+    pub target: &'a FileKey,
     pub codec: &'a dyn Codec,
     pub now_millis: i64,
     /// That of the oldest records of this run.
@@ -79,7 +80,7 @@ impl Shelf<'_> {
     fn limit(&self, room: Room) -> Limit {
         let schedule = &self.rules.schedule;
         let mut limit = match self.target.kind {
-            Kind::Batch => schedule.chunk_limit(u64::MAX),
+            FileKind::Batch => schedule.chunk_limit(u64::MAX),
             _ => Limit {
                 records: room.records,
                 max_bytes: schedule.chunk_bytes.max(BACKLOG_BYTES),
@@ -101,7 +102,7 @@ impl Shelf<'_> {
     fn encode(&mut self, planned: &mut buffer::Batch, room: Room) -> io::Result<(BodyId, u64)> {
         let mut body = self.buffer.write_body()?;
         let blocks = self.buffer.read(planned.span);
-        let (records, bytes) = buffered::encode(self.codec, blocks, room.bytes.max(1), |piece| {
+        let (records, bytes) = codec::encode(self.codec, blocks, room.bytes.max(1), |piece| {
             body.write(piece)
         })?;
         if records < planned.records {
@@ -274,7 +275,7 @@ impl Store for Shelf<'_> {
     }
 
     fn draw_path(&mut self) -> String {
-        buffered::draw(&self.target.path, self.now_millis, &mut self.random)
+        placeholder::draw(&self.target.path, self.now_millis, &mut self.random)
     }
 
     fn draw_token(&mut self) -> u64 {

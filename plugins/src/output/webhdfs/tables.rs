@@ -15,8 +15,7 @@ use logchute_webhdfs::commit::{Lasting, Name};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::buffered::{Kind, Target};
-use crate::output::notes;
+use crate::output::{FileKey, FileKind, notes};
 
 const NAMES: &[u8] = b"name/";
 const INDEXES: &[u8] = b"index/";
@@ -44,19 +43,19 @@ pub struct Tables {
     orders: Mutex<[Option<Order>; 2]>,
 }
 
-fn prefix(target: &Target) -> &'static [u8] {
+fn prefix(target: &FileKey) -> &'static [u8] {
     match target.kind {
-        Kind::Append => NAMES,
-        Kind::Batch | Kind::Rolled => INDEXES,
+        FileKind::Append => NAMES,
+        FileKind::Batch | FileKind::Rolled => INDEXES,
     }
 }
 
-fn note_name(target: &Target) -> Vec<u8> {
+fn note_name(target: &FileKey) -> Vec<u8> {
     [prefix(target), target.path.as_bytes()].concat()
 }
 
 /// The entry that `buffer` has for a path.
-pub fn listed(buffer: &Buffer, target: &Target) -> io::Result<Option<Lasting>> {
+pub fn listed(buffer: &Buffer, target: &FileKey) -> io::Result<Option<Lasting>> {
     let listed: Option<Listed> = notes::read(buffer, &note_name(target))?;
     Ok(listed.map(|listed| listed.lasting))
 }
@@ -71,12 +70,12 @@ impl Tables {
     }
 
     /// Where a path goes on whose earliest waiting slice is `slice`. `token` makes a fresh name.
-    pub fn lasting(&self, target: &Target, slice: i64, token: u64) -> io::Result<Lasting> {
+    pub fn lasting(&self, target: &FileKey, slice: i64, token: u64) -> io::Result<Lasting> {
         if let Some(lasting) = listed(&self.buffer, target)? {
             return Ok(lasting);
         }
         let was_evicted = self.watermark()?.is_some_and(|until| slice < until);
-        let name = match was_evicted && target.kind == Kind::Append {
+        let name = match was_evicted && target.kind == FileKind::Append {
             true => Name::fresh(target.path.clone(), token),
             false => Name::plain(target.path.clone()),
         };
@@ -89,7 +88,7 @@ impl Tables {
     /// Commits `changes`, and lists `lasting` for the path unless that says nothing new.
     pub fn commit(
         &self,
-        target: &Target,
+        target: &FileKey,
         lasting: &Lasting,
         until: i64,
         mut changes: Vec<Change>,
@@ -103,7 +102,7 @@ impl Tables {
         if is_known {
             return self.buffer.commit(changes);
         }
-        let is_name = target.kind == Kind::Append;
+        let is_name = target.kind == FileKind::Append;
         let mut orders = self.orders.lock();
         let slot = &mut orders[usize::from(is_name)];
         // Left empty after a failure, so that it is read from the notes again.

@@ -1,9 +1,9 @@
 //! `<security>`, against the transcripts of real clients and against our own.
 
 use logchute_event::{Array, Record};
+use logchute_net::forward::{Chunk, Client, Endpoint, Login};
 
 use super::*;
-use crate::forward::{Chunk, Client, Endpoint, Login};
 use crate::input::forward::Forward;
 use crate::input::testing::{Source, configure};
 

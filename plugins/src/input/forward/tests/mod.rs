@@ -10,10 +10,10 @@ use std::path::PathBuf;
 
 use bytes::BufMut;
 use futures_util::FutureExt;
+use logchute_core::api::Connection;
 use logchute_event::{Time, Value, json, pack};
 
 use super::{Rules, Scope, Session, Step};
-use crate::api::Connection;
 use crate::input::testing::{Recorder, Seen};
 
 const NOW: Time = Time {
@@ -75,7 +75,8 @@ struct Bench {
 
 impl Bench {
     fn new(lines: &str) -> Self {
-        let (section, _) = crate::testing::section(&format!("<source>\n{lines}\n</source>"));
+        let (section, _) =
+            logchute_core::testing::section(&format!("<source>\n{lines}\n</source>"));
         Self {
             rules: Rules::configure(&section).unwrap(),
             address: Ipv4Addr::new(192, 0, 2, 1).into(),

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use logchute_net::forward::{Chunk, Client, Endpoint};
+use logchute_net::tls::{Connector, Identity, Trust, Version};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 
 use super::*;
-use crate::forward::{Chunk, Client, Endpoint};
 use crate::input::forward::Forward;
 use crate::input::testing::{Source, configure};
-use crate::net::tls::{Connector, Identity, Trust, Version};
 
 /// Writes `NAME.crt` and `NAME.key`: a certificate from `issuer`, or one like `openssl req -x509` makes.
 fn issue(

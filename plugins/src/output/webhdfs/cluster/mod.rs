@@ -9,12 +9,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use logchute_conf::{Invalid, Parameters, Secret, Section, Size, choices, parameters};
+use logchute_core::api::StartError;
+use logchute_core::{Context, Permission};
+use logchute_net::tls::{Connector, Identity, Trust, Version};
 use logchute_webhdfs::client::{self, Client, Kerberos, Login, TokenPolicy};
 use url::{Position, Url};
 
-use crate::api::StartError;
-use crate::net::tls::{Connector, Identity, Trust, Version};
-use crate::{Context, Permission};
 use addresses::is_https;
 
 choices! {

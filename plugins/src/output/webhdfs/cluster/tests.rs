@@ -1,5 +1,6 @@
+use logchute_core::testing;
+
 use super::*;
-use crate::testing;
 
 fn configure(lines: &str) -> Result<Cluster, String> {
     let (section, context) = testing::section(&format!("<match **>\n{lines}\n</match>"));

@@ -6,13 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use logchute_conf::{Invalid, Section};
+use logchute_core::Context;
 use logchute_webhdfs::Hdfs;
 use logchute_webhdfs::commit::{Halt, touch};
 use parking_lot::Mutex;
 
 use super::unfinished::Unfinished;
 use super::{Spans, is_file_name};
-use crate::Context;
 
 /// The longer a straggler takes, the more rarely the folder is listed.
 const LISTING_MILLIS: std::ops::RangeInclusive<i64> = 500..=60_000;

@@ -10,6 +10,8 @@ use std::io;
 use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change};
+use logchute_core::api::OutputCounters;
+use logchute_delivery::{FAR_AHEAD_SECONDS, FlushTiming, MARKER_NOTES, Schedule};
 use logchute_webhdfs::Hdfs;
 use logchute_webhdfs::commit::{Halt, Times, touch};
 use parking_lot::Mutex;
@@ -18,8 +20,6 @@ use serde::{Deserialize, Serialize};
 use super::fleet::Progress;
 use super::unfinished::Census;
 use super::{Complete, Fleet};
-use crate::api::OutputCounters;
-use crate::buffered::{FAR_AHEAD_SECONDS, MARKER_NOTES, Outlook, Schedule};
 use crate::output::notes;
 use crate::output::webhdfs::neighbours::Neighbours;
 
@@ -151,7 +151,7 @@ impl Markers {
 
     /// When a span that ends at `end` can be judged. Senders that could not reach the collector get
     /// `timekey_wait` to catch up.
-    fn ready_at(&self, end: i64, outlook: &Outlook) -> i64 {
+    fn ready_at(&self, end: i64, outlook: &FlushTiming) -> i64 {
         let caught_up = outlook.taking_since_millis + self.schedule.wait.as_millis() as i64;
         self.schedule
             .waited_at(end)
@@ -159,7 +159,7 @@ impl Markers {
             .max(caught_up)
     }
 
-    pub fn due(&self, outlook: &Outlook) -> Option<i64> {
+    pub fn due(&self, outlook: &FlushTiming) -> Option<i64> {
         let mut book = self.book.lock();
         let earliest = || self.owed().iter().map(|(_, owed)| owed.due_end()).min();
         let owed = *book.earliest_end.get_or_insert_with(earliest);
@@ -171,7 +171,7 @@ impl Markers {
             .map(|end| self.ready_at(end, outlook))
     }
 
-    fn publishing(&self, outlook: &Outlook) -> Option<&Fleet> {
+    fn publishing(&self, outlook: &FlushTiming) -> Option<&Fleet> {
         self.complete
             .fleet
             .as_ref()
@@ -179,7 +179,11 @@ impl Markers {
     }
 
     /// Writes the markers that are due, and says what holds up any other.
-    pub async fn pay(&self, hdfs: &impl Hdfs, outlook: &Outlook) -> Result<Option<String>, Halt> {
+    pub async fn pay(
+        &self,
+        hdfs: &impl Hdfs,
+        outlook: &FlushTiming,
+    ) -> Result<Option<String>, Halt> {
         // In this order: a batch is owed for before it stops being unfinished.
         self.book.lock().touched.clear();
         let owed = self.owed();

@@ -9,9 +9,10 @@ mod spans;
 mod unfinished;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_core::Context;
+use logchute_core::placeholder::PathTemplate;
+use logchute_delivery::Schedule;
 
-use crate::Context;
-use crate::buffered::{PathTemplate, Schedule};
 pub use fleet::Fleet;
 pub(super) use markers::Markers;
 pub use spans::Spans;

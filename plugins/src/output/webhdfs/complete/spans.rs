@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::buffered::{PathTemplate, Schedule, Slices};
+use logchute_core::placeholder::PathTemplate;
+use logchute_delivery::{Schedule, Slices};
 
 /// Stands for a sender's values in a sample path. Escaping leaves it as it is.
 const ANY: &str = "\u{fffd}";

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use logchute_buffer::{Aside, AsideKind, Buffer};
 use parking_lot::Mutex;
 
-use crate::buffered::Target;
+use crate::output::FileKey;
 use crate::output::webhdfs::ledger::{self, Task};
 use crate::output::webhdfs::neighbours::Neighbours;
 
@@ -37,7 +37,7 @@ impl Census {
         let (mut found, mut asides) = (BTreeSet::new(), Asides::new());
         for buffer in self.neighbours.all() {
             for (key, waiting) in buffer.all_waiting() {
-                found.insert((Target::decode(&key)?.path, waiting.marks.slice));
+                found.insert((FileKey::decode(&key)?.path, waiting.marks.slice));
             }
             for key in ledger::unfinished(&buffer) {
                 found.extend(being_written(&buffer, &key)?);
@@ -73,7 +73,7 @@ fn being_written(buffer: &Buffer, key: &[u8]) -> io::Result<Option<Unfinished>> 
 fn held_in(buffer: &Buffer, aside: &Aside) -> io::Result<BTreeSet<Unfinished>> {
     let mut held = BTreeSet::new();
     buffer.read_aside(aside, |key, slice, _| {
-        held.insert((Target::decode(key)?.path, slice));
+        held.insert((FileKey::decode(key)?.path, slice));
         Ok(())
     })?;
     Ok(held)

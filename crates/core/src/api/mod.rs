@@ -1,0 +1,28 @@
+//! What each kind of plugin does once it is configured.
+//!
+//! An [`Input`] opens a [`Frame`] on the [`Router`] and emits events into it. The router runs them
+//! through each [`Filter`] and pushes them into one [`Staging`] per [`Output`]. Submitting the
+//! frame gives a [`Durable`], and only when that resolves may the input acknowledge.
+
+mod filter;
+mod format;
+mod input;
+mod output;
+mod receipt;
+mod status;
+
+pub use filter::{Filter, Filtered};
+pub use format::{Format, Layout, Scratch, TimeCache, Unit, ValueClass};
+pub use futures_util::future::BoxFuture;
+pub use input::{Frame, Input, Router};
+pub use output::{Durable, Emitter, Output, Refusal, Staging};
+pub use receipt::{Connection, Receipt};
+pub use status::{
+    BufferStatus, ClusterStatus, Count, FileStatus, Histogram, InputCounters, OutputCounters,
+    OutputStatus, RetryStatus, SECONDS_BOUNDS,
+};
+
+/// Why a plugin could not start, in words that name the cause and the fix.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(pub String);

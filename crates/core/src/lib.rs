@@ -1,0 +1,30 @@
+//! What plugins are written against: their traits, their context, and what they all use.
+//!
+//! Start with [`api`], which says what each kind of plugin does at run time and when a frame may
+//! be acknowledged. [`Plugin`], [`Table`] and [`Context`] turn a section of the conf into a plugin.
+//! [`placeholder`] resolves paths, [`regexp`] runs Ruby's patterns, and [`monitor`] turns the
+//! plugins' counters into metrics and the status report.
+//!
+//! # Invariants
+//!
+//! - This crate knows no plugin and no destination. A plugin gets another from the [`Registry`].
+//! - Configuring a plugin has no effect outside the process.
+//! - Nothing here opens a socket or writes a file.
+
+pub mod api;
+pub mod field;
+pub mod monitor;
+pub mod placeholder;
+pub mod plural;
+pub mod regexp;
+pub mod testing;
+
+mod pattern;
+mod pipeline;
+mod plugin;
+mod system;
+
+pub use pattern::Pattern;
+pub use pipeline::{Pipeline, Plugins, RoutingCounters, Running};
+pub use plugin::{Common, Context, Plugin, PluginLevel, Process, Reference, Registry, Table};
+pub use system::{LogLevel, Permission, System};

@@ -1,0 +1,131 @@
+//! The pipeline at one moment.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use logchute_conf::Section;
+
+use crate::api::{
+    BufferStatus, FileStatus, Filter, Input, InputCounters, Output, OutputStatus, RetryStatus,
+};
+use crate::pipeline::{Pipeline, Running};
+
+/// The inputs that report on the collector, and that no sender talks to.
+const MONITORS: [&str; 4] = [
+    "monitor_agent",
+    "prometheus",
+    "prometheus_monitor",
+    "prometheus_output_monitor",
+];
+
+/// Every plugin, with the state of each output.
+pub struct Snapshot {
+    /// When it was taken.
+    pub time: SystemTime,
+    /// What it was taken of.
+    pub pipeline: Pipeline,
+    /// Each `<source>`.
+    pub inputs: Vec<Running<dyn Input>>,
+    /// Each `<filter>`.
+    pub filters: Vec<Running<dyn Filter>>,
+    /// Each output is followed by those inside it. No name comes twice.
+    pub outputs: Vec<OutputView>,
+}
+
+/// A `<match>`, a `<store>` or a `<secondary>`.
+pub struct OutputView {
+    pub status: OutputStatus,
+    pub section: Section,
+}
+
+impl Snapshot {
+    /// Asks each plugin for its state.
+    pub fn take(pipeline: &Pipeline) -> Self {
+        let mut outputs = Vec::new();
+        for running in pipeline.outputs() {
+            flatten(&*running.plugin, running.section, &mut outputs);
+        }
+        let mut names = HashSet::new();
+        outputs.retain(|output| names.insert(output.status.id.clone()));
+        Self {
+            time: SystemTime::now(),
+            pipeline: pipeline.clone(),
+            inputs: pipeline.inputs(),
+            filters: pipeline.filters(),
+            outputs,
+        }
+    }
+
+    /// The inputs that bring events, with their counters.
+    pub fn sources(&self) -> impl Iterator<Item = (&Running<dyn Input>, Arc<InputCounters>)> {
+        (self.inputs.iter())
+            .map(|input| (input, input.plugin.counters()))
+            .filter(|(input, counters)| {
+                !MONITORS.contains(&input.kind) || counters.events.get() > 0
+            })
+    }
+
+    /// The outputs that have a buffer.
+    pub fn buffers(&self) -> impl Iterator<Item = (&OutputStatus, &BufferStatus)> {
+        let statuses = self.outputs.iter().map(|output| &output.status);
+        statuses.filter_map(|status| Some((status, status.buffer.as_ref()?)))
+    }
+
+    /// Why senders should go elsewhere for now, if they should.
+    pub fn unready(&self) -> Option<String> {
+        if !self.pipeline.is_ready() {
+            return Some("the collector is starting or stopping".into());
+        }
+        self.buffers()
+            .find_map(|(output, buffer)| blockage(output, buffer))
+    }
+
+    /// How many seconds ago the oldest waiting event arrived.
+    pub fn oldest_age(&self, buffer: &BufferStatus) -> Option<f64> {
+        Some(seconds_between(buffer.oldest?, self.time))
+    }
+}
+
+fn flatten(output: &dyn Output, section: Section, into: &mut Vec<OutputView>) {
+    let inner_sections = section.sections_among(&["store", "secondary"]);
+    into.push(OutputView {
+        status: output.status(),
+        section,
+    });
+    for (store, section) in output.stores().iter().zip(inner_sections) {
+        flatten(&**store, section, into);
+    }
+}
+
+/// Says that an output takes nothing in, if that is so.
+pub fn blockage(output: &OutputStatus, buffer: &BufferStatus) -> Option<String> {
+    let reason = buffer.blocked.as_ref()?;
+    Some(format!("{} takes no events: {reason}", output.id))
+}
+
+/// The listed files whose last write failed.
+pub fn failing(buffer: &BufferStatus) -> impl Iterator<Item = (&FileStatus, &RetryStatus)> {
+    (buffer.files.iter()).filter_map(|file| Some((file, file.retry.as_ref()?)))
+}
+
+/// The file that has been failing longest.
+pub fn longest_failing(buffer: &BufferStatus) -> Option<(&FileStatus, &RetryStatus)> {
+    failing(buffer).min_by_key(|(_, retry)| retry.since)
+}
+
+/// Connections that have not ended.
+pub fn open_connections(counters: &InputCounters) -> u64 {
+    let closed = counters.connections_closed.get();
+    counters.connections_opened.get().saturating_sub(closed)
+}
+
+/// To the millisecond, and zero if the clock has gone back.
+pub fn seconds_between(earlier: SystemTime, later: SystemTime) -> f64 {
+    let time = later.duration_since(earlier).unwrap_or_default();
+    time.as_millis() as f64 / 1e3
+}
+
+pub fn unix_seconds(time: SystemTime) -> f64 {
+    seconds_between(UNIX_EPOCH, time)
+}

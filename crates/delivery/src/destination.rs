@@ -1,0 +1,169 @@
+//! What an output with a buffer has to supply.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::io;
+use std::sync::Arc;
+
+use logchute_buffer::{Buffer, Change, Key, Waiting};
+use logchute_core::api::{ClusterStatus, OutputCounters, StartError};
+use logchute_core::placeholder::{self, PathTemplate};
+use logchute_event::FieldPath;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+/// Begins the name of each note in which a sink keeps unfinished work; the key follows.
+pub const WORK_NOTES: &[u8] = b"work/";
+/// Begins the name of each note of a completion marker that is owed; the folder follows.
+pub const MARKER_NOTES: &[u8] = b"marker/";
+
+/// The path in a key, which is all that follows its first zero byte.
+pub fn key_path(key: &[u8]) -> io::Result<Cow<'_, str>> {
+    let zero = key.iter().position(|&byte| byte == 0);
+    let zero = zero.ok_or_else(|| io::Error::other("the buffer holds a key without a path"))?;
+    Ok(String::from_utf8_lossy(&key[zero + 1..]))
+}
+
+/// Where a buffer's records go.
+pub trait Destination: Any + Send + Sync {
+    /// Equal for two outputs if either may deliver the other's backlog. It holds no secret.
+    fn identity(&self) -> String;
+
+    /// The record fields that [`Destination::key`] needs.
+    fn fields(&self) -> &[FieldPath] {
+        &[]
+    }
+
+    /// What the path in its keys is resolved from. Without one, that path is the tag.
+    fn template(&self) -> Option<&PathTemplate> {
+        None
+    }
+
+    /// The key of events with this tag, slice and text of the fields: a header, a zero byte and
+    /// a path. It must say all that delivery needs, so that a backlog drains after any change of
+    /// the conf.
+    fn key(&self, tag: &str, slice: i64, values: &[&[u8]]) -> Key;
+
+    /// Prepares to deliver from `buffer`, without any network traffic.
+    fn carrier(
+        &self,
+        buffer: Arc<Buffer>,
+        counters: Arc<OutputCounters>,
+    ) -> Result<Arc<dyn Sink>, StartError>;
+
+    /// The cluster that it writes to, if any.
+    fn cluster_status(&self) -> Option<ClusterStatus> {
+        None
+    }
+}
+
+/// Delivers from one buffer. No two calls that change anything run at once for one key.
+pub trait Sink: Send + Sync {
+    /// The keys that have work left from an earlier run, whether or not records wait for them.
+    fn unfinished(&self) -> Vec<Key> {
+        Vec::new()
+    }
+
+    /// When `key` is next to be delivered. It must not block.
+    fn due(&self, _key: &Key, timing: &FlushTiming) -> Option<i64> {
+        timing.flush_at
+    }
+
+    /// Delivers at most one batch, releases it, and counts it as written. It runs on a thread of
+    /// its own and may block.
+    fn deliver(&self, job: &mut Job) -> Result<(), Failure>;
+
+    /// The changes that forget the work on `key`, to be made together with releasing its oldest
+    /// records to somewhere else. `None` while any of them may have reached the destination.
+    fn withdraw(&self, _key: &Key, _exit: Exit) -> Option<Vec<Change>> {
+        Some(Vec::new())
+    }
+
+    /// Events that have left the queue and are not delivered yet.
+    fn held_events(&self) -> u64 {
+        0
+    }
+
+    /// `key` in words, for logs and the status page.
+    fn describe(&self, key: &Key) -> String {
+        key_path(key).map_or_else(|_| "(unknown)".to_owned(), |it| placeholder::display(&it))
+    }
+}
+
+/// How records leave a buffer undelivered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// Into a file beside it, from which they can be queued again.
+    Aside,
+    /// To `<secondary>`, or dropped.
+    ForGood,
+}
+
+/// What the buffer and its schedule say about a key.
+#[derive(Clone, Copy, Debug)]
+pub struct FlushTiming {
+    /// The wall clock.
+    pub now_millis: i64,
+    /// What waits for it.
+    pub waiting: Option<Waiting>,
+    /// When the flush settings make that due.
+    pub flush_at: Option<i64>,
+    /// A size limit, a full buffer or a signal makes it due, and not just the time.
+    pub is_pressed: bool,
+    /// The output is about to stop, so open files are to be finished.
+    pub is_finishing: bool,
+    /// Since when senders count as having been served without a break.
+    pub taking_since_millis: i64,
+}
+
+/// One call of [`Sink::deliver`].
+pub struct Job {
+    /// What to deliver.
+    pub key: Key,
+    /// Why it is due.
+    pub outlook: FlushTiming,
+    /// Other keys whose due time this job has changed.
+    pub woken: Vec<Key>,
+    pub(crate) runtime: Handle,
+    pub(crate) cancelled: CancellationToken,
+}
+
+impl Job {
+    /// Runs `future`, and drops it if the output has to stop first.
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> Result<T, Failure> {
+        let finished = self
+            .runtime
+            .block_on(self.cancelled.run_until_cancelled(future));
+        finished.ok_or_else(|| Failure::Waiting("the output is stopping".to_owned()))
+    }
+}
+
+/// Why a job did not get through, in words that hold no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// This key fails; others may not.
+    File {
+        /// All that is known.
+        reason: String,
+        /// What stays the same whichever server is asked. A failure is logged again only when this changes.
+        cause: String,
+    },
+    /// Every key would fail, so one asks for all until it works again.
+    Everything(String),
+    /// Nothing has failed, but the answer is not in yet; ask again soon. It ends no outage.
+    Waiting(String),
+}
+
+impl Failure {
+    /// A [`Failure::File`] whose reason is its cause.
+    pub fn file(reason: impl ToString) -> Self {
+        let (reason, cause) = (reason.to_string(), reason.to_string());
+        Self::File { reason, cause }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::file(error)
+    }
+}

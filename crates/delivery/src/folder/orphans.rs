@@ -1,0 +1,125 @@
+//! The buffers that an edit of the conf has left without an output.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use logchute_buffer::disk::Folder;
+use logchute_buffer::{Aside, AsideKind, Buffer};
+
+use super::home::{Home, digest};
+use super::{Claim, Owner};
+use crate::destination::{MARKER_NOTES, WORK_NOTES};
+use crate::flusher::Flusher;
+use crate::secondary::is_diverted;
+use crate::writer::BufferWriter;
+
+/// Begins the name of a link in the state folder to a buffer with a `path` of its own.
+const LINK_PREFIX: &str = "link-";
+/// A drained buffer has nothing to flush, so this only bounds a job that hangs.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Held from finding a buffer open until it is claimed, and while an unclaimed one is closed.
+#[derive(Default)]
+pub struct OpenLock(pub tokio::sync::Mutex<()>);
+
+/// Sees that the buffer in `folder` is found should its `path` be edited. It works without this.
+pub fn link_from(state_folder: &Path, folder: &Path) {
+    let name = format!("{LINK_PREFIX}{:08x}", digest(&folder.to_string_lossy()));
+    let _ = fs::create_dir_all(state_folder)
+        .and_then(|()| std::os::unix::fs::symlink(folder, state_folder.join(name)));
+}
+
+impl Claim {
+    /// The first output of each destination drains its folders, and the very first reports the rest.
+    pub(super) fn orphans(&self, claims: &[(Owner, Home)]) -> Vec<Orphan> {
+        let mut orphans = Vec::new();
+        for (folder, last) in self.unclaimed_folders(claims) {
+            let mut owners = claims.iter().map(|(owner, _)| owner);
+            let heir = owners.clone().find(|it| it.destination == last.destination);
+            if heir.or(owners.next()) != Some(&self.owner) {
+                continue;
+            }
+            match self.adopt(&folder, &last, heir.is_some()) {
+                Ok(orphan) => orphans.extend(orphan),
+                // Another collector shares the state folder, and this buffer is its own.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(error) => {
+                    let buffer = folder.display();
+                    tracing::warn!(%buffer, %error, "an unclaimed buffer cannot be read");
+                }
+            }
+        }
+        orphans
+    }
+
+    /// Those in the state folder or linked from it, each with its last owner.
+    fn unclaimed_folders(&self, claims: &[(Owner, Home)]) -> Vec<(PathBuf, Owner)> {
+        let claimed = claims.iter().filter_map(|claim| self.folder(claims, claim));
+        // A symbolic link or a `..` gives one folder several names.
+        let claimed: Vec<PathBuf> = claimed.flat_map(fs::canonicalize).collect();
+        let unclaimed = |entry: fs::DirEntry| {
+            let link = fs::read_link(entry.path()).ok();
+            let folder = link.clone().unwrap_or_else(|| entry.path());
+            let last = Owner::of(&folder)?;
+            let is_of_another_conf = link.is_some() && last.conf != self.owner.conf;
+            let is_claimed = claimed.contains(&folder.canonicalize().ok()?);
+            (!is_of_another_conf && !is_claimed && !self.is_open(&folder)).then_some((folder, last))
+        };
+        let entries = self.state_folder.iter().flat_map(fs::read_dir);
+        entries.flatten().flatten().filter_map(unclaimed).collect()
+    }
+
+    fn is_open(&self, folder: &Path) -> bool {
+        let writer = self.open.0.lock().get(folder).and_then(Weak::upgrade);
+        writer.is_some_and(|writer| !writer.is_closed())
+    }
+
+    fn adopt(&self, folder: &Path, last: &Owner, can_drain: bool) -> io::Result<Option<Orphan>> {
+        let found = Buffer::inspect(Arc::new(Folder::lock(folder, self.modes)?))
+            .map_err(io::Error::other)?;
+        let (buffer, events) = (folder.display(), found.usage().records);
+        let is_bound =
+            |aside: &Aside| aside.kind == AsideKind::Requeued || is_diverted(&found, aside);
+        let has_work = [WORK_NOTES, MARKER_NOTES]
+            .iter()
+            .any(|prefix| !found.notes(prefix).is_empty());
+        if events == 0 && !has_work && !found.asides()?.iter().any(is_bound) {
+            return Ok(None);
+        }
+        drop(found);
+        if !can_drain {
+            tracing::warn!(
+                %buffer, events, output = last.output, destination = last.destination,
+                "no output claims this buffer or has its destination; add one that has, \
+                 or see `logchute buffer export`"
+            );
+            return Ok(None);
+        }
+        tracing::info!(%buffer, events, output = self.owner.output, "draining a buffer that no output claims");
+        Ok(Some(Orphan {
+            writer: self.open_folder(folder)?,
+        }))
+    }
+}
+
+/// A buffer that no output claims.
+pub struct Orphan {
+    pub writer: Arc<BufferWriter>,
+}
+
+impl Orphan {
+    /// Lets go of the folder once it is empty. It stays, as it knows which names are retired.
+    pub async fn drain(self, flusher: Arc<Flusher>, open_lock: Arc<OpenLock>) {
+        flusher.clone().catch_up().await;
+        if flusher.drained().await {
+            let _open_lock = open_lock.0.lock().await;
+            flusher.stop(Instant::now() + STOP_TIMEOUT).await;
+            tracing::info!(
+                buffer = self.writer.buffer().disk().describe(),
+                "the unclaimed buffer is drained"
+            );
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Delivers the chunks that Fluentd left in its file buffer, oldest first.
+//!
+//! A chunk is copied into the buffer and stays where it is until it has been delivered.
+
+mod chunk;
+mod framing;
+mod place;
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Instant;
+
+use logchute_buffer::{Key, Transaction};
+
+use super::Source;
+use crate::clock::now_millis;
+use crate::plan::Plan;
+use crate::writer::BufferWriter;
+use chunk::Chunk;
+use framing::Framing;
+pub use place::{Place, places};
+
+/// A chunk whose records are in the buffer.
+struct Taken {
+    chunk: Chunk,
+    key: Key,
+    /// None of them arrived later.
+    millis: i64,
+}
+
+#[derive(Default)]
+pub struct ChunkImport {
+    /// Not looked into yet.
+    places: Vec<Place>,
+    found: VecDeque<Chunk>,
+    taken: Vec<Taken>,
+}
+
+impl ChunkImport {
+    pub fn new(places: Vec<Place>) -> Self {
+        Self {
+            places,
+            ..Self::default()
+        }
+    }
+
+    /// Removes the chunks that are delivered, and takes more while there is room and time.
+    pub fn advance(
+        &mut self,
+        plan: &Plan,
+        writer: &BufferWriter,
+        deadline: Instant,
+    ) -> io::Result<()> {
+        let buffer = writer.buffer();
+        self.look(plan);
+        self.remove_delivered(plan, writer);
+        while let Some(chunk) = self.found.front() {
+            let has_room = buffer.usage().bytes < plan.buffering.total_bytes;
+            if !(has_room && Instant::now() < deadline || source(chunk).is_taken(buffer)) {
+                break;
+            }
+            match take(plan, writer, chunk) {
+                Ok(key) => self.taken.push(Taken {
+                    chunk: chunk.clone(),
+                    key,
+                    millis: now_millis(),
+                }),
+                // The output that had the buffer before a reload has dealt with it.
+                Err(_) if !chunk.path.exists() => {}
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => tracing::error!(
+                    output = plan.name,
+                    chunk = %chunk.path.display(),
+                    reason = %error,
+                    "a chunk of Fluentd's cannot be delivered, and is left where it is"
+                ),
+                Err(error) => return Err(error),
+            }
+            self.found.pop_front();
+        }
+        Ok(())
+    }
+
+    fn look(&mut self, plan: &Plan) {
+        let mut chunks = Vec::new();
+        for place in self.places.drain(..) {
+            if let Err(error) = place.find(&mut chunks) {
+                let (output, folder) = (&plan.name, place.folder.display());
+                tracing::warn!(output, %folder, %error, "cannot look for chunks of Fluentd's");
+            }
+        }
+        if !chunks.is_empty() {
+            let bytes: u64 = chunks.iter().map(|chunk| chunk.bytes).sum();
+            let (output, chunks) = (&plan.name, chunks.len());
+            tracing::info!(output, chunks, bytes, "taking over Fluentd's buffer");
+        }
+        // An id begins with the time of its making.
+        chunks.sort_by(|a, b| a.id.cmp(&b.id));
+        self.found.extend(chunks);
+    }
+
+    fn remove_delivered(&mut self, plan: &Plan, writer: &BufferWriter) {
+        let (output, buffer) = (&plan.name, writer.buffer());
+        let is_delivered = |taken: &mut Taken| {
+            let waiting = buffer.waiting(&taken.key);
+            waiting.is_none_or(|waiting| waiting.marks.first_millis > taken.millis)
+        };
+        for Taken { chunk, .. } in self.taken.extract_if(.., is_delivered) {
+            // An output that takes the buffer on a reload has this chunk on its list too.
+            let removed = writer.turn().and_then(|_turn| {
+                chunk.remove()?;
+                source(&chunk).forget(buffer)
+            });
+            if let Err(error) = removed
+                && !writer.is_closed()
+            {
+                let chunk = chunk.path.display();
+                tracing::warn!(output, %chunk, %error, "a delivered chunk of Fluentd's cannot be removed");
+            }
+        }
+    }
+}
+
+/// With its size, so that a chunk to which Fluentd has since added is not taken for delivered.
+fn source(chunk: &Chunk) -> Source {
+    Source::named(&format!("fluentd/{}/{}", chunk.id, chunk.bytes))
+}
+
+/// `InvalidData` says that the fault is the chunk's.
+fn take(plan: &Plan, writer: &BufferWriter, chunk: &Chunk) -> io::Result<Key> {
+    let (key, slice) = match chunk.bytes {
+        0 => Default::default(),
+        _ => key_of(plan, chunk)?,
+    };
+    let fill = |transaction: &mut Transaction| {
+        let (lane, framing) = (transaction.lane(&key)?, Framing::of(&*plan.format)?);
+        framing.split(chunk.open()?, |record| {
+            transaction.push(lane, slice, |out| out.extend(record))
+        })
+    };
+    let count = &writer.counters().recovered;
+    source(chunk).take(writer, count, fill)?;
+    Ok(key)
+}
+
+/// Fluentd stores no path either, but works it out from the conf as it is at the time.
+fn key_of(plan: &Plan, chunk: &Chunk) -> io::Result<(Key, i64)> {
+    let destination = &plan.destination;
+    let Some((origin, seconds)) = chunk.origin(destination.fields())? else {
+        let key = destination.key("a", 0, &[]);
+        let is_fixed =
+            destination.fields().is_empty() && key == destination.key("b", 1_234_567_890, &[]);
+        let reason = "it has no .meta file to say which tag or time it is for";
+        return is_fixed.then_some((key, 0)).ok_or_else(|| damage(reason));
+    };
+    let slice = plan.buffering.schedule.slice_of(seconds);
+    let values = origin.values(destination.fields());
+    Ok((destination.key(origin.tag(), slice, &values), slice))
+}
+
+fn damage(reason: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, reason.to_string())
+}

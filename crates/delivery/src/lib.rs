@@ -1,0 +1,54 @@
+//! What every output with a buffer shares: all but the writing itself, which is a [`Sink`]'s.
+//!
+//! ```text
+//! staging -> admission -> writer (sync) -> ack
+//!                            '-> scheduler -> flusher -> sink
+//! ```
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `output` | [`Buffered`], the output of a [`Destination`]. Its staging keys and formats a frame |
+//! | `writer` | Admits a frame, appends it to the log, and answers once it is synced |
+//! | `resend` | Recognises a frame that is sent again |
+//! | `scheduler` | Says which key is due, from its `schedule` and its retries |
+//! | `flusher` | Runs the sink for each key that is due, and gives up when retries run out |
+//! | `secondary`, `import` | Move records to `<secondary>`, and in from dead letters and Fluentd's chunks |
+//! | `settings`, `folder` | `<buffer>`, and where its folder is |
+//!
+//! Start with `destination.rs` to write an output, and with `writer/mod.rs` to follow a frame.
+//!
+//! # Invariants
+//!
+//! - A frame is answered only after it is synced, and frames are answered in order.
+//! - A key has at most one job at a time, and a key that fails delays only itself.
+//! - Records leave the buffer in the same commit that says where they went, and are counted.
+//! - This crate knows no destination.
+
+mod clock;
+mod destination;
+mod flusher;
+mod folder;
+mod import;
+mod output;
+mod plan;
+mod resend;
+mod schedule;
+mod scheduler;
+mod secondary;
+mod settings;
+#[cfg(test)]
+mod testing;
+mod writer;
+
+pub use clock::now_millis;
+pub use destination::{
+    Destination, Exit, Failure, FlushTiming, Job, MARKER_NOTES, Sink, WORK_NOTES,
+};
+pub use folder::Owner;
+pub use output::{Buffered, Preview};
+pub use plan::Plan;
+pub use resend::{Resends, Verdict};
+pub use schedule::{FAR_AHEAD_SECONDS, NO_SLICE, Schedule, Slices};
+pub use scheduler::Urgency;
+pub use secondary::is_diverted;
+pub use settings::{Buffering, Defaults, FlatSettings, RetrySettings, Settings};

@@ -1,0 +1,230 @@
+//! The [`Output`] that a [`Destination`] becomes: it opens the buffer and starts its flusher.
+
+mod secondary;
+mod staging;
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+use std::time::{Instant, SystemTime};
+
+use futures_util::future::join_all;
+use logchute_buffer::{Marks, Waiting};
+use logchute_conf::{Invalid, Section};
+use logchute_core::Context;
+use logchute_core::api::{
+    BoxFuture, BufferStatus, Output, OutputStatus, Scratch, Staging, StartError,
+};
+use logchute_core::placeholder;
+use logchute_event::{Event, FieldPath, text};
+use parking_lot::Mutex;
+
+use crate::clock::{now_millis, system_time};
+use crate::destination::{Destination, key_path};
+use crate::flusher::Flusher;
+use crate::folder::{Claim, OpenLock};
+use crate::import::fluentd::{self, ChunkImport, Place};
+use crate::plan::Plan;
+use crate::secondary::Secondary;
+use crate::writer::BufferWriter;
+
+/// The way of a sample event.
+#[derive(Clone, Debug)]
+pub struct Preview {
+    /// Its file, with the placeholders that are drawn per file still in it.
+    pub path: String,
+    /// Its record, before any codec.
+    pub line: Vec<u8>,
+    /// When it is written, unless only a size limit makes it due.
+    pub flush: Option<SystemTime>,
+}
+
+/// The [`Output`] of a [`Destination`].
+pub struct Buffered {
+    kind: &'static str,
+    plan: Arc<Plan>,
+    claim: Claim,
+    open_lock: Arc<OpenLock>,
+    secondary: Option<Secondary>,
+    chunk_places: Vec<Place>,
+    writer: Arc<OnceLock<Arc<BufferWriter>>>,
+    /// The first serves this output's own buffer, the others buffers that no output claims.
+    flushers: Mutex<Vec<Arc<Flusher>>>,
+}
+
+impl Buffered {
+    /// The output of `section`, whose `@type` is `kind`.
+    pub fn output(
+        kind: &'static str,
+        section: &Section,
+        context: &Context,
+        plan: Plan,
+    ) -> Result<Arc<dyn Output>, Invalid> {
+        let identity = format!("{kind} {}", plan.destination.identity());
+        let claim = Claim::stake(context, &plan.buffering, identity);
+        let secondary = secondary::configure(kind, section, context, &plan);
+        let (writer, flushers) = Default::default();
+        Ok(Arc::new(Self {
+            kind,
+            claim: claim?,
+            open_lock: context.shared(),
+            secondary: secondary?,
+            chunk_places: fluentd::places(&plan.buffering, context),
+            plan: Arc::new(plan),
+            writer,
+            flushers,
+        }))
+    }
+
+    /// Its destination, if that is a `T`.
+    pub fn destination<T: Destination>(&self) -> Option<&T> {
+        (&*self.plan.destination as &dyn Any).downcast_ref()
+    }
+
+    /// What would become of `event` if it arrived now.
+    pub fn preview(&self, tag: &str, event: Event<'_>) -> std::io::Result<Preview> {
+        let Plan {
+            buffering,
+            format,
+            destination,
+            ..
+        } = &*self.plan;
+        let slice = buffering.schedule.slice_of(event.time.seconds);
+        let text_of = |field: &FieldPath| {
+            let mut value = Vec::new();
+            field
+                .get(event.record)
+                .inspect(|&found| text::to_s(found, &mut value));
+            value
+        };
+        let values: Vec<Vec<u8>> = destination.fields().iter().map(text_of).collect();
+        let values: Vec<&[u8]> = values.iter().map(Vec::as_slice).collect();
+        let key = destination.key(tag, slice, &values);
+        let mut line = Vec::new();
+        format.write(tag, event, &mut Scratch::default(), &mut line);
+        let now = now_millis();
+        let marks = Marks {
+            first_millis: now,
+            last_millis: now,
+            slice,
+        };
+        let waiting = Waiting {
+            records: 1,
+            bytes: line.len() as u64,
+            marks,
+        };
+        let flush = buffering.schedule.due(&waiting, now).map(system_time);
+        Ok(Preview {
+            path: placeholder::display(&key_path(&key)?),
+            line,
+            flush,
+        })
+    }
+
+    fn flushers(&self) -> Vec<Arc<Flusher>> {
+        self.flushers.lock().clone()
+    }
+
+    async fn open(&self) -> Result<(), StartError> {
+        for secondary in self.stores() {
+            secondary.start().await?;
+        }
+        if self.writer.get().is_some() {
+            // A reload has failed, and this output goes on after all.
+            self.flushers()
+                .iter()
+                .for_each(|flusher| flusher.take_buffer());
+            return Ok(());
+        }
+        let open_lock = self.open_lock.0.lock().await;
+        let claim = self.claim.clone();
+        let opened = tokio::task::spawn_blocking(move || claim.open()).await;
+        let (writer, orphans) = opened.map_err(|error| StartError(error.to_string()))??;
+        let counters = writer.counters();
+        let start = |writer: &Arc<BufferWriter>, chunks| {
+            let (plan, secondary) = (self.plan.clone(), self.secondary.clone());
+            let flusher = Flusher::start(plan, writer.clone(), counters.clone(), secondary, chunks);
+            let flusher = flusher.inspect_err(|_| writer.close_if_unused())?;
+            self.flushers.lock().push(flusher.clone());
+            Ok::<_, StartError>(flusher)
+        };
+        let own = start(&writer, ChunkImport::new(self.chunk_places.clone()))?;
+        for orphan in orphans {
+            counters
+                .recovered
+                .add(orphan.writer.buffer().usage().records);
+            let flusher = start(&orphan.writer, ChunkImport::default())?;
+            tokio::spawn(orphan.drain(flusher, self.open_lock.clone()));
+        }
+        drop(open_lock);
+        own.catch_up().await;
+        self.writer.get_or_init(|| writer);
+        Ok(())
+    }
+}
+
+impl Output for Buffered {
+    fn start(&self) -> BoxFuture<'_, Result<(), StartError>> {
+        Box::pin(self.open())
+    }
+
+    fn stage(&self) -> Box<dyn Staging> {
+        staging::begin(&self.plan, self.writer.get())
+    }
+
+    fn flush(&self) {
+        self.flushers().iter().for_each(|flusher| flusher.flush());
+        self.stores().iter().for_each(|secondary| secondary.flush());
+    }
+
+    fn drained(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            join_all(self.flushers().iter().map(|flusher| flusher.drained())).await;
+            join_all(self.stores().iter().map(|secondary| secondary.drained())).await;
+        })
+    }
+
+    fn stop(&self, deadline: Instant) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            join_all(self.flushers().iter().map(|flusher| flusher.stop(deadline))).await;
+            join_all(
+                self.stores()
+                    .iter()
+                    .map(|secondary| secondary.stop(deadline)),
+            )
+            .await;
+        })
+    }
+
+    fn status(&self) -> OutputStatus {
+        let limit_bytes = self.plan.buffering.total_bytes;
+        let mut buffer = BufferStatus {
+            limit_bytes,
+            ..BufferStatus::default()
+        };
+        self.flushers()
+            .iter()
+            .for_each(|flusher| flusher.describe(&mut buffer));
+        OutputStatus {
+            kind: self.kind,
+            id: self.plan.name.clone(),
+            counters: self
+                .writer
+                .get()
+                .map(|it| it.counters().clone())
+                .unwrap_or_default(),
+            buffer: Some(buffer),
+            cluster: self.plan.destination.cluster_status(),
+        }
+    }
+
+    fn stores(&self) -> Vec<Arc<dyn Output>> {
+        self.secondary
+            .iter()
+            .map(|secondary| secondary.output.clone())
+            .collect()
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+}

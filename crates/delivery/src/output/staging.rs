@@ -1,0 +1,175 @@
+//! Sorts the events of a frame by key and formats them, with no allocation per event.
+
+use std::collections::HashMap;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use logchute_buffer::{Lane, Transaction};
+use logchute_core::api::{BoxFuture, Durable, Emitter, Receipt, Refusal, Scratch, Staging};
+use logchute_core::plural::counted;
+use logchute_event::{Event, text};
+
+use crate::clock::now_millis;
+use crate::plan::Plan;
+use crate::schedule::NO_SLICE;
+use crate::writer::{BufferWriter, OpenFrame};
+
+/// The cache of lanes is emptied at this size, since many slices and tags may share one file.
+const MAX_SIGNATURES: usize = 100_000;
+
+pub fn begin(plan: &Arc<Plan>, writer: Option<&Arc<BufferWriter>>) -> Box<dyn Staging> {
+    let Some(writer) = writer else {
+        return Box::new(NotStarted);
+    };
+    Box::new(Sorter {
+        plan: plan.clone(),
+        transaction: writer.buffer().transaction(),
+        open_frame: writer.open_frame(),
+        scratch: Scratch::default(),
+        slice: 0..0,
+        is_late: false,
+        late_events: 0,
+        signature: Vec::new(),
+        ends: Vec::new(),
+        lanes: HashMap::new(),
+    })
+}
+
+struct Sorter {
+    plan: Arc<Plan>,
+    open_frame: OpenFrame,
+    transaction: Transaction,
+    scratch: Scratch,
+    /// That of the last event.
+    slice: Range<i64>,
+    is_late: bool,
+    late_events: u64,
+    /// The last event's field values, tag and slice, and then where each value ends.
+    signature: Vec<u8>,
+    ends: Vec<usize>,
+    lanes: HashMap<Vec<u8>, Lane>,
+}
+
+impl Sorter {
+    fn enter_slice(&mut self, moment: i64) {
+        let schedule = &self.plan.buffering.schedule;
+        let slices = schedule.slices.as_ref();
+        self.slice = slices.map_or(NO_SLICE..i64::MAX, |slices| slices.around(moment));
+        self.is_late = slices.is_some() && schedule.waited_at(self.slice.end) < now_millis();
+    }
+
+    fn lane(&mut self, tag: &str, event: Event<'_>) -> io::Result<Lane> {
+        let Self {
+            signature, ends, ..
+        } = self;
+        signature.clear();
+        ends.clear();
+        for field in self.plan.destination.fields() {
+            if let Some(value) = field.get(event.record) {
+                text::to_s(value, signature);
+            }
+            ends.push(signature.len());
+        }
+        signature.extend_from_slice(tag.as_bytes());
+        signature.extend(self.slice.start.to_le_bytes());
+        signature.extend(ends.iter().flat_map(|end| end.to_le_bytes()));
+        if let Some(&lane) = self.lanes.get(signature.as_slice()) {
+            return Ok(lane);
+        }
+
+        let starts = std::iter::once(&0).chain(ends.iter());
+        let values: Vec<&[u8]> = starts
+            .zip(ends.iter())
+            .map(|(&start, &end)| &signature[start..end])
+            .collect();
+        let lane =
+            self.transaction
+                .lane(&self.plan.destination.key(tag, self.slice.start, &values))?;
+        let limit = self.plan.buffering.settings.max_waiting_files.get();
+        if self.transaction.lanes() as u64 > limit {
+            return Err(io::Error::other(format!(
+                "it is for more than {} (`max_waiting_files`)",
+                counted(limit, "file")
+            )));
+        }
+        if self.lanes.len() >= MAX_SIGNATURES {
+            self.lanes.clear();
+        }
+        self.lanes.insert(signature.clone(), lane);
+        Ok(lane)
+    }
+
+    fn sort(&mut self, tag: &str, events: &[Event<'_>]) -> io::Result<()> {
+        let depends_on_record = !self.plan.destination.fields().is_empty();
+        let mut last_lane = None;
+        for &event in events {
+            if !self.slice.contains(&event.time.seconds) {
+                self.enter_slice(event.time.seconds);
+                last_lane = None;
+            }
+            let lane = match last_lane {
+                Some(lane) if !depends_on_record => lane,
+                _ => *last_lane.insert(self.lane(tag, event)?),
+            };
+            let write =
+                |out: &mut Vec<u8>| self.plan.format.write(tag, event, &mut self.scratch, out);
+            self.transaction.push(lane, self.slice.start, write)?;
+            self.late_events += u64::from(self.is_late);
+        }
+        Ok(())
+    }
+}
+
+fn refusal(plan: &Plan, error: &io::Error) -> Refusal {
+    Refusal(format!(
+        "the buffer of {} cannot take the frame: {error}",
+        plan.name
+    ))
+}
+
+impl Staging for Sorter {
+    fn push(
+        &mut self,
+        tag: &str,
+        events: &[Event<'_>],
+        _: &mut dyn Emitter,
+    ) -> Result<(), Refusal> {
+        self.sort(tag, events)
+            .map_err(|error| refusal(&self.plan, &error))
+    }
+
+    fn submit(
+        self: Box<Self>,
+        receipt: Option<Receipt>,
+    ) -> BoxFuture<'static, Result<Durable, Refusal>> {
+        let Self {
+            plan,
+            open_frame,
+            transaction,
+            late_events,
+            ..
+        } = *self;
+        let sealed = transaction
+            .seal(now_millis())
+            .map_err(|error| refusal(&plan, &error));
+        let receipt = receipt.filter(|_| plan.buffering.settings.detect_resends);
+        Box::pin(async move {
+            open_frame
+                .submit(&plan, sealed?, receipt, late_events)
+                .await
+        })
+    }
+}
+
+struct NotStarted;
+
+impl Staging for NotStarted {
+    fn push(&mut self, _: &str, _: &[Event<'_>], _: &mut dyn Emitter) -> Result<(), Refusal> {
+        Err(Refusal("the output has not started".to_owned()))
+    }
+
+    fn submit(self: Box<Self>, _: Option<Receipt>) -> BoxFuture<'static, Result<Durable, Refusal>> {
+        Box::pin(async { Err(Refusal("the output has not started".to_owned())) })
+    }
+}

@@ -1,0 +1,68 @@
+//! What makes records due apart from their schedule, and the [`FlushTiming`] that follows from both.
+
+use logchute_buffer::Waiting;
+
+use crate::destination::FlushTiming;
+use crate::schedule::Schedule;
+
+/// A record stamped further ahead than this shows that the clock has been set back.
+const CLOCK_SLACK_MILLIS: i64 = 5000;
+
+/// What holds for all keys of one buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Urgency {
+    /// What arrived by then is due.
+    flushed_until_millis: i64,
+    is_finishing: bool,
+    /// See [`FlushTiming::taking_since_millis`].
+    pub taking_since_millis: i64,
+}
+
+impl Urgency {
+    /// Only the schedule counts.
+    pub fn calm(taking_since_millis: i64) -> Self {
+        Self {
+            flushed_until_millis: i64::MIN,
+            is_finishing: false,
+            taking_since_millis,
+        }
+    }
+
+    pub(super) fn flush(&mut self, now_millis: i64) {
+        self.flushed_until_millis = self.flushed_until_millis.max(now_millis);
+    }
+
+    pub(super) fn finish(&mut self) {
+        (self.is_finishing, self.flushed_until_millis) = (true, i64::MAX);
+    }
+
+    /// That of a key whose `waiting` records count as having come at `fresh_since_millis` at the
+    /// earliest.
+    pub fn outlook(
+        &self,
+        schedule: &Schedule,
+        waiting: Option<Waiting>,
+        fresh_since_millis: i64,
+        now_millis: i64,
+    ) -> FlushTiming {
+        let is_forced =
+            |first| first <= self.flushed_until_millis || first > now_millis + CLOCK_SLACK_MILLIS;
+        let is_pressed = waiting
+            .is_some_and(|it| is_forced(it.marks.first_millis) || schedule.is_reached_by(&it));
+        let flush_at = waiting.and_then(|waiting| {
+            let first = waiting.marks.first_millis.min(now_millis);
+            match is_pressed {
+                true => Some(first),
+                false => schedule.due(&waiting, first.max(fresh_since_millis.min(now_millis))),
+            }
+        });
+        FlushTiming {
+            now_millis,
+            waiting,
+            flush_at,
+            is_pressed,
+            is_finishing: self.is_finishing,
+            taking_since_millis: self.taking_since_millis,
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The way into a buffer: a queue that [`admission`] fills and the [`append`] thread stores.
+//!
+//! Frames are stored and answered in the order of the queue, so no re-send is answered before its
+//! original. A writer belongs to a folder and not to a conf, so it lasts through a reload.
+
+mod admission;
+mod append;
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use logchute_buffer::{Buffer, Key, Sealed};
+use logchute_core::api::{OutputCounters, Refusal};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::{Notify, oneshot, watch};
+
+pub use admission::OpenFrame;
+
+use crate::clock::now_millis;
+use crate::plan::Plan;
+use crate::resend::Resends;
+
+type Answer = oneshot::Sender<Result<(), Refusal>>;
+
+#[derive(Default)]
+struct Queue {
+    frames: Vec<Sealed>,
+    answers: Vec<Answer>,
+    /// Of the frames here and those being written.
+    bytes: u64,
+    resends: Resends,
+    /// Why the disk takes nothing.
+    stall: Option<String>,
+    /// Why frames were turned away or are waiting, until there is room again.
+    fullness: Option<String>,
+    is_closed: bool,
+    taking_since_millis: i64,
+    blocked_since_millis: Option<i64>,
+    /// Keys that have gained records since the flusher last asked.
+    grown: HashSet<Key>,
+}
+
+pub struct BufferWriter {
+    buffer: Arc<Buffer>,
+    counters: Arc<OutputCounters>,
+    queue: Mutex<Queue>,
+    has_work: Condvar,
+    has_room: Notify,
+    thread: Mutex<Option<JoinHandle<()>>>,
+    open_frames: AtomicUsize,
+    /// See [`BufferWriter::turn`].
+    turns: Mutex<()>,
+    /// Wakes the flusher: records have come, or the buffer is full.
+    pub news: Notify,
+    /// The flushers that want this buffer. The last one has it.
+    pub flushers: watch::Sender<Vec<u64>>,
+    /// Held by a flusher until its jobs have ended.
+    pub flush_lock: tokio::sync::Mutex<()>,
+}
+
+fn stopped() -> Refusal {
+    Refusal("the output has stopped".to_owned())
+}
+
+impl BufferWriter {
+    pub fn open(buffer: Arc<Buffer>) -> io::Result<Arc<Self>> {
+        let resends = Resends::recover(buffer.receipts(), Instant::now());
+        let writer = Arc::new(Self {
+            counters: Arc::default(),
+            queue: Mutex::new(Queue {
+                resends,
+                taking_since_millis: now_millis(),
+                ..Queue::default()
+            }),
+            has_work: Condvar::new(),
+            has_room: Notify::new(),
+            thread: Mutex::default(),
+            open_frames: AtomicUsize::new(0),
+            turns: Mutex::default(),
+            news: Notify::new(),
+            flushers: watch::Sender::default(),
+            flush_lock: tokio::sync::Mutex::default(),
+            buffer,
+        });
+        writer.counters.recovered.add(writer.buffer.usage().records);
+        let (thread, appender) = (
+            std::thread::Builder::new().name("buffer".into()),
+            writer.clone(),
+        );
+        *writer.thread.lock() = Some(thread.spawn(move || appender.write_frames())?);
+        Ok(writer)
+    }
+
+    pub fn buffer(&self) -> &Arc<Buffer> {
+        &self.buffer
+    }
+
+    pub fn counters(&self) -> &Arc<OutputCounters> {
+        &self.counters
+    }
+
+    /// Whether no frame is on its way in, and the flusher has heard of all that came.
+    pub fn is_quiet(&self) -> bool {
+        let has_open_frames = self.open_frames.load(Ordering::Acquire) > 0;
+        let queue = self.queue.lock();
+        !has_open_frames && queue.bytes == 0 && queue.grown.is_empty()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.queue.lock().is_closed
+    }
+
+    /// Lets one caller at a time bring records in from a file, and keeps the buffer open for it.
+    pub fn turn(&self) -> io::Result<MutexGuard<'_, ()>> {
+        let turn = self.turns.lock();
+        match self.is_closed() {
+            true => Err(io::Error::other(stopped())),
+            false => Ok(turn),
+        }
+    }
+
+    /// Tells the flusher that these keys have gained records.
+    pub fn announce_keys<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
+        self.queue.lock().grown.extend(keys.cloned());
+        self.news.notify_one();
+    }
+
+    /// Why nothing is taken in.
+    pub fn obstacle(&self) -> Option<String> {
+        let queue = self.queue.lock();
+        queue.stall.clone().or_else(|| queue.fullness.clone())
+    }
+
+    /// After being held up, senders get as long again to catch up, and at most `wait_millis`.
+    pub fn taking_since_millis(&self, now_millis: i64, wait_millis: i64) -> i64 {
+        let mut queue = self.queue.lock();
+        let is_blocked = queue.stall.is_some() || queue.fullness.is_some();
+        queue.blocked_since_millis =
+            is_blocked.then(|| queue.blocked_since_millis.unwrap_or(now_millis));
+        if let Some(since) = queue.blocked_since_millis {
+            let credit = (wait_millis - (now_millis - since)).max(0);
+            queue.taking_since_millis = queue.taking_since_millis.max(now_millis - credit);
+        }
+        queue.taking_since_millis
+    }
+
+    pub fn take_grown(&self) -> HashSet<Key> {
+        std::mem::take(&mut self.queue.lock().grown)
+    }
+
+    /// Lets waiting frames try again, after records were released.
+    pub fn offer_room(&self, plan: &Plan) {
+        let mut queue = self.queue.lock();
+        let (usage, buffering) = (self.buffer.usage(), &plan.buffering);
+        if usage.bytes < buffering.total_bytes
+            && usage.keys < buffering.settings.max_waiting_files.get()
+        {
+            queue.fullness = None;
+        }
+        self.has_room.notify_waiters();
+    }
+
+    /// Stores what is queued and seals the log, unless a flusher still wants it. It blocks.
+    pub fn close_if_unused(&self) {
+        if !self.flushers.borrow().is_empty() {
+            return;
+        }
+        self.queue.lock().is_closed = true;
+        self.has_work.notify_one();
+        self.has_room.notify_waiters();
+        let Some(thread) = self.thread.lock().take() else {
+            return;
+        };
+        let _ = thread.join();
+        let _turn = self.turns.lock();
+        if let Err(error) = self.buffer.seal().and_then(|()| self.buffer.reclaim()) {
+            tracing::debug!(buffer = self.buffer.disk().describe(), %error, "the log stays unsealed");
+        }
+        self.buffer.close();
+    }
+}
+
+#[cfg(test)]
+mod tests;

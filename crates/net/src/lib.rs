@@ -1,0 +1,35 @@
+//! The network side of the plugins: listeners, TLS, the monitoring port and the forward protocol.
+//!
+//! Start with [`listener`], which accepts connections for a [`listener::Service`] and hands them
+//! on over a reload. [`transport`] reads the conf's addresses and [`tls`] its certificates.
+//! [`forward`] is the protocol that Fluentd and Fluent Bit speak, and [`monitor`] serves the
+//! metrics and the status page over HTTP.
+//!
+//! # Invariants
+//!
+//! - Nothing that a peer sends causes a panic.
+//! - What a peer can make this process hold is limited, by [`budget`] and [`inflate`].
+//! - This crate knows no buffer. It stores events only through a `Router`.
+
+pub mod budget;
+pub mod forward;
+pub mod inflate;
+pub mod listener;
+pub mod monitor;
+pub mod socket;
+pub mod tls;
+pub mod transport;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// Both directions of a connection, with or without TLS.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// Bytes that nobody can guess.
+pub fn random_bytes() -> std::io::Result<[u8; 16]> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| std::io::Error::other(error.to_string()))?;
+    Ok(bytes)
+}
