@@ -23,8 +23,10 @@ mod pattern;
 mod pipeline;
 mod plugin;
 mod system;
+mod warning;
 
 pub use pattern::Pattern;
 pub use pipeline::{Pipeline, Plugins, RoutingCounters, Running};
 pub use plugin::{Common, Context, Plugin, PluginLevel, Process, Reference, Registry, Table};
 pub use system::{LogLevel, Permission, System};
+pub use warning::Warning;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use logchute_conf::Section;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::api::{Count, Filter, Input, Output};
 use crate::pattern::Pattern;
+use crate::warning::{Warning, Warnings};
 
 /// A configured input, filter or output, and where it came from.
 pub struct Running<T: ?Sized> {
@@ -83,6 +84,7 @@ struct State {
     plugins: RwLock<Plugins>,
     draining: RwLock<Vec<Running<dyn Output>>>,
     routing: RoutingCounters,
+    warnings: Mutex<Warnings>,
     is_ready: AtomicBool,
 }
 
@@ -133,6 +135,16 @@ impl Pipeline {
     /// The router's counters.
     pub fn routing(&self) -> &RoutingCounters {
         &self.0.routing
+    }
+
+    /// The warning of one kind for the plugin with this name.
+    pub fn warning(&self, plugin: &str, kind: &'static str) -> Warning {
+        self.0.warnings.lock().get(plugin, kind)
+    }
+
+    /// Every warning that a plugin can raise now.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.0.warnings.lock().in_use().to_vec()
     }
 
     /// Whether every plugin has started, and no shutdown has begun.

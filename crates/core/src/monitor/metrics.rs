@@ -48,6 +48,10 @@ fn collector(out: &mut Exposition, snapshot: &Snapshot) {
         ("reloads", &routing.reloads, "Confs loaded again and put to work."),
         ("failed_reloads", &routing.failed_reloads, "Reloads after which the old conf ran on."),
     ]);
+    for warning in snapshot.pipeline.warnings() {
+        let labels = [("plugin", warning.plugin()), ("kind", warning.kind())];
+        out.counter("logchute_warnings_total", "Events that a plugin accepted, but guessed about, changed or dropped.", &labels, warning.count());
+    }
 }
 
 #[rustfmt::skip]

@@ -202,6 +202,11 @@ impl Context {
         kept
     }
 
+    /// This plugin's warning of one kind. Each kind has a row in `docs/monitoring.md`.
+    pub fn warning(&self, kind: &'static str) -> crate::Warning {
+        self.load.process.pipeline.warning(self.name(), kind)
+    }
+
     /// The plugins that run now, whichever conf they are from.
     pub fn pipeline(&self) -> Pipeline {
         self.load.process.pipeline.clone()
