@@ -12,7 +12,7 @@ use logchute_core::api::{Input, Output};
 use logchute_core::{Context, Plugins, Process, Running, System};
 use tokio_util::task::TaskTracker;
 
-use crate::routing::{Routes, Target};
+use crate::routing::{EntryPoint, Routes};
 use crate::{Origin, logging};
 use scope::Scope;
 
@@ -31,7 +31,7 @@ pub struct Blueprint {
     /// The process it was configured for.
     pub process: Process,
     /// Where each input's events go, in the order of the inputs.
-    pub targets: Vec<Target>,
+    pub targets: Vec<EntryPoint>,
     /// The top level of its routing.
     pub routes: Arc<Routes>,
     /// Empty once nothing can send a frame along its routes any more.
@@ -117,9 +117,9 @@ fn check_for_purpose(root: &Section, plugins: &Plugins) {
     }
 }
 
-fn target(input: &Running<dyn Input>, routes: &Arc<Routes>) -> Result<Target, Invalid> {
+fn target(input: &Running<dyn Input>, routes: &Arc<Routes>) -> Result<EntryPoint, Invalid> {
     let label = input.target_label.as_deref();
-    Target::new(routes, label).ok_or_else(|| {
+    EntryPoint::new(routes, label).ok_or_else(|| {
         let message = format!(
             "there is no <label {}> for this worker",
             label.unwrap_or_default()

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use logchute_core::Running;
 use logchute_core::api::{Input, StartError};
 
-use crate::routing::{Switch, Target};
+use crate::routing::{EntryPoint, Switch};
 
 /// An input that waits for room in a full buffer would never stop. Its senders get no ack.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -59,7 +59,7 @@ impl Inputs {
     pub(super) async fn replace(
         &mut self,
         inputs: &[Running<dyn Input>],
-        targets: Vec<Target>,
+        targets: Vec<EntryPoint>,
     ) -> Result<(), StartError> {
         let mut handover = Handover {
             unclaimed: self.0.clone(),
@@ -97,7 +97,7 @@ struct Handover {
 
 impl Handover {
     /// Lets `input` take over a running one, whose router still leads to the old routes.
-    fn claim(&mut self, input: &Running<dyn Input>, target: &Target) -> Live {
+    fn claim(&mut self, input: &Running<dyn Input>, target: &EntryPoint) -> Live {
         let with = |router| Live {
             input: input.clone(),
             router,

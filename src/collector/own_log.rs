@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
 use crate::logging::{self, LogEvent};
-use crate::routing::Target;
+use crate::routing::EntryPoint;
 
 /// While the outputs are full, lines beyond these reach only the log itself.
 const MAX_WAITING_LINES: usize = 1024;
@@ -16,7 +16,7 @@ const MAX_WAITING_LINES: usize = 1024;
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct OwnLog {
-    target: watch::Sender<Option<Target>>,
+    target: watch::Sender<Option<EntryPoint>>,
     /// Handed to the logger once there are routes, as Fluentd routes no line from its start-up.
     lines: Option<mpsc::Sender<LogEvent>>,
     task: JoinHandle<()>,
@@ -33,7 +33,7 @@ impl OwnLog {
         }
     }
 
-    pub(super) fn point_at(&mut self, target: Option<Target>) {
+    pub(super) fn point_at(&mut self, target: Option<EntryPoint>) {
         self.target.send_replace(target);
         if let Some(lines) = self.lines.take() {
             logging::send_events_to(Some(lines));
@@ -54,7 +54,7 @@ impl OwnLog {
 
 async fn route_all(
     mut waiting: mpsc::Receiver<LogEvent>,
-    current: watch::Receiver<Option<Target>>,
+    current: watch::Receiver<Option<EntryPoint>>,
 ) {
     while let Some(line) = waiting.recv().await {
         let target = current.borrow().clone();
@@ -66,7 +66,7 @@ async fn route_all(
     }
 }
 
-async fn route(target: Target, line: &LogEvent) -> Result<(), Refusal> {
+async fn route(target: EntryPoint, line: &LogEvent) -> Result<(), Refusal> {
     let event = Event {
         time: line.time,
         record: Record::new(&line.record),

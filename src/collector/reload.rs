@@ -5,7 +5,7 @@ use logchute_core::api::StartError;
 use sd_notify::NotifyState;
 
 use super::{Collector, notify};
-use crate::routing::Target;
+use crate::routing::EntryPoint;
 use crate::{Blueprint, logging};
 
 impl Collector {
@@ -76,7 +76,7 @@ impl Collector {
             self.outputs.abandon(next, self.shutdown_timeout).await;
             return started;
         }
-        self.own_log.point_at(Target::for_log(&routes));
+        self.own_log.point_at(EntryPoint::for_log(&routes));
         self.process.pipeline().publish(plugins);
         self.shutdown_timeout = system.shutdown_timeout;
         self.outputs.adopt(next, self.shutdown_timeout);

@@ -60,7 +60,7 @@ enum Command {
     Status(status::Arguments),
     /// Send JSON lines or plain lines to a collector, and wait for its acks
     Send(Box<send::Arguments>),
-    /// List, verify or export what a buffer holds, or queue set-aside events again
+    /// List, verify or export what a buffer holds, or queue dead letters again
     Buffer(buffer::Arguments),
     /// Print a shell's completions
     Completions(manual::Completions),

@@ -48,12 +48,12 @@ impl Routes {
 
 /// The label where an input's events begin.
 #[derive(Clone)]
-pub struct Target {
+pub struct EntryPoint {
     routes: Arc<Routes>,
     label: usize,
 }
 
-impl Target {
+impl EntryPoint {
     /// The label of this name, or the top level.
     pub fn new(routes: &Arc<Routes>, label: Option<&str>) -> Option<Self> {
         Some(Self {
@@ -73,24 +73,24 @@ impl Target {
     }
 }
 
-impl Router for Target {
+impl Router for EntryPoint {
     fn frame(&self) -> Box<dyn Frame> {
         Box::new(RoutedFrame::new(self.routes.clone(), self.label))
     }
 }
 
 /// An input's router, which a reload points at the new routes between two frames.
-pub struct Switch(RwLock<Target>);
+pub struct Switch(RwLock<EntryPoint>);
 
 impl Switch {
-    /// A router that leads to `target`.
-    pub fn new(target: Target) -> Arc<Self> {
-        Arc::new(Self(RwLock::new(target)))
+    /// A router that leads to `entry_point`.
+    pub fn new(entry_point: EntryPoint) -> Arc<Self> {
+        Arc::new(Self(RwLock::new(entry_point)))
     }
 
-    /// Leads every later frame to `target`.
-    pub fn point_at(&self, target: Target) {
-        *self.0.write() = target;
+    /// Leads every later frame to `entry_point`.
+    pub fn point_at(&self, entry_point: EntryPoint) {
+        *self.0.write() = entry_point;
     }
 }
 

@@ -15,10 +15,10 @@ use crate::{Buffer, names};
 pub(crate) struct Writer {
     pub tail: Option<Tail>,
     pub next_segment: u64,
-    /// The streams of a failed write. A crash may bring it back, with its receipts, so they must
-    /// not pass for delivered until it is cut off.
+    /// The streams of a failed write. A crash may bring that write back, with its receipts, so
+    /// these streams must not count as delivered until it is cut off.
     pub failed_streams: Vec<u64>,
-    /// Receipts that only the active segment knows, or that are gone.
+    /// The changes to the receipts that the journal does not have yet. `None` is a removal.
     pub new_receipts: BTreeMap<u64, Option<[u8; 16]>>,
 }
 
@@ -37,7 +37,7 @@ impl Buffer {
     pub fn append(&self, group: &[Sealed]) -> io::Result<()> {
         let mut writer = self.writer.lock();
         let mut result = self.append_locked(&mut writer, group);
-        if result.as_ref().is_err_and(disk::is_full) && self.spares.clear(&*self.disk) {
+        if result.as_ref().is_err_and(disk::is_full) && self.pool.clear(&*self.disk) {
             result = self.append_locked(&mut writer, group);
         }
         self.reserve.yield_to(&*self.disk, &result);
@@ -159,7 +159,7 @@ impl Buffer {
         self.check_writable()?;
         let number = *next_segment;
         let file = self
-            .spares
+            .pool
             .take(&*self.disk, &names::numbered(names::SEGMENT, number))?;
         self.disk.sync_names()?;
         *next_segment += 1;
@@ -208,7 +208,7 @@ impl Buffer {
         };
         tail.extend(|file, start| {
             let end = Index::write(file, start, number, &extents)?;
-            // A spare may have been longer.
+            // A pooled segment may have been longer.
             file.truncate(end).map(|()| end)
         })?;
         let mut state = self.state.lock();

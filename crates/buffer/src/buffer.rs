@@ -8,8 +8,8 @@ use parking_lot::{Mutex, RwLock};
 use crate::append::Writer;
 use crate::disk::Disk;
 use crate::journal::{Change, Edit, Image, Journal};
+use crate::pool::SegmentPool;
 use crate::reserve::Reserve;
-use crate::spares::Spares;
 use crate::state::{Key, State, Usage, Waiting};
 use crate::{Transaction, names};
 
@@ -53,10 +53,10 @@ pub struct Buffer {
     pub(crate) id: [u8; 16],
     pub(crate) damaged_bytes: u64,
     pub(crate) reserve: Reserve,
-    pub(crate) spares: Spares,
+    pub(crate) pool: SegmentPool,
     /// Lets one caller at a time delete or rewrite segments.
     pub(crate) reclaiming: Mutex<()>,
-    /// Held while records are neither in the queue nor listed as set aside.
+    /// Held while records are neither in the queue nor listed as dead letters.
     pub(crate) moving: Mutex<()>,
     pub(crate) writer: Mutex<Writer>,
     /// `None` in a buffer that is closed or only inspected.
@@ -79,13 +79,13 @@ impl Buffer {
         &self.disk
     }
 
-    /// Lets another user have the folder, though handles remain. Nothing is changed after this.
+    /// Unlocks the folder, even if others still hold this value. Nothing is changed after this.
     pub fn close(&self) {
         let _reclaiming = self.reclaiming.lock();
         *self.writer.lock() = Writer::default();
         *self.journal.lock() = None;
         self.reserve.give_up(&*self.disk);
-        self.spares.clear(&*self.disk);
+        self.pool.clear(&*self.disk);
         self.disk.unlock();
     }
 
@@ -123,11 +123,11 @@ impl Buffer {
         self.state.lock().usage()
     }
 
-    /// The size of the segments and the spares, which takes a look at each.
+    /// The size of the segments, pooled ones included. It takes time for each segment.
     pub fn disk_bytes(&self) -> u64 {
         let state = self.state.lock();
         let sizes = state.segments.values().map(|segment| segment.size);
-        sizes.sum::<u64>() + self.spares.bytes()
+        sizes.sum::<u64>() + self.pool.bytes()
     }
 
     /// While the disk is full, how large a body may be so that several fit into the reserve.
@@ -175,7 +175,7 @@ impl Buffer {
         Ok(())
     }
 
-    /// Whoever gets the journal writes the edits of all who wait for it, with one sync.
+    /// The caller that gets the journal's lock writes the edits of all that wait, with one sync.
     pub(crate) fn edit(&self, edits: Vec<Edit>) -> io::Result<()> {
         let outcome = Arc::new(OnceLock::new());
         self.pending.lock().push((edits, Arc::clone(&outcome)));

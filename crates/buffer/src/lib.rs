@@ -9,31 +9,33 @@
 //! - A transaction is stored whole or not at all, and is readable only once synced.
 //! - The records of one key form a *stream*, numbered without gaps unless the disk damaged some.
 //!   A drained stream is forgotten, and its number is never used again.
-//! - Segments are in the order of their records. Compaction rewrites neighbours in place.
+//! - Segments are in the order of their records. Compaction merges adjacent ones in place.
 //! - After a failed write or sync a file is cut back to its synced length before it is used again.
 //! - Memory grows with streams and with segments, never with their product: the index that says
 //!   where a stream's records lie is at the end of each segment.
 //!
-//! `docs/buffer-format.md` gives the bytes.
+//! Start with `append.rs` for the way in, `read.rs` for the way out, and `recovery.rs` for what
+//! happens after a crash. `docs/buffer-format.md` gives the bytes.
 
 mod append;
-mod aside;
 mod block_file;
 mod body;
 mod buffer;
+mod compat;
+mod dead_letter;
 pub mod disk;
 mod entry;
 mod format;
 mod index;
 mod journal;
 mod names;
+mod pool;
 mod read;
 mod reclaim;
 mod records;
 mod recovery;
 mod reserve;
 mod scan;
-mod spares;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -41,12 +43,14 @@ mod transaction;
 mod unsealed;
 mod walk;
 
-pub use aside::{Aside, AsideKind};
 pub use body::{BodyId, BodyReader, BodyWriter};
 pub use buffer::{Buffer, Options};
+#[doc(hidden)]
+pub use compat::*;
+pub use dead_letter::{DeadLetterFile, DeadLetterKind};
 pub use format::OpenError;
 pub use journal::Change;
-pub use read::{Batch, Limit, Reader, Span};
+pub use read::{Limit, Reader, Span, VerifiedSpan};
 pub use records::Records;
 pub use state::{Key, Marks, Usage, Waiting};
 pub use transaction::{Lane, Receipt, Sealed, Transaction};

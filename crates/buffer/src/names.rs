@@ -11,7 +11,7 @@ pub const BODY: &str = "body-";
 pub const DRAFT: &str = "draft-";
 /// Written, but its records may still be in the queue.
 pub const LEAVING: &str = "leaving-";
-pub const ASIDE: &str = "aside-";
+pub const DEAD_LETTERS: &str = "aside-";
 pub const REQUEUE: &str = "requeue-";
 pub const DAMAGED: &str = "damaged-";
 

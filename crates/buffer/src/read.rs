@@ -41,18 +41,18 @@ impl Limit {
     };
 
     /// Whether a batch that has not reached this limit may grow by so much in one step.
-    fn admits(&self, batch: &Batch, records: u64, bytes: u64) -> bool {
+    fn admits(&self, batch: &VerifiedSpan, records: u64, bytes: u64) -> bool {
         batch.records + records <= self.records && batch.bytes + bytes <= self.max_bytes
     }
 
-    fn is_reached(&self, batch: &Batch) -> bool {
+    fn is_reached(&self, batch: &VerifiedSpan) -> bool {
         batch.records > 0 && (batch.records >= self.records || batch.bytes >= self.enough_bytes)
     }
 }
 
 /// A span whose checksums have just been verified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Batch {
+pub struct VerifiedSpan {
     /// Its records, including any that are damaged.
     pub span: Span,
     /// How many are intact.
@@ -63,7 +63,7 @@ pub struct Batch {
     pub marks: Option<Marks>,
 }
 
-impl Batch {
+impl VerifiedSpan {
     /// How many records of the span the disk has damaged.
     pub fn damaged(&self) -> u64 {
         self.span.end - self.span.start - self.records
@@ -72,7 +72,7 @@ impl Batch {
 
 impl Buffer {
     /// The oldest records that wait under `key`, up to `limit`.
-    pub fn plan(&self, key: &[u8], limit: Limit) -> io::Result<Option<Batch>> {
+    pub fn plan(&self, key: &[u8], limit: Limit) -> io::Result<Option<VerifiedSpan>> {
         let span = {
             let mut state = self.state.lock();
             let Some(id) = state.oldest(key) else {
@@ -93,9 +93,9 @@ impl Buffer {
             .transpose()
     }
 
-    /// The beginning of `span`, up to `limit`. Damaged blocks are set aside and passed over.
-    pub fn measure(&self, span: Span, limit: Limit) -> io::Result<Batch> {
-        let mut batch = Batch {
+    /// The beginning of `span`, up to `limit`. Damaged blocks are copied out and skipped.
+    pub fn measure(&self, span: Span, limit: Limit) -> io::Result<VerifiedSpan> {
+        let mut batch = VerifiedSpan {
             span,
             records: 0,
             bytes: 0,
@@ -150,9 +150,9 @@ impl Buffer {
 
     fn load(&self, located: &Located) -> io::Result<Option<Entry>> {
         let loaded = located.extent.load(&*located.file)?;
-        // To one who only inspects, what its owner has written over looks the same as damage.
+        // An inspected buffer keeps nothing: a segment that its owner has reused looks damaged.
         if loaded.is_none() && self.check_writable().is_ok() {
-            self.set_damage_aside(located.segment, &*located.file, located.extent.range());
+            self.keep_damaged_bytes(located.segment, &*located.file, located.extent.range());
         }
         Ok(loaded)
     }

@@ -39,8 +39,8 @@ impl Buffer {
         let discard = |(number, is_worth_keeping)| {
             let name = names::numbered(names::SEGMENT, number);
             let segment_bytes = self.options.segment_bytes;
-            match is_worth_keeping && self.spares.has_room(&*self.disk, segment_bytes) {
-                true => self.spares.keep(&*self.disk, &name),
+            match is_worth_keeping && self.pool.has_room(&*self.disk, segment_bytes) {
+                true => self.pool.keep(&*self.disk, &name),
                 false => self.disk.remove(&name),
             }
         };
@@ -57,9 +57,9 @@ impl Buffer {
         let _reclaiming = self.reclaiming.lock();
         self.remove_dead()?;
         if is_urgent {
-            self.spares.clear(&*self.disk);
+            self.pool.clear(&*self.disk);
         }
-        let mut more = self.spares.expire(&*self.disk);
+        let mut more = self.pool.expire(&*self.disk);
         let mut from = 0;
         loop {
             let Some(run) = self.next_run(&self.state.lock(), from, is_urgent) else {
@@ -92,11 +92,11 @@ impl Buffer {
         active.is_some_and(|segment| segment.size >= least_bytes && is_sparse(segment))
     }
 
-    /// The first segment from `from` that is worth rewriting, after the small neighbours to merge
-    /// it with. Like a binary counter's carry, merging copies each byte only a few times.
+    /// The first segment from `from` that is worth rewriting, preceded by the small segments to
+    /// merge it with. Only segments of a like size are merged, so each byte is copied few times.
     fn next_run(&self, state: &State, from: u64, is_urgent: bool) -> Option<Vec<u64>> {
         let (&number, segment) = state.segments.range(from..).find(|&(&number, segment)| {
-            // Copying so little is cheaper than keeping the rest for another round.
+            // So little is live that copying it now costs less than keeping the segment longer.
             let is_cheap = segment.live_bytes <= segment.size / 16;
             let has_settled =
                 is_urgent || is_cheap || segment.live_bytes == segment.live_bytes_before;
@@ -129,7 +129,7 @@ impl Buffer {
                 damage,
             } = Contents::read(&*file)?;
             for range in damage.into_iter().flatten() {
-                self.set_damage_aside(number, &*file, range);
+                self.keep_damaged_bytes(number, &*file, range);
             }
             let state = self.state.lock();
             extents.retain(|extent| state.is_live(&extent.block));
@@ -137,7 +137,7 @@ impl Buffer {
             for extent in extents {
                 match merged.copy(&*file, &extent)? {
                     Some(copy) => copied.push(copy),
-                    None => self.set_damage_aside(number, &*file, extent.range()),
+                    None => self.keep_damaged_bytes(number, &*file, extent.range()),
                 }
             }
         }
@@ -162,9 +162,9 @@ impl Buffer {
                 },
             );
         }
-        // Recovery removes a segment that an earlier one covers, should this not get to it.
+        // After a crash here, recovery removes the segments that the merged one covers.
         self.disk.sync_names()?;
-        // None becomes a spare, since a reader may still have it open.
+        // These are not pooled, since a reader may still have them open.
         let remove = |&number| self.disk.remove(&names::numbered(names::SEGMENT, number));
         run[1..].iter().map(remove).fold(Ok(()), Result::and)
     }

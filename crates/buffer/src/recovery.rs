@@ -13,8 +13,8 @@ use crate::entry::Tail;
 use crate::format::{self, OpenError};
 use crate::index::{Contents, Index};
 use crate::journal::{Journal, Replay};
+use crate::pool::SegmentPool;
 use crate::reserve::Reserve;
-use crate::spares::Spares;
 use crate::state::{Active, Segment, Stream};
 use crate::unsealed::Unsealed;
 use crate::{Buffer, Options, names};
@@ -66,7 +66,7 @@ impl Buffer {
         Ok(Arc::new(buffer))
     }
 
-    /// Of an inspected buffer, how many bytes recovery would set aside as damaged. No key may be
+    /// Of an inspected buffer, how many bytes recovery would copy out as damaged. No key may be
     /// known for them.
     pub fn damaged_bytes(&self) -> u64 {
         self.damaged_bytes
@@ -96,7 +96,7 @@ impl Buffer {
             id,
             damaged_bytes: 0,
             reserve: Reserve::new(options.reserve_bytes),
-            spares: Spares::default(),
+            pool: SegmentPool::default(),
             reclaiming: Mutex::default(),
             moving: Mutex::default(),
             writer: Mutex::default(),
@@ -190,7 +190,7 @@ impl Buffer {
     }
 
     fn mend(&self, findings: Findings) -> io::Result<()> {
-        // First, so that nothing is removed on the word of a journal that a power cut could undo.
+        // The journal is synced first: what is removed below must stay released after a power cut.
         let journal = match self.disk.open(names::JOURNAL) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 self.disk.create(names::JOURNAL)
@@ -211,7 +211,7 @@ impl Buffer {
         self.tidy()?;
         for (number, range) in findings.damage {
             let file = self.disk.open(&names::numbered(names::SEGMENT, number))?;
-            self.set_damage_aside(number, &*file, range);
+            self.keep_damaged_bytes(number, &*file, range);
         }
         match findings.unsealed {
             Some((number, file, unsealed)) => self.cut_torn_tail(number, file, unsealed)?,
@@ -233,7 +233,7 @@ impl Buffer {
 
     fn cut_torn_tail(&self, number: u64, file: Arc<dyn File>, found: Unsealed) -> io::Result<()> {
         for range in found.damage {
-            self.set_damage_aside(number, &*file, range);
+            self.keep_damaged_bytes(number, &*file, range);
         }
         if !found.stranded.is_empty() {
             let mut stranded = BlockFile::create(&*self.disk)?;
@@ -280,7 +280,7 @@ impl Buffer {
                 match self.note(name.as_bytes()).is_some() {
                     true => self
                         .disk
-                        .rename(&name, &names::paired(names::ASIDE, stream, end))?,
+                        .rename(&name, &names::paired(names::DEAD_LETTERS, stream, end))?,
                     false => self.disk.remove(&name)?,
                 }
             }

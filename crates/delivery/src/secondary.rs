@@ -1,12 +1,12 @@
 //! `<secondary>`: an output with a buffer of its own, which gets what the primary gives up on.
 //!
-//! Records are first set aside, in one commit with a note that says where they are bound. From
-//! there on a crash only delays the move.
+//! Records first become dead letters, in one commit with a note that binds them for the secondary.
+//! After that a crash only delays the move.
 
 use std::io;
 use std::sync::{Arc, OnceLock};
 
-use logchute_buffer::{Aside, Buffer, Change, Key};
+use logchute_buffer::{Buffer, Change, DeadLetterFile, Key};
 use logchute_core::api::Output;
 use logchute_core::placeholder::Origin;
 
@@ -27,32 +27,32 @@ pub struct Secondary {
     pub writer: Arc<OnceLock<Arc<BufferWriter>>>,
 }
 
-/// Whether a file that was set aside is on its way to `<secondary>`.
-pub fn is_diverted(buffer: &Buffer, aside: &Aside) -> bool {
-    buffer.note(&note_name(&aside.name)).is_some()
+/// Whether these dead letters are on their way to `<secondary>`.
+pub fn is_diverted(buffer: &Buffer, letters: &DeadLetterFile) -> bool {
+    buffer.note(&note_name(&letters.name)).is_some()
 }
 
-fn note_name(aside_name: &str) -> Vec<u8> {
-    [NOTES, aside_name.as_bytes()].concat()
+fn note_name(file_name: &str) -> Vec<u8> {
+    [NOTES, file_name.as_bytes()].concat()
 }
 
 /// The change that binds a file for the secondary.
-pub fn bind(aside_name: &str) -> Change {
+pub fn bind(file_name: &str) -> Change {
     Change::Put {
-        name: note_name(aside_name),
+        name: note_name(file_name),
         value: Vec::new(),
         body: None,
     }
 }
 
 /// The change that undoes [`bind`].
-pub fn unbind(aside: &Aside) -> Change {
-    Change::Delete(note_name(&aside.name))
+pub fn unbind(letters: &DeadLetterFile) -> Change {
+    Change::Delete(note_name(&letters.name))
 }
 
 impl Secondary {
     /// Moves a file that is bound for this secondary into its buffer.
-    pub fn take(&self, primary: &Plan, from: &Buffer, aside: &Aside) -> io::Result<()> {
+    pub fn take(&self, primary: &Plan, from: &Buffer, letters: &DeadLetterFile) -> io::Result<()> {
         let Self { plan, writer, .. } = self;
         let writer = writer.get().ok_or(io::ErrorKind::NotConnected)?;
         let rekey = |key: &[u8], slice: i64| -> Key {
@@ -65,7 +65,7 @@ impl Secondary {
             plan.destination.key(origin.tag(), slice, &values)
         };
         let count = &writer.counters().received;
-        import::move_aside((from, aside), (writer, count), rekey)?;
-        from.commit(vec![unbind(aside)])
+        import::dead_letters((from, letters), (writer, count), rekey)?;
+        from.commit(vec![unbind(letters)])
     }
 }

@@ -18,9 +18,9 @@ const SEARCH_DEPTH: usize = 3;
 
 const EXAMPLES: &str = "\
 Examples:
-  logchute buffer list /var/lib/logchute                    What waits, and what is set aside
+  logchute buffer list /var/lib/logchute                    What waits, and the dead letters
   logchute buffer verify /var/lib/logchute                  Check every checksum
-  logchute buffer export /var/lib/logchute --aside > a.log  The set-aside lines
+  logchute buffer export /var/lib/logchute --aside > a.log  The dead letters
   logchute buffer requeue /var/lib/logchute --file /log/a/  Try those for one folder again
 
 A collector logs the folder of each buffer as it starts, and may keep running meanwhile.";
@@ -35,7 +35,7 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Show the files that events wait for, and what is set aside
+    /// Show the files that events wait for, and the dead letters
     List(Choice),
     /// Read everything, and fail if any of it is damaged
     Verify(Choice),
@@ -43,14 +43,14 @@ enum Action {
     Export {
         #[command(flatten)]
         choice: Choice,
-        /// Only those that are set aside
+        /// Only the dead letters
         #[arg(long, conflicts_with = "waiting")]
         aside: bool,
         /// Only those that wait to be written
         #[arg(long)]
         waiting: bool,
     },
-    /// Have the collector queue set-aside events again, at once or at its next start
+    /// Have the collector queue dead letters again, at once or at its next start
     Requeue(Choice),
 }
 
@@ -115,7 +115,7 @@ impl Choice {
 }
 
 fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
-    if Folder::visit(folder).is_ok_and(|disk| Buffer::is_in(&disk)) {
+    if Folder::read_only(folder).is_ok_and(|disk| Buffer::is_in(&disk)) {
         found.extend(folder.canonicalize());
     }
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();

@@ -6,36 +6,38 @@ use std::sync::Arc;
 
 use indicatif::HumanBytes;
 use logchute_buffer::disk::Folder;
-use logchute_buffer::{Aside, AsideKind, Batch, Buffer, Key, Limit, OpenError, Records};
+use logchute_buffer::{
+    Buffer, DeadLetterFile, DeadLetterKind, Key, Limit, OpenError, Records, VerifiedSpan,
+};
 use logchute_core::plural::{by_count, counted};
 use logchute_delivery::{Owner, is_diverted};
 use logchute_plugins::output::FileKey;
 
 use crate::printable::printable;
 
-/// A look takes far less time than a segment lasts, so few in a row go stale.
+/// Reading takes far less time than a segment lasts, so few attempts in a row go stale.
 const ATTEMPTS: usize = 5;
 
-/// Events for one file, in the queue or beside it.
-struct Lot {
+/// Events for one file, in the queue or as dead letters.
+struct Backlog {
     file: String,
     place: Place,
     events: u64,
     bytes: u64,
-    /// Of a file beside the queue.
+    /// Only dead letters have any.
     damaged_bytes: u64,
 }
 
 enum Place {
     Queue(Key),
-    Beside(Aside),
+    DeadLetters(DeadLetterFile),
 }
 
 /// A buffer as it was when it was opened, and the chosen part of what it holds.
 pub struct Snapshot {
     folder: PathBuf,
     buffer: Arc<Buffer>,
-    lots: Vec<Lot>,
+    backlogs: Vec<Backlog>,
     /// `--file` has left some out.
     is_partial: bool,
 }
@@ -51,24 +53,24 @@ fn is_stale(error: &io::Error) -> bool {
 }
 
 fn inspect(folder: &Path) -> io::Result<Arc<Buffer>> {
-    match Buffer::inspect(Arc::new(Folder::visit(folder)?)) {
+    match Buffer::inspect(Arc::new(Folder::read_only(folder)?)) {
         Err(OpenError::Io(error)) => Err(error),
         opened => opened.map_err(io::Error::other),
     }
 }
 
-impl Lot {
-    fn beside(buffer: &Buffer, aside: Aside) -> io::Result<Self> {
+impl Backlog {
+    fn of_dead_letters(buffer: &Buffer, letters: DeadLetterFile) -> io::Result<Self> {
         let (mut file, mut events, mut bytes) = (None, 0, 0);
-        let damaged_bytes = buffer.read_aside(&aside, |key, _, records| {
+        let damaged_bytes = buffer.read_dead_letters(&letters, |key, _, records| {
             file.get_or_insert_with(|| file_of(key));
             events += records.lengths.len() as u64;
             bytes += records.data.len() as u64;
             Ok(())
         })?;
         Ok(Self {
-            file: file.unwrap_or_else(|| aside.name.clone()),
-            place: Place::Beside(aside),
+            file: file.unwrap_or_else(|| letters.name.clone()),
+            place: Place::DeadLetters(letters),
             events,
             bytes,
             damaged_bytes,
@@ -78,11 +80,11 @@ impl Lot {
     fn state(&self, buffer: &Buffer) -> &'static str {
         match &self.place {
             Place::Queue(_) => "waiting",
-            Place::Beside(aside) if is_diverted(buffer, aside) => "diverted",
-            Place::Beside(aside) => match aside.kind {
-                AsideKind::Undelivered => "set aside",
-                AsideKind::Requeued => "requeued",
-                AsideKind::Damaged => "damaged",
+            Place::DeadLetters(letters) if is_diverted(buffer, letters) => "diverted",
+            Place::DeadLetters(letters) => match letters.kind {
+                DeadLetterKind::Undelivered => "set aside",
+                DeadLetterKind::Requeued => "requeued",
+                DeadLetterKind::Damaged => "damaged",
             },
         }
     }
@@ -94,32 +96,37 @@ impl Snapshot {
         let mut attempts = (1..ATTEMPTS).map(|_| Self::read(folder));
         let taken = attempts.find(|taken| !taken.as_ref().is_err_and(is_stale));
         let mut snapshot = taken.unwrap_or_else(|| Self::read(folder))?;
-        let all = snapshot.lots.len();
+        let all = snapshot.backlogs.len();
         snapshot
-            .lots
-            .retain(|lot| file.is_none_or(|text| lot.file.contains(text)));
-        snapshot.is_partial = snapshot.lots.len() < all;
+            .backlogs
+            .retain(|backlog| file.is_none_or(|text| backlog.file.contains(text)));
+        snapshot.is_partial = snapshot.backlogs.len() < all;
         Ok(snapshot)
     }
 
-    /// What is set aside comes first, as it is the older.
+    /// Dead letters come first, since they are older.
     fn read(folder: &Path) -> io::Result<Self> {
         let buffer = inspect(folder)?;
-        let beside = buffer.asides()?.into_iter();
-        let beside = beside.map(|aside| Lot::beside(&buffer, aside));
-        let mut lots = beside.collect::<io::Result<Vec<_>>>()?;
-        lots.extend(buffer.all_waiting().into_iter().map(|(key, waiting)| Lot {
-            file: file_of(&key),
-            place: Place::Queue(key),
-            events: waiting.records,
-            bytes: waiting.bytes,
-            damaged_bytes: 0,
-        }));
+        let dead = buffer.dead_letter_files()?.into_iter();
+        let dead = dead.map(|letters| Backlog::of_dead_letters(&buffer, letters));
+        let mut backlogs = dead.collect::<io::Result<Vec<_>>>()?;
+        backlogs.extend(
+            buffer
+                .all_waiting()
+                .into_iter()
+                .map(|(key, waiting)| Backlog {
+                    file: file_of(&key),
+                    place: Place::Queue(key),
+                    events: waiting.records,
+                    bytes: waiting.bytes,
+                    damaged_bytes: 0,
+                }),
+        );
         let folder = folder.to_owned();
         Ok(Self {
             folder,
             buffer,
-            lots,
+            backlogs,
             is_partial: false,
         })
     }
@@ -138,52 +145,59 @@ impl Snapshot {
         let owner = owner.map(|it| format!(" ({}: {})", it.output, it.destination));
         let title = format!("{}{}", self.folder.display(), owner.unwrap_or_default());
         writeln!(out, "{}", printable(&title))?;
-        if self.lots.is_empty() {
+        if self.backlogs.is_empty() {
             writeln!(
                 out,
                 "  nothing waits, and nothing is set aside{}",
                 self.scope()
             )?;
         }
-        for lot in &self.lots {
-            let (state, events, file) = (lot.state(&self.buffer), lot.events, printable(&lot.file));
-            let size = HumanBytes(lot.bytes + lot.damaged_bytes).to_string();
+        for backlog in &self.backlogs {
+            let (state, events, file) = (
+                backlog.state(&self.buffer),
+                backlog.events,
+                printable(&backlog.file),
+            );
+            let size = HumanBytes(backlog.bytes + backlog.damaged_bytes).to_string();
             let noun = by_count(events, "event", "events");
             writeln!(out, "  {state:9} {events:>10} {noun:6} {size:>11}  {file}")?;
         }
         Ok(())
     }
 
-    /// Gives `visit` the intact records of `lot`, and says what is damaged.
-    fn read_lot(
+    /// Gives `each` the intact records of `backlog`, and says what is damaged.
+    fn read_backlog(
         &self,
-        lot: &Lot,
-        mut visit: impl FnMut(Records) -> io::Result<()>,
+        backlog: &Backlog,
+        mut each: impl FnMut(Records) -> io::Result<()>,
     ) -> io::Result<Option<String>> {
-        let (amount, unit) = match &lot.place {
-            Place::Beside(aside) => {
-                let bytes = self.buffer.read_aside(aside, |_, _, it| visit(it))?;
+        let (amount, unit) = match &backlog.place {
+            Place::DeadLetters(letters) => {
+                let bytes = self
+                    .buffer
+                    .read_dead_letters(letters, |_, _, it| each(it))?;
                 (bytes, "byte")
             }
-            Place::Queue(key) => (self.read_queued(key, visit)?, "event"),
+            Place::Queue(key) => (self.read_queued(key, each)?, "event"),
         };
-        Ok((amount > 0).then(|| format!("{} of {}", counted(amount, unit), printable(&lot.file))))
+        Ok((amount > 0)
+            .then(|| format!("{} of {}", counted(amount, unit), printable(&backlog.file))))
     }
 
     /// Returns how many events are damaged.
     fn read_queued(
         &self,
         key: &Key,
-        mut visit: impl FnMut(Records) -> io::Result<()>,
+        mut each: impl FnMut(Records) -> io::Result<()>,
     ) -> io::Result<u64> {
-        let Some(Batch { span, .. }) = self.buffer.plan(key, Limit::NONE)? else {
+        let Some(VerifiedSpan { span, .. }) = self.buffer.plan(key, Limit::NONE)? else {
             return Ok(0);
         };
         let mut missing = span.end - span.start;
         for records in self.buffer.read(span) {
             let records = records?;
             missing -= records.lengths.len() as u64;
-            visit(records)?;
+            each(records)?;
         }
         if missing > 0 {
             // What was written over looks damaged too, but not at a second look.
@@ -195,14 +209,14 @@ impl Snapshot {
         Ok(missing)
     }
 
-    fn read_lots<'a>(
+    fn read_backlogs<'a>(
         &self,
-        lots: impl Iterator<Item = &'a Lot>,
-        mut visit: impl FnMut(Records) -> io::Result<()>,
+        backlogs: impl Iterator<Item = &'a Backlog>,
+        mut each: impl FnMut(Records) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut damage = Vec::new();
-        for lot in lots {
-            match self.read_lot(lot, &mut visit) {
+        for backlog in backlogs {
+            match self.read_backlog(backlog, &mut each) {
                 Err(error) if is_stale(&error) => {
                     let message = "a collector has moved events as they were read; try again";
                     return Err(io::Error::other(message));
@@ -218,7 +232,7 @@ impl Snapshot {
 
     pub fn verify(&self, out: &mut impl Write) -> io::Result<()> {
         let mut events = 0;
-        let read = self.read_lots(self.lots.iter(), |records| {
+        let read = self.read_backlogs(self.backlogs.iter(), |records| {
             events += records.lengths.len() as u64;
             Ok(())
         });
@@ -239,25 +253,25 @@ impl Snapshot {
         }
     }
 
-    pub fn export(&self, queued: bool, beside: bool, out: &mut impl Write) -> io::Result<()> {
-        let is_wanted = |lot: &&Lot| match lot.place {
+    pub fn export(&self, queued: bool, dead: bool, out: &mut impl Write) -> io::Result<()> {
+        let is_wanted = |backlog: &&Backlog| match backlog.place {
             Place::Queue(_) => queued,
-            Place::Beside(_) => beside,
+            Place::DeadLetters(_) => dead,
         };
-        self.read_lots(self.lots.iter().filter(is_wanted), |records| {
+        self.read_backlogs(self.backlogs.iter().filter(is_wanted), |records| {
             out.write_all(&records.data)
         })
     }
 
     pub fn requeue(&self, out: &mut impl Write) -> io::Result<()> {
         let mut events = 0;
-        for lot in &self.lots {
-            if let Place::Beside(aside) = &lot.place
-                && aside.kind == AsideKind::Undelivered
-                && !is_diverted(&self.buffer, aside)
+        for backlog in &self.backlogs {
+            if let Place::DeadLetters(letters) = &backlog.place
+                && letters.kind == DeadLetterKind::Undelivered
+                && !is_diverted(&self.buffer, letters)
             {
-                self.buffer.request_requeue(aside)?;
-                events += lot.events;
+                self.buffer.request_requeue(letters)?;
+                events += backlog.events;
             }
         }
         let folder = self.folder.display();

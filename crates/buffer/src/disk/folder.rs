@@ -67,7 +67,7 @@ impl Folder {
     }
 
     /// Opens a folder that another process may be using, without the lock.
-    pub fn visit(path: &Path) -> io::Result<Self> {
+    pub fn read_only(path: &Path) -> io::Result<Self> {
         Ok(Self {
             path: path.to_owned(),
             handle: fs::File::open(path)?,

@@ -1,6 +1,6 @@
 //! The buffer against a model, and against damage.
 
-mod spares;
+mod pool;
 
 use std::collections::BTreeMap;
 use std::io::IoSlice;
@@ -211,8 +211,8 @@ fn one_damaged_byte_anywhere_costs_at_most_its_own_entry() {
                 // Damage to the very last write of a crashed process looks like a torn write.
                 if found.len() == 11 && (is_sealed || found[10] == "record 11") {
                     assert_eq!(
-                        buffer.asides().unwrap()[0].kind,
-                        AsideKind::Damaged,
+                        buffer.dead_letter_files().unwrap()[0].kind,
+                        DeadLetterKind::Damaged,
                         "{place}"
                     );
                 }
@@ -349,45 +349,49 @@ fn receipts_notes_and_bodies_outlive_their_segments() {
 }
 
 #[test]
-fn records_are_in_the_queue_or_set_aside_but_never_both() {
+fn records_are_in_the_queue_or_dead_letters_but_never_both() {
     for changes in 1..16 {
         let disk = FaultyDisk::new(changes.into());
         let buffer = open(&disk);
         append(&buffer, 0, "record");
         let span = buffer.plan(&key(0), Limit::NONE).unwrap().unwrap().span;
         disk.die_after(changes);
-        let moved = buffer.set_aside(&key(0), span, Vec::new()).is_ok();
+        let moved = buffer
+            .move_to_dead_letters(&key(0), span, Vec::new())
+            .is_ok();
         disk.cut_power();
 
         let buffer = open(&disk);
-        let mut aside = Vec::new();
-        for file in buffer.asides().unwrap() {
+        let mut dead = Vec::new();
+        for file in buffer.dead_letter_files().unwrap() {
             let keep = |_: &[u8], _, records: Records| {
-                aside.push(records.data);
+                dead.push(records.data);
                 Ok(())
             };
-            assert_eq!(buffer.read_aside(&file, keep).unwrap(), 0);
+            assert_eq!(buffer.read_dead_letters(&file, keep).unwrap(), 0);
         }
-        assert_eq!(aside.len() + waiting(&buffer, 0).len(), 1);
-        assert!(!moved || aside == [b"record"]);
+        assert_eq!(dead.len() + waiting(&buffer, 0).len(), 1);
+        assert!(!moved || dead == [b"record"]);
     }
 }
 
 #[test]
-fn records_delivered_after_a_failed_move_are_not_set_aside_too() {
+fn records_delivered_after_a_failed_move_are_not_dead_letters_too() {
     for seed in 0..100 {
         let disk = FaultyDisk::new(seed);
         let buffer = open(&disk);
         append(&buffer, 0, "record");
         let span = buffer.plan(&key(0), Limit::NONE).unwrap().unwrap().span;
         disk.set_failure_rate(0.15);
-        let moved = buffer.set_aside(&key(0), span, Vec::new()).is_ok();
+        let moved = buffer
+            .move_to_dead_letters(&key(0), span, Vec::new())
+            .is_ok();
         disk.set_failure_rate(0.0);
         if !moved {
             release_all(&buffer, 0);
         }
         assert_eq!(
-            open(&disk).asides().unwrap().len(),
+            open(&disk).dead_letter_files().unwrap().len(),
             usize::from(moved),
             "seed {seed}"
         );

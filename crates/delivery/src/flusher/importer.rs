@@ -52,7 +52,7 @@ fn move_asides(flusher: &Flusher) -> io::Result<()> {
         match (aside.kind, &flusher.secondary) {
             (AsideKind::Requeued, _) => {
                 let to = (&*flusher.writer, &counters.recovered);
-                import::move_aside((buffer, &aside), to, |key, _| key.into())?;
+                import::dead_letters((buffer, &aside), to, |key, _| key.into())?;
                 let output = &flusher.plan.name;
                 tracing::info!(
                     output,

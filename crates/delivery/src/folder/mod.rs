@@ -83,7 +83,7 @@ fn modes(context: &Context, buffering: &Buffering) -> Modes {
 
 impl Claim {
     /// Claims a buffer without opening it. No two outputs of a conf may name one `path`.
-    pub fn stake(
+    pub fn new(
         context: &Context,
         buffering: &Buffering,
         destination: String,

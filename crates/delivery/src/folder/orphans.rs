@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use logchute_buffer::disk::Folder;
-use logchute_buffer::{Aside, AsideKind, Buffer};
+use logchute_buffer::{Buffer, DeadLetterFile, DeadLetterKind};
 
 use super::home::{Home, digest};
 use super::{Claim, Owner};
@@ -24,7 +24,8 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub struct OpenLock(pub tokio::sync::Mutex<()>);
 
-/// Sees that the buffer in `folder` is found should its `path` be edited. It works without this.
+/// Links to `folder`, so that its buffer is found after an edit of its `path`. A failure is
+/// ignored, since the buffer itself works without the link.
 pub fn link_from(state_folder: &Path, folder: &Path) {
     let name = format!("{LINK_PREFIX}{:08x}", digest(&folder.to_string_lossy()));
     let _ = fs::create_dir_all(state_folder)
@@ -37,11 +38,11 @@ impl Claim {
         let mut orphans = Vec::new();
         for (folder, last) in self.unclaimed_folders(claims) {
             let mut owners = claims.iter().map(|(owner, _)| owner);
-            let heir = owners.clone().find(|it| it.destination == last.destination);
-            if heir.or(owners.next()) != Some(&self.owner) {
+            let drainer = owners.clone().find(|it| it.destination == last.destination);
+            if drainer.or(owners.next()) != Some(&self.owner) {
                 continue;
             }
-            match self.adopt(&folder, &last, heir.is_some()) {
+            match self.adopt(&folder, &last, drainer.is_some()) {
                 Ok(orphan) => orphans.extend(orphan),
                 // Another collector shares the state folder, and this buffer is its own.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -80,12 +81,13 @@ impl Claim {
         let found = Buffer::inspect(Arc::new(Folder::lock(folder, self.modes)?))
             .map_err(io::Error::other)?;
         let (buffer, events) = (folder.display(), found.usage().records);
-        let is_bound =
-            |aside: &Aside| aside.kind == AsideKind::Requeued || is_diverted(&found, aside);
+        let is_bound = |letters: &DeadLetterFile| {
+            letters.kind == DeadLetterKind::Requeued || is_diverted(&found, letters)
+        };
         let has_work = [WORK_NOTES, MARKER_NOTES]
             .iter()
             .any(|prefix| !found.notes(prefix).is_empty());
-        if events == 0 && !has_work && !found.asides()?.iter().any(is_bound) {
+        if events == 0 && !has_work && !found.dead_letter_files()?.iter().any(is_bound) {
             return Ok(None);
         }
         drop(found);
@@ -110,7 +112,7 @@ pub struct Orphan {
 }
 
 impl Orphan {
-    /// Lets go of the folder once it is empty. It stays, as it knows which names are retired.
+    /// Closes the buffer once it is empty. Its folder stays, since it records the retired names.
     pub async fn drain(self, flusher: Arc<Flusher>, open_lock: Arc<OpenLock>) {
         flusher.clone().catch_up().await;
         if flusher.drained().await {

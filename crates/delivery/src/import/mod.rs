@@ -1,4 +1,4 @@
-//! Takes records from a file into a buffer once, wherever a crash falls.
+//! Imports records from a file into a buffer exactly once, also across a crash.
 //!
 //! The records are stored together with a receipt for their source. Receipts expire, so a note
 //! then replaces it, and lasts until the source is removed.
@@ -7,7 +7,7 @@ pub mod fluentd;
 
 use std::io;
 
-use logchute_buffer::{Aside, Buffer, Change, Key, Receipt, Transaction};
+use logchute_buffer::{Buffer, Change, DeadLetterFile, Key, Receipt, Transaction};
 use logchute_core::api::Count;
 
 use crate::clock::now_millis;
@@ -38,12 +38,12 @@ impl Source {
         buffer.receipts().get(&self.receipt.connection) == Some(&self.receipt.fingerprint)
     }
 
-    pub fn is_taken(&self, buffer: &Buffer) -> bool {
+    pub fn is_imported(&self, buffer: &Buffer) -> bool {
         buffer.note(&self.note).is_some() || self.has_receipt(buffer)
     }
 
     /// Stores what `fill` gives and adds it to `count`, unless that has been done before.
-    pub fn take(
+    pub fn import(
         &self,
         writer: &BufferWriter,
         count: &Count,
@@ -77,18 +77,18 @@ impl Source {
     }
 }
 
-/// Moves the records of a file beside the buffer `from` into the queue of `to`, each under the key
+/// Moves dead letters of the buffer `from` into the queue of `to`, each under the key
 /// that `rekey` gives for its old key and its slice.
-pub fn move_aside(
-    (from, aside): (&Buffer, &Aside),
+pub fn dead_letters(
+    (from, letters): (&Buffer, &DeadLetterFile),
     (to, count): (&BufferWriter, &Count),
     rekey: impl Fn(&[u8], i64) -> Key,
 ) -> io::Result<()> {
     let id = u128::from_be_bytes(from.id());
-    let source = Source::named(&format!("{id:032x}/{}", aside.name));
+    let source = Source::named(&format!("{id:032x}/{}", letters.name));
     let mut damaged_bytes = 0;
-    source.take(to, count, |transaction| {
-        damaged_bytes = from.read_aside(aside, |key, slice, records| {
+    source.import(to, count, |transaction| {
+        damaged_bytes = from.read_dead_letters(letters, |key, slice, records| {
             let lane = transaction.lane(&rekey(key, slice))?;
             records
                 .iter()
@@ -96,7 +96,7 @@ pub fn move_aside(
         })?;
         Ok(())
     })?;
-    from.retire_aside(aside, damaged_bytes)?;
+    from.remove_dead_letters(letters, damaged_bytes)?;
     source.forget(to.buffer())
 }
 
@@ -115,7 +115,7 @@ mod tests {
     }
 
     #[test]
-    fn a_source_is_taken_once_though_the_process_died_before_its_note() {
+    fn a_source_is_imported_once_though_the_process_died_before_its_note() {
         let (disk, source) = (Arc::new(MemoryDisk::default()), Source::named("chunk"));
         let first = Buffer::open(disk.clone(), Options::default()).unwrap();
         let mut transaction = first.transaction();
@@ -127,8 +127,8 @@ mod tests {
         for _ in ["by its receipt", "by its note"] {
             let buffer = Buffer::open(disk.clone(), Options::default()).unwrap();
             let (writer, count) = (BufferWriter::open(buffer).unwrap(), Count::default());
-            assert!(source.is_taken(writer.buffer()));
-            source.take(&writer, &count, fill).unwrap();
+            assert!(source.is_imported(writer.buffer()));
+            source.import(&writer, &count, fill).unwrap();
             assert_eq!((count.get(), writer.buffer().usage().records), (0, 1));
             writer.close_if_unused();
         }

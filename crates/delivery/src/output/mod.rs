@@ -60,7 +60,7 @@ impl Buffered {
         plan: Plan,
     ) -> Result<Arc<dyn Output>, Invalid> {
         let identity = format!("{kind} {}", plan.destination.identity());
-        let claim = Claim::stake(context, &plan.buffering, identity);
+        let claim = Claim::new(context, &plan.buffering, identity);
         let secondary = secondary::configure(kind, section, context, &plan);
         let (writer, flushers) = Default::default();
         Ok(Arc::new(Self {

@@ -1,4 +1,4 @@
-//! What the parameters of a buffer come to, once the output's type and path have had their say.
+//! Resolves the parameters of a buffer, with the defaults that the output's type and path give.
 
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
@@ -88,8 +88,11 @@ impl Buffering {
 
     /// For an output to which Fluentd gives a file buffer at `path` unless the conf says otherwise.
     pub fn on_disk_by_default(mut self, path: PathBuf) -> Self {
-        let is_fleeting = self.is_in_memory() || self.is_secondary;
-        self.flushes_at_shutdown = self.settings.flush_at_shutdown.unwrap_or(is_fleeting);
+        let flushes_by_default = self.is_in_memory() || self.is_secondary;
+        self.flushes_at_shutdown = self
+            .settings
+            .flush_at_shutdown
+            .unwrap_or(flushes_by_default);
         self.fluentd_path = Some(path);
         self
     }

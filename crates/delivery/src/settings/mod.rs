@@ -84,8 +84,8 @@ parameters! {
         pub compress: Option<ChunkCodec>,
     }
 
-    /// Retries are per file. When they run out, the file's data goes to `<secondary>` or is set
-    /// aside on disk.
+    /// Retries are per file. When they run out, the file's data goes to `<secondary>` or is
+    /// kept on disk as dead letters.
     pub struct RetrySettings in "<buffer>" {
         /// How the wait grows.
         pub retry_type: RetryType = "exponential_backoff",

@@ -21,19 +21,19 @@ use framing::Framing;
 pub use place::{Place, places};
 
 /// A chunk whose records are in the buffer.
-struct Taken {
+struct Imported {
     chunk: Chunk,
     key: Key,
-    /// None of them arrived later.
+    /// When it was imported. None of its records arrived later.
     millis: i64,
 }
 
 #[derive(Default)]
 pub struct ChunkImport {
-    /// Not looked into yet.
+    /// The places that have not been searched yet.
     places: Vec<Place>,
     found: VecDeque<Chunk>,
-    taken: Vec<Taken>,
+    imported: Vec<Imported>,
 }
 
 impl ChunkImport {
@@ -44,7 +44,7 @@ impl ChunkImport {
         }
     }
 
-    /// Removes the chunks that are delivered, and takes more while there is room and time.
+    /// Removes the chunks that are delivered, and imports more while there is room and time.
     pub fn advance(
         &mut self,
         plan: &Plan,
@@ -52,15 +52,15 @@ impl ChunkImport {
         deadline: Instant,
     ) -> io::Result<()> {
         let buffer = writer.buffer();
-        self.look(plan);
+        self.find_chunks(plan);
         self.remove_delivered(plan, writer);
         while let Some(chunk) = self.found.front() {
             let has_room = buffer.usage().bytes < plan.buffering.total_bytes;
-            if !(has_room && Instant::now() < deadline || source(chunk).is_taken(buffer)) {
+            if !(has_room && Instant::now() < deadline || source(chunk).is_imported(buffer)) {
                 break;
             }
-            match take(plan, writer, chunk) {
-                Ok(key) => self.taken.push(Taken {
+            match import(plan, writer, chunk) {
+                Ok(key) => self.imported.push(Imported {
                     chunk: chunk.clone(),
                     key,
                     millis: now_millis(),
@@ -80,7 +80,7 @@ impl ChunkImport {
         Ok(())
     }
 
-    fn look(&mut self, plan: &Plan) {
+    fn find_chunks(&mut self, plan: &Plan) {
         let mut chunks = Vec::new();
         for place in self.places.drain(..) {
             if let Err(error) = place.find(&mut chunks) {
@@ -91,7 +91,7 @@ impl ChunkImport {
         if !chunks.is_empty() {
             let bytes: u64 = chunks.iter().map(|chunk| chunk.bytes).sum();
             let (output, chunks) = (&plan.name, chunks.len());
-            tracing::info!(output, chunks, bytes, "taking over Fluentd's buffer");
+            tracing::info!(output, chunks, bytes, "importing Fluentd's chunks");
         }
         // An id begins with the time of its making.
         chunks.sort_by(|a, b| a.id.cmp(&b.id));
@@ -100,11 +100,11 @@ impl ChunkImport {
 
     fn remove_delivered(&mut self, plan: &Plan, writer: &BufferWriter) {
         let (output, buffer) = (&plan.name, writer.buffer());
-        let is_delivered = |taken: &mut Taken| {
-            let waiting = buffer.waiting(&taken.key);
-            waiting.is_none_or(|waiting| waiting.marks.first_millis > taken.millis)
+        let is_delivered = |imported: &mut Imported| {
+            let waiting = buffer.waiting(&imported.key);
+            waiting.is_none_or(|waiting| waiting.marks.first_millis > imported.millis)
         };
-        for Taken { chunk, .. } in self.taken.extract_if(.., is_delivered) {
+        for Imported { chunk, .. } in self.imported.extract_if(.., is_delivered) {
             // An output that takes the buffer on a reload has this chunk on its list too.
             let removed = writer.turn().and_then(|_turn| {
                 chunk.remove()?;
@@ -120,13 +120,13 @@ impl ChunkImport {
     }
 }
 
-/// With its size, so that a chunk to which Fluentd has since added is not taken for delivered.
+/// The name holds the size, so that a chunk to which Fluentd has since added counts as new.
 fn source(chunk: &Chunk) -> Source {
     Source::named(&format!("fluentd/{}/{}", chunk.id, chunk.bytes))
 }
 
 /// `InvalidData` says that the fault is the chunk's.
-fn take(plan: &Plan, writer: &BufferWriter, chunk: &Chunk) -> io::Result<Key> {
+fn import(plan: &Plan, writer: &BufferWriter, chunk: &Chunk) -> io::Result<Key> {
     let (key, slice) = match chunk.bytes {
         0 => Default::default(),
         _ => key_of(plan, chunk)?,
@@ -138,7 +138,7 @@ fn take(plan: &Plan, writer: &BufferWriter, chunk: &Chunk) -> io::Result<Key> {
         })
     };
     let count = &writer.counters().recovered;
-    source(chunk).take(writer, count, fill)?;
+    source(chunk).import(writer, count, fill)?;
     Ok(key)
 }
 

@@ -1,4 +1,5 @@
-//! Data that is kept outside the queue: what could not be delivered, and what the disk damaged.
+//! Dead letters: records that could not be delivered, and bytes that the disk damaged. They are
+//! kept in files outside the queue.
 
 use std::io;
 use std::ops::Range;
@@ -10,9 +11,9 @@ use crate::index::{Block, Content, Meta};
 use crate::scan::{Found, Scan};
 use crate::{Buffer, Change, Key, Records, Span, entry, names};
 
-/// Why a file is outside the queue.
+/// Why a [`DeadLetterFile`] is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AsideKind {
+pub enum DeadLetterKind {
     /// Its records were given up on.
     Undelivered,
     /// An operator has asked for its records to be queued again.
@@ -21,26 +22,26 @@ pub enum AsideKind {
     Damaged,
 }
 
-/// A file outside the queue.
+/// A file of dead letters, which is outside the queue.
 #[derive(Clone, Debug)]
-pub struct Aside {
+pub struct DeadLetterFile {
     /// Its name in the buffer's folder.
     pub name: String,
     /// Why it is there.
-    pub kind: AsideKind,
+    pub kind: DeadLetterKind,
 }
 
-impl Aside {
-    /// The name of the file that [`Buffer::set_aside`] moves `span` to.
+impl DeadLetterFile {
+    /// The name of the file that [`Buffer::move_to_dead_letters`] moves `span` to.
     pub fn name_for(span: Span) -> String {
-        names::paired(names::ASIDE, span.stream, span.end)
+        names::paired(names::DEAD_LETTERS, span.stream, span.end)
     }
 }
 
 impl Buffer {
     /// Moves `span` from the queue to a file of its own, together with making `changes`, and
     /// returns that file's name.
-    pub fn set_aside(
+    pub fn move_to_dead_letters(
         self: &Arc<Self>,
         key: &Key,
         span: Span,
@@ -71,7 +72,7 @@ impl Buffer {
         changes.push(Change::Release(span));
         let _moving = self.moving.lock();
         self.commit(changes)?;
-        let name = Aside::name_for(span);
+        let name = DeadLetterFile::name_for(span);
         if self.disk.rename(&leaving, &name).is_err() {
             return Ok(leaving);
         }
@@ -84,40 +85,40 @@ impl Buffer {
     }
 
     /// The files outside the queue, oldest first.
-    pub fn asides(&self) -> io::Result<Vec<Aside>> {
+    pub fn dead_letter_files(&self) -> io::Result<Vec<DeadLetterFile>> {
         let kinds = [
-            (names::ASIDE, AsideKind::Undelivered),
-            (names::REQUEUE, AsideKind::Requeued),
-            (names::DAMAGED, AsideKind::Damaged),
+            (names::DEAD_LETTERS, DeadLetterKind::Undelivered),
+            (names::REQUEUE, DeadLetterKind::Requeued),
+            (names::DAMAGED, DeadLetterKind::Damaged),
         ];
         let _moving = self.moving.lock();
         let mut names = self.disk.list()?;
-        // A move whose last step failed.
+        // This finishes any move whose last step failed.
         for name in &mut names {
             if let Some((stream, end)) = names::pair(names::LEAVING, name)
                 && self.note(name.as_bytes()).is_some()
             {
-                let finished = names::paired(names::ASIDE, stream, end);
+                let finished = names::paired(names::DEAD_LETTERS, stream, end);
                 self.disk.rename(name, &finished)?;
                 *name = finished;
             }
         }
         names.sort();
-        let aside = |name: String| {
+        let classify = |name: String| {
             let (_, kind) = kinds.iter().find(|(prefix, _)| name.starts_with(prefix))?;
-            Some(Aside { name, kind: *kind })
+            Some(DeadLetterFile { name, kind: *kind })
         };
-        Ok(names.into_iter().filter_map(aside).collect())
+        Ok(names.into_iter().filter_map(classify).collect())
     }
 
-    /// Gives `visit` the key, slice and records of each intact block of a file outside the queue.
+    /// Gives `each` the key, slice and records of each intact block of a file outside the queue.
     /// Returns how many bytes of it are damaged.
-    pub fn read_aside(
+    pub fn read_dead_letters(
         &self,
-        aside: &Aside,
-        mut visit: impl FnMut(&[u8], i64, Records) -> io::Result<()>,
+        letters: &DeadLetterFile,
+        mut each: impl FnMut(&[u8], i64, Records) -> io::Result<()>,
     ) -> io::Result<u64> {
-        let file = self.disk.open(&aside.name)?;
+        let file = self.disk.open(&letters.name)?;
         let mut damaged_bytes = file.size()?;
         let mut scan = Scan::new(&*file, damaged_bytes);
         while let Some(found) = scan.next()? {
@@ -129,42 +130,46 @@ impl Buffer {
                 && let Some(records) = Records::decompress(&payload, block.records, block.bytes)
             {
                 damaged_bytes -= head.end() - head.offset;
-                visit(key, block.slice, records)?;
+                each(key, block.slice, records)?;
             }
         }
         Ok(damaged_bytes)
     }
 
     /// Asks whoever has the buffer open, now or later, to queue an undelivered file again.
-    pub fn request_requeue(&self, aside: &Aside) -> io::Result<()> {
-        let rest = aside
+    pub fn request_requeue(&self, letters: &DeadLetterFile) -> io::Result<()> {
+        let rest = letters
             .name
-            .strip_prefix(names::ASIDE)
+            .strip_prefix(names::DEAD_LETTERS)
             .ok_or(io::ErrorKind::InvalidInput)?;
         self.disk
-            .rename(&aside.name, &format!("{}{rest}", names::REQUEUE))?;
+            .rename(&letters.name, &format!("{}{rest}", names::REQUEUE))?;
         self.disk.sync_names()
     }
 
     /// Durably removes a file whose records are in a queue again. One with damage is kept as such.
-    pub fn retire_aside(&self, aside: &Aside, damaged_bytes: u64) -> io::Result<()> {
+    pub fn remove_dead_letters(
+        &self,
+        letters: &DeadLetterFile,
+        damaged_bytes: u64,
+    ) -> io::Result<()> {
         if damaged_bytes == 0 {
-            self.disk.remove(&aside.name)?;
+            self.disk.remove(&letters.name)?;
         } else {
-            let kept = format!("{}{}", names::DAMAGED, aside.name);
-            self.disk.rename(&aside.name, &kept)?;
+            let kept = format!("{}{}", names::DAMAGED, letters.name);
+            self.disk.rename(&letters.name, &kept)?;
             tracing::error!(
                 buffer = self.disk.describe(),
                 bytes = damaged_bytes,
                 kept,
-                "the disk damaged some set-aside events; only the others are queued"
+                "the disk damaged some dead letters; only the others are queued"
             );
         }
         self.disk.sync_names()
     }
 
     /// Copies damaged bytes out of a segment and reports them, once.
-    pub(crate) fn set_damage_aside(&self, segment: u64, file: &dyn File, range: Range<u64>) {
+    pub(crate) fn keep_damaged_bytes(&self, segment: u64, file: &dyn File, range: Range<u64>) {
         let name = names::paired(names::DAMAGED, segment, range.start);
         if self.disk.open(&name).is_ok() {
             return;

@@ -18,12 +18,12 @@ fn deliver_segments(buffer: &Buffer) {
     release_all(buffer, 0);
 }
 
-fn leave_spares(buffer: &Buffer) {
+fn fill_pool(buffer: &Buffer) {
     deliver_segments(buffer);
     buffer.reclaim().unwrap();
 }
 
-fn spares(disk: &dyn Disk) -> usize {
+fn pooled(disk: &dyn Disk) -> usize {
     let names = disk.list().unwrap();
     names
         .iter()
@@ -36,10 +36,10 @@ fn nothing_of_a_reused_file_comes_back_and_nothing_written_over_it_is_lost() {
     for seed in 0..400 {
         let disk = FaultyDisk::new(seed);
         let buffer = open(&disk);
-        leave_spares(&buffer);
-        let before = spares(&disk);
+        fill_pool(&buffer);
+        let before = pooled(&disk);
         append(&buffer, 1, "new");
-        assert_eq!(spares(&disk), before - 1);
+        assert_eq!(pooled(&disk), before - 1);
 
         disk.die_after(1 + seed as u32 % 3);
         let pair = [(1, "one".to_owned()), (2, "two".to_owned())];
@@ -55,36 +55,36 @@ fn nothing_of_a_reused_file_comes_back_and_nothing_written_over_it_is_lost() {
             "seed {seed}: {found:?}"
         );
         assert_eq!(
-            (buffer.receipts().len(), spares(&disk)),
+            (buffer.receipts().len(), pooled(&disk)),
             (0, 0),
             "seed {seed}"
         );
         assert!(
-            !is_acked || buffer.asides().unwrap().is_empty(),
+            !is_acked || buffer.dead_letter_files().unwrap().is_empty(),
             "seed {seed}"
         );
     }
 }
 
 #[test]
-fn spares_go_when_nothing_is_written_and_when_the_disk_is_full() {
+fn the_pool_is_emptied_when_nothing_is_written_and_when_the_disk_is_full() {
     let disk = FaultyDisk::new(1);
     let buffer = open(&disk);
-    leave_spares(&buffer);
-    assert!(spares(&disk) > 1);
+    fill_pool(&buffer);
+    assert!(pooled(&disk) > 1);
     while buffer.compact().unwrap() {}
-    assert_eq!(spares(&disk), 0);
+    assert_eq!(pooled(&disk), 0);
 
-    leave_spares(&buffer);
+    fill_pool(&buffer);
     let large: Vec<_> = (0..15).map(|number| (number, String::new())).collect();
     let sealed = frame(&buffer, &large).unwrap();
     disk.set_capacity(Some(disk.used_bytes()));
     buffer.append(&[sealed]).unwrap();
-    assert_eq!(spares(&disk), 0);
+    assert_eq!(pooled(&disk), 0);
 }
 
 #[test]
-fn a_segment_that_a_large_frame_has_stretched_is_no_spare() {
+fn a_segment_that_a_large_frame_has_stretched_is_not_pooled() {
     let disk = FaultyDisk::new(1);
     let buffer = open(&disk);
     let large: Vec<_> = (0..60).map(|number| (0, format!("{number:060}"))).collect();
@@ -92,11 +92,11 @@ fn a_segment_that_a_large_frame_has_stretched_is_no_spare() {
     buffer.seal().unwrap();
     release_all(&buffer, 0);
     buffer.reclaim().unwrap();
-    assert_eq!(spares(&disk), 0);
+    assert_eq!(pooled(&disk), 0);
 }
 
 #[test]
-fn no_spare_is_kept_in_memory_or_on_a_tight_disk() {
+fn no_segment_is_pooled_in_memory_or_on_a_tight_disk() {
     let tight = FaultyDisk::new(1);
     tight.set_capacity(Some(30 * TINY.segment_bytes));
     for disk in [
@@ -104,8 +104,8 @@ fn no_spare_is_kept_in_memory_or_on_a_tight_disk() {
         Arc::new(disk::MemoryDisk::default()),
     ] {
         let buffer = Buffer::open(disk.clone(), TINY).unwrap();
-        leave_spares(&buffer);
-        assert_eq!((spares(&*disk), buffer.disk_bytes()), (0, 0));
+        fill_pool(&buffer);
+        assert_eq!((pooled(&*disk), buffer.disk_bytes()), (0, 0));
     }
 }
 
@@ -132,6 +132,9 @@ fn a_power_cut_at_any_step_of_a_files_second_life_keeps_just_what_was_acknowledg
         assert_eq!(found, acked, "seed {seed}");
         assert!(waiting(&buffer, 0).is_empty(), "seed {seed}");
         assert!(buffer.receipts().is_empty(), "seed {seed}");
-        assert!(buffer.asides().unwrap().is_empty(), "seed {seed}");
+        assert!(
+            buffer.dead_letter_files().unwrap().is_empty(),
+            "seed {seed}"
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! The files of delivered segments, kept to be written over.
+//! The segment pool: the files of delivered segments, kept to be written over.
 //!
 //! A sync that allocates no blocks takes about half the time and half the CPU. Recovery tells a
 //! segment's entries from those of the file's earlier life by the segment number in each.
@@ -12,24 +12,24 @@ use crate::disk::{Disk, File};
 use crate::index::Index;
 use crate::names;
 
-/// What one flush sets free at full speed.
-const MAX_SPARES: usize = 8;
-/// With less free disk than this many segments, spares might take room that a frame needs.
+/// About as many segments as one flush frees at full speed.
+const MAX_POOLED: usize = 8;
+/// With less free disk than this many segments, the pool might take room that a frame needs.
 const MIN_FREE_SEGMENTS: u64 = 64;
 
 #[derive(Default)]
-pub(crate) struct Spares(Mutex<Stock>);
+pub(crate) struct SegmentPool(Mutex<Pooled>);
 
 #[derive(Default)]
-struct Stock {
+struct Pooled {
     /// The names, which are those of drafts so that recovery removes them, and the sizes.
     files: Vec<(String, u64)>,
     is_in_demand: bool,
 }
 
-impl Spares {
+impl SegmentPool {
     pub fn has_room(&self, disk: &dyn Disk, segment_bytes: u64) -> bool {
-        self.0.lock().files.len() < MAX_SPARES
+        self.0.lock().files.len() < MAX_POOLED
             && disk.free_bytes() >= Some(segment_bytes.saturating_mul(MIN_FREE_SEGMENTS))
     }
 
@@ -43,7 +43,7 @@ impl Spares {
         if disk.rename(segment, &name).is_err() {
             return disk.remove(segment);
         }
-        // The name goes first: without its index it would pass for the segment being written.
+        // It is renamed first, since a segment without an index is taken for the active one.
         match disk.sync_names().and_then(|()| cut_index(disk, &name)) {
             Ok(bytes) => self.0.lock().files.push((name, bytes)),
             Err(_) => disk.remove(&name)?,
@@ -51,21 +51,21 @@ impl Spares {
         Ok(())
     }
 
-    /// A file called `segment`: a spare if there is one, and else a new one.
+    /// A file called `segment`: a pooled one if there is one, and else a new one.
     pub fn take(&self, disk: &dyn Disk, segment: &str) -> io::Result<Arc<dyn File>> {
-        let spare = {
-            let mut stock = self.0.lock();
-            stock.is_in_demand = true;
-            stock.files.pop()
+        let reused = {
+            let mut pooled = self.0.lock();
+            pooled.is_in_demand = true;
+            pooled.files.pop()
         };
-        let Some((spare, _)) = spare else {
+        let Some((reused, _)) = reused else {
             return disk.create(segment);
         };
         let file = disk
-            .open(&spare)
-            .and_then(|file| disk.rename(&spare, segment).map(|()| file));
+            .open(&reused)
+            .and_then(|file| disk.rename(&reused, segment).map(|()| file));
         // Recovery removes what this leaves.
-        file.inspect_err(|_| _ = disk.remove(&spare))
+        file.inspect_err(|_| _ = disk.remove(&reused))
     }
 
     /// Removes them all unless a segment was begun since the last call. Says whether any are left.
@@ -86,7 +86,7 @@ impl Spares {
     }
 }
 
-/// With the old index at its end, the file would pass for sealed and hide what is written to it.
+/// With the old index at its end, the file would be taken for sealed, and hide what is written to it.
 /// Returns the size that is left.
 fn cut_index(disk: &dyn Disk, name: &str) -> io::Result<u64> {
     let file = disk.open(name)?;
