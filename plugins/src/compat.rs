@@ -19,3 +19,31 @@ pub mod buffered {
 pub mod net {
     pub use logchute_net::tls;
 }
+
+/// The old names in `codec`, which invokes this.
+macro_rules! released_codec_paths {
+    () => {
+        #[doc(hidden)]
+        pub use logchute_core::api::{Layout, Unit, ValueClass};
+    };
+}
+
+/// The old names in `output::webhdfs`, which invokes this.
+macro_rules! released_webhdfs_paths {
+    () => {
+        #[doc(hidden)]
+        pub mod carrier {
+            pub use super::{Rules, writing::WebHdfsSink as Files};
+        }
+        #[doc(hidden)]
+        pub mod complete {
+            pub use super::markers::{Collectors as Fleet, Complete, CompleteSettings, Spans};
+        }
+        #[doc(hidden)]
+        pub mod neighbours {
+            pub use super::ClusterBuffers as Neighbours;
+        }
+        #[doc(hidden)]
+        pub use self::{commit_state as ledger, rolling as roll};
+    };
+}

@@ -8,13 +8,16 @@
 //! - A plugin gets another plugin from its context's registry. Nothing here imports the table.
 //! - What several plugins of different kinds need is in a crate below this one.
 
+// This comes first, since the modules below invoke its macros.
+#[macro_use]
+mod compat;
+
 pub mod codec;
 pub mod input;
 pub mod output;
 pub mod table;
 
 mod advice;
-mod compat;
 mod filter;
 mod format;
 mod parse;

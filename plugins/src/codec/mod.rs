@@ -17,13 +17,14 @@ use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, Size, choices, parameters};
 use logchute_core::Context;
-use logchute_core::api::Format;
+use logchute_core::api::{self, Format};
 use serde::{Deserialize, Serialize};
 
 use crate::format;
 use compression::Compression;
 pub use encode::encode;
-pub use logchute_core::api::{Layout, Unit, ValueClass};
+
+released_codec_paths!();
 
 /// Large enough to compress well, small enough to share a batch between cores.
 const PIECE_BYTES: usize = 1024 * 1024;
@@ -50,7 +51,7 @@ pub trait Codec: Send + Sync {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Spec {
     compression: Compression,
-    sequence_file: Option<Layout>,
+    sequence_file: Option<api::Layout>,
 }
 
 impl Spec {

@@ -1,5 +1,6 @@
 use std::io::Read;
 
+use logchute_core::api::{Layout, Unit, ValueClass};
 use logchute_core::testing;
 
 use super::*;

@@ -1,4 +1,4 @@
-//! The notes in which carriers keep their state. They are part of the buffer's format.
+//! The notes in which sinks keep their state. They are part of the buffer's format.
 
 use std::io;
 

@@ -10,8 +10,8 @@ use logchute_buffer::disk::FaultyDisk;
 use logchute_buffer::{Buffer, Key, Limit, Sealed};
 use logchute_core::api::{Connection, OutputCounters, Receipt};
 use logchute_delivery::{Exit, Failure, Resends, Sink, Urgency, Verdict};
-use logchute_plugins::output::webhdfs::carrier::Files;
-use logchute_plugins::output::webhdfs::ledger::{self, MARKERS};
+use logchute_plugins::output::webhdfs::commit_state::{self, MARKERS};
+use logchute_plugins::output::webhdfs::writing::WebHdfsSink;
 use parking_lot::Mutex;
 
 use crate::cluster::Cluster;
@@ -34,7 +34,7 @@ struct Sender {
 
 struct Process {
     buffer: Arc<Buffer>,
-    files: Arc<Files<Cluster>>,
+    files: Arc<WebHdfsSink<Cluster>>,
     counters: Arc<OutputCounters>,
     started: i64,
     resends: Resends,
@@ -167,7 +167,7 @@ impl Simulation {
             Arc::new(self.scenario.rules.clone()),
             Arc::<OutputCounters>::default(),
         );
-        let files = Files::new(
+        let files = WebHdfsSink::new(
             self.cluster.clone(),
             buffer.clone(),
             rules,
@@ -359,7 +359,7 @@ impl Simulation {
                 self.cluster
                     .world
                     .lock()
-                    .count("parked", ledger::is_parked(&key).into());
+                    .count("parked", commit_state::is_parked(&key).into());
             }
             // Data that is set aside holds its marker up for good.
             let has_had_its_time =

@@ -12,9 +12,9 @@ use logchute_core::placeholder::PathTemplate;
 use logchute_delivery::{Schedule, Slices};
 use logchute_event::Zone;
 use logchute_plugins::codec::Spec;
-use logchute_plugins::output::webhdfs::carrier::Rules;
-use logchute_plugins::output::webhdfs::complete::{Complete, Spans};
-use logchute_plugins::output::webhdfs::roll::RollSettings;
+use logchute_plugins::output::webhdfs::Rules;
+use logchute_plugins::output::webhdfs::markers::{Complete, Spans};
+use logchute_plugins::output::webhdfs::rolling::RollSettings;
 use logchute_plugins::output::{FileKey, FileKind};
 
 pub const SLICE_SECONDS: i64 = 300;

@@ -34,7 +34,7 @@ pub struct Collector {
 
 /// Where and how a collector writes.
 #[derive(Clone, Copy)]
-pub struct Target<'a> {
+pub struct Destination<'a> {
     pub address: SocketAddr,
     pub folder: &'a str,
     pub gzip: bool,
@@ -66,16 +66,16 @@ impl Collector {
     }
 
     /// Gives it a new folder under `scratch`.
-    pub fn install(&self, scratch: &Path, target: Target<'_>) -> Result<Installed<'_>> {
+    pub fn install(&self, scratch: &Path, destination: Destination<'_>) -> Result<Installed<'_>> {
         let installed = Installed {
             collector: self,
             home: tempfile::tempdir_in(scratch)?,
             address: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?,
         };
         let conf = match self.kind {
-            Kind::Logchute => installed.td_agent_conf(target, "", ""),
-            Kind::Fluentd => installed.td_agent_conf(target, FLUENTD_MATCH, FLUENTD_BUFFER),
-            Kind::FluentBit => installed.fluent_bit_conf(target),
+            Kind::Logchute => installed.td_agent_conf(destination, "", ""),
+            Kind::Fluentd => installed.td_agent_conf(destination, FLUENTD_MATCH, FLUENTD_BUFFER),
+            Kind::FluentBit => installed.fluent_bit_conf(destination),
         };
         fs::write(installed.conf(), conf)?;
         Ok(installed)
@@ -115,7 +115,12 @@ impl Installed<'_> {
         Ok(process)
     }
 
-    fn td_agent_conf(&self, target: Target<'_>, in_match: &str, in_buffer: &str) -> String {
+    fn td_agent_conf(
+        &self,
+        destination: Destination<'_>,
+        in_match: &str,
+        in_buffer: &str,
+    ) -> String {
         format!(
             "<source>
                @type forward
@@ -141,14 +146,14 @@ impl Installed<'_> {
                </buffer>
              </match>\n",
             port = self.address.port(),
-            namenode = target.address,
-            folder = target.folder,
-            compress = if target.gzip { "gzip" } else { "text" },
+            namenode = destination.address,
+            folder = destination.folder,
+            compress = if destination.gzip { "gzip" } else { "text" },
             buffer = self.buffer().display(),
         )
     }
 
-    fn fluent_bit_conf(&self, target: Target<'_>) -> String {
+    fn fluent_bit_conf(&self, destination: Destination<'_>) -> String {
         format!(
             "[SERVICE]
     flush 1
@@ -171,8 +176,12 @@ impl Installed<'_> {
     {compress}\n",
             buffer = self.buffer().display(),
             port = self.address.port(),
-            sink = target.address.port(),
-            compress = if target.gzip { "compress gzip" } else { "" },
+            sink = destination.address.port(),
+            compress = if destination.gzip {
+                "compress gzip"
+            } else {
+                ""
+            },
         )
     }
 }

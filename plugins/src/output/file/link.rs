@@ -51,14 +51,14 @@ impl Link {
         }))
     }
 
-    pub(super) fn point(&self, files: &Files, target: &FileKey, slice: i64, file: &Path) {
-        let origin = files.template.origin(&target.path, slice, &files.zone);
+    pub(super) fn point(&self, files: &Files, key: &FileKey, slice: i64, file: &Path) {
+        let origin = files.template.origin(&key.path, slice, &files.zone);
         let values = origin.values(self.template.fields());
         let link = self
             .template
             .resolve(origin.tag(), slice, &files.zone, &values);
         let link = files.base.join(link);
-        // Held until the link is made, so that of two writes the later slice's wins.
+        // The lock is held until the link is made, so that the later slice wins a race.
         let mut latest_slices = self.latest_slices.lock();
         if latest_slices
             .get(&link)

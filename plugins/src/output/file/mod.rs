@@ -1,10 +1,10 @@
 //! `@type file`: writes files on this machine, each event once.
 //!
 //! Here are the settings, Fluentd's rules for names, and the `Layout` that `secondary_file` shares.
-//! `carrier` gets a batch into its file once, through a `writer` that holds the file's lock.
+//! `sink` gets a batch into its file once, through a `writer` that holds the file's lock.
 
-mod carrier;
 mod link;
+mod sink;
 mod writer;
 
 use std::path::PathBuf;
@@ -241,7 +241,7 @@ impl Destination for Local {
         buffer: Arc<Buffer>,
         counters: Arc<OutputCounters>,
     ) -> Result<Arc<dyn Sink>, StartError> {
-        Ok(Arc::new(carrier::Scribe {
+        Ok(Arc::new(sink::FileSink {
             files: self.0.clone(),
             buffer,
             counters,

@@ -4,9 +4,9 @@
 //! - A batch that is repeated has the same id and bytes, and goes to the same server if it can.
 //! - A connection carries no other batch until the last one is released.
 
-mod carrier;
 mod servers;
 mod settings;
+mod sink;
 
 use std::sync::Arc;
 
@@ -14,9 +14,9 @@ use logchute_buffer::{Buffer, Key};
 use logchute_conf::{Invalid, Parameters, Section};
 use logchute_event::{Event, pack};
 
-use self::carrier::Chunks;
 use self::servers::Servers;
 use self::settings::{SecuritySettings, ServerSettings, Settings, TlsSettings};
+use self::sink::ForwardSink;
 use crate::codec::Spec;
 use crate::output::{FileKey, FileKind};
 use logchute_core::api::{Format, Output, OutputCounters, Scratch, StartError};
@@ -107,7 +107,7 @@ impl Destination for Forward {
         buffer: Arc<Buffer>,
         counters: Arc<OutputCounters>,
     ) -> Result<Arc<dyn Sink>, StartError> {
-        Ok(Arc::new(Chunks {
+        Ok(Arc::new(ForwardSink {
             output: self.clone(),
             buffer,
             counters,

@@ -1,29 +1,37 @@
 //! `@type webhdfs`: writes files to HDFS, each event once.
 //!
-//! The commit protocol is in `logchute_webhdfs`. Here it meets the schedule ([`carrier`]) and the
-//! buffer: `shelf` gives it batches, and [`ledger`] and `tables` keep its states. What is public
-//! beyond [`WebHdfs`] and [`cluster`] is so for the simulator.
+//! The commit protocol is in `logchute_webhdfs`. This module runs it for the keys of a buffer.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `settings`, [`cluster`] | Read the conf: the files, and how to reach the cluster |
+//! | [`writing`] | The sink: says when a path is due, and runs the commit protocol for it |
+//! | [`rolling`] | `<roll>`: says when a hidden file is finished |
+//! | [`markers`] | `<complete>`: writes a marker into each folder that is complete |
+//! | [`commit_state`], `tables` | Keep the protocol's states as notes in the buffer |
+//! | `cluster_buffers` | Lets two buffers of this process share a file |
+//!
+//! What is public beyond [`WebHdfs`] and [`cluster`] is public for the simulator.
 
-pub mod carrier;
 pub mod cluster;
-pub mod complete;
-pub mod ledger;
-pub mod neighbours;
-mod notices;
-mod recent;
-pub mod roll;
-mod shelf;
+mod cluster_buffers;
+pub mod commit_state;
+pub mod markers;
+pub mod rolling;
+mod settings;
 mod tables;
+pub mod writing;
+
+released_webhdfs_paths!();
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use logchute_buffer::{Buffer, Key};
-use logchute_conf::{Invalid, Parameters, Section, parameters};
+use logchute_conf::{Invalid, Parameters, Section};
 use logchute_core::api::{Output, OutputCounters, StartError};
 use logchute_core::placeholder::PathTemplate;
 use logchute_core::{Context, Plugin};
-use logchute_delivery::{Buffered, Buffering, Defaults, Destination, Plan, Sink};
+use logchute_delivery::{Buffered, Buffering, Destination, Plan, Sink};
 use logchute_event::{FieldPath, Zone};
 use logchute_webhdfs::client::Client;
 use logchute_webhdfs::{ClusterStatus, commit};
@@ -31,11 +39,14 @@ use logchute_webhdfs::{ClusterStatus, commit};
 use crate::codec::{self, Encoding, Spec};
 use crate::format;
 use crate::output::{FileKey, FileKind};
-use carrier::{Files, Rules};
 use cluster::Cluster;
-use complete::{Complete, CompleteSettings};
-use neighbours::{Clusters, Neighbours};
-use roll::RollSettings;
+use cluster_buffers::BuffersByCluster;
+pub use cluster_buffers::ClusterBuffers;
+use markers::{Complete, CompleteSettings};
+use rolling::RollSettings;
+pub use settings::Rules;
+use settings::{Settings, buffer_defaults, check_path, file_kind};
+use writing::WebHdfsSink;
 
 /// The `webhdfs` output.
 pub const PLUGIN: Plugin<dyn Output> = Plugin {
@@ -56,25 +67,6 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
     configure,
 };
 
-parameters! {
-    /// The files.
-    struct Settings {
-        /// Takes strftime, `${hostname}`, `${tag}`, `${tag[N]}`, `${key}`, `${$.nested.key}`,
-        /// `${chunk_id}`, `%{uuid}`, and with `<roll>` `%{index}`. Put the host name in it, so
-        /// that each collector has its own files.
-        path: String,
-        /// False writes each batch as a file of its own, hidden until it is whole. The path then
-        /// needs `${chunk_id}`.
-        append: bool = "true",
-        /// The value of `${hostname}`, if not this machine's name.
-        hostname: Option<String>,
-        /// How long a file that stays open, or whose DataNodes stay away, may hold up later batches
-        /// before they go to the next name. It should be above the NameNode's soft lease limit,
-        /// which is one minute.
-        lease_timeout: Duration = "90s",
-    }
-}
-
 /// The [`Destination`] of a `webhdfs` output.
 pub struct WebHdfs {
     /// The cluster.
@@ -85,7 +77,7 @@ pub struct WebHdfs {
     spec: Spec,
     rules: Arc<Rules>,
     client: OnceLock<Client>,
-    neighbours: Arc<Neighbours>,
+    buffers: Arc<ClusterBuffers>,
 }
 
 fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, Invalid> {
@@ -106,7 +98,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
 
     template.push_fixed(&encoding.extension);
     check_path(section, &template, hostname)?;
-    let kind = kind(section, &settings, &template, roll.is_some())?;
+    let kind = file_kind(section, &settings, &template, roll.is_some())?;
     let complete = section
         .section("complete")
         .map(|complete| {
@@ -123,7 +115,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         roll,
         complete,
     };
-    let neighbours = context.shared::<Clusters>().neighbours(cluster.identity());
+    let buffers = context.shared::<BuffersByCluster>().of(cluster.identity());
     let destination = WebHdfs {
         cluster,
         template,
@@ -132,7 +124,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         spec: encoding.spec,
         rules: Arc::new(rules),
         client: OnceLock::new(),
-        neighbours,
+        buffers,
     };
     let (name, format) = (context.name().to_owned(), encoding.format);
     let plan = Plan {
@@ -142,66 +134,6 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         destination: Arc::new(destination),
     };
     Buffered::output(PLUGIN.name, section, context, plan)
-}
-
-/// As in Fluentd's plugin, a slice is the finest unit in the path, and else a day.
-fn buffer_defaults(template: Option<&PathTemplate>) -> Defaults {
-    let timekey = template.and_then(PathTemplate::finest_unit);
-    Defaults {
-        is_sliced: true,
-        needs_slices: template.is_some_and(PathTemplate::has_time),
-        timekey: timekey.or(Some(Duration::from_secs(86_400))),
-    }
-}
-
-/// Values cannot make a path illegal, so one sample shows whether the conf's own text does.
-fn check_path(section: &Section, template: &PathTemplate, hostname: &str) -> Result<(), Invalid> {
-    let sample = template.resolve("tag", 0, &Zone::utc(), &[]);
-    let (folder, name) = sample.rsplit_once('/').unwrap_or_default();
-    let fault = if !sample.starts_with('/') {
-        "the path must begin with `/`"
-    } else if name.is_empty() {
-        "the path must end in a file's name"
-    } else if sample.contains(':') {
-        "HDFS allows no `:` in a path; for a time write `%H%M`"
-    } else if sample.split('/').any(|name| name == "." || name == "..") {
-        "HDFS allows no `.` or `..` in a path"
-    } else if folder.contains(commit::INDEX) || name.matches(commit::INDEX).count() > 1 {
-        "`%{index}` may stand once, in the file's name"
-    } else {
-        let short_name = hostname.split('.').next().unwrap_or(hostname);
-        if !template.is_drawn() && !sample.contains(short_name) {
-            let message = "the path lacks the host name, so a second collector would write the \
-                           same files; add `${hostname}`";
-            section.warn("path", message);
-        }
-        return Ok(());
-    };
-    Err(section.error("path", fault))
-}
-
-fn kind(
-    section: &Section,
-    settings: &Settings,
-    template: &PathTemplate,
-    rolls: bool,
-) -> Result<FileKind, Invalid> {
-    if rolls {
-        Ok(FileKind::Rolled)
-    } else if template.has_index() {
-        Err(section.error(
-            "path",
-            "`%{index}` numbers rolled files; add a <roll> section",
-        ))
-    } else if !settings.append && !template.has_chunk_id() {
-        Err(section.error("path", "with `append false` the path needs `${chunk_id}`"))
-    } else {
-        Ok(if template.is_drawn() {
-            FileKind::Batch
-        } else {
-            FileKind::Append
-        })
-    }
 }
 
 impl WebHdfs {
@@ -248,10 +180,10 @@ impl Destination for WebHdfs {
         counters: Arc<OutputCounters>,
     ) -> Result<Arc<dyn Sink>, StartError> {
         let hdfs = self.client()?.clone();
-        let (rules, neighbours) = (self.rules.clone(), self.neighbours.clone());
+        let (rules, buffers) = (self.rules.clone(), self.buffers.clone());
         let seed = fastrand::u64(..);
-        let files = Files::new(hdfs, buffer, rules, neighbours, counters, seed);
-        Ok(Arc::new(files))
+        let sink = WebHdfsSink::new(hdfs, buffer, rules, buffers, counters, seed);
+        Ok(Arc::new(sink))
     }
 
     fn cluster_status(&self) -> Option<ClusterStatus> {

@@ -43,20 +43,20 @@ pub struct Tables {
     orders: Mutex<[Option<Order>; 2]>,
 }
 
-fn prefix(target: &FileKey) -> &'static [u8] {
-    match target.kind {
+fn prefix(file: &FileKey) -> &'static [u8] {
+    match file.kind {
         FileKind::Append => NAMES,
         FileKind::Batch | FileKind::Rolled => INDEXES,
     }
 }
 
-fn note_name(target: &FileKey) -> Vec<u8> {
-    [prefix(target), target.path.as_bytes()].concat()
+fn note_name(file: &FileKey) -> Vec<u8> {
+    [prefix(file), file.path.as_bytes()].concat()
 }
 
 /// The entry that `buffer` has for a path.
-pub fn listed(buffer: &Buffer, target: &FileKey) -> io::Result<Option<Lasting>> {
-    let listed: Option<Listed> = notes::read(buffer, &note_name(target))?;
+pub fn listed(buffer: &Buffer, file: &FileKey) -> io::Result<Option<Lasting>> {
+    let listed: Option<Listed> = notes::read(buffer, &note_name(file))?;
     Ok(listed.map(|listed| listed.lasting))
 }
 
@@ -70,14 +70,14 @@ impl Tables {
     }
 
     /// Where a path goes on whose earliest waiting slice is `slice`. `token` makes a fresh name.
-    pub fn lasting(&self, target: &FileKey, slice: i64, token: u64) -> io::Result<Lasting> {
-        if let Some(lasting) = listed(&self.buffer, target)? {
+    pub fn lasting(&self, file: &FileKey, slice: i64, token: u64) -> io::Result<Lasting> {
+        if let Some(lasting) = listed(&self.buffer, file)? {
             return Ok(lasting);
         }
         let was_evicted = self.watermark()?.is_some_and(|until| slice < until);
-        let name = match was_evicted && target.kind == FileKind::Append {
-            true => Name::fresh(target.path.clone(), token),
-            false => Name::plain(target.path.clone()),
+        let name = match was_evicted && file.kind == FileKind::Append {
+            true => Name::fresh(file.path.clone(), token),
+            false => Name::plain(file.path.clone()),
         };
         Ok(Lasting {
             name,
@@ -88,12 +88,12 @@ impl Tables {
     /// Commits `changes`, and lists `lasting` for the path unless that says nothing new.
     pub fn commit(
         &self,
-        target: &FileKey,
+        file: &FileKey,
         lasting: &Lasting,
         until: i64,
         mut changes: Vec<Change>,
     ) -> io::Result<()> {
-        let note = note_name(target);
+        let note = note_name(file);
         let old: Option<Listed> = notes::read(&self.buffer, &note)?;
         let is_known = match &old {
             Some(old) => old.lasting == *lasting,
@@ -102,11 +102,11 @@ impl Tables {
         if is_known {
             return self.buffer.commit(changes);
         }
-        let is_name = target.kind == FileKind::Append;
+        let is_name = file.kind == FileKind::Append;
         let mut orders = self.orders.lock();
         let slot = &mut orders[usize::from(is_name)];
         // Left empty after a failure, so that it is read from the notes again.
-        let mut order = slot.take().unwrap_or_else(|| self.order(prefix(target)));
+        let mut order = slot.take().unwrap_or_else(|| self.order(prefix(file)));
         let until = old.map_or(until, |old| old.until);
         order.remove(&(until, note.clone()));
         if order.len() >= self.capacity

@@ -7,7 +7,7 @@ mod steady;
 use clap::ValueEnum;
 
 use crate::Bench;
-use crate::collector::Target;
+use crate::collector::Destination;
 use crate::records::Log;
 use crate::sender::{Framing, Traffic};
 use crate::sink::Sink;
@@ -74,8 +74,8 @@ pub fn run(bench: &Bench, chosen: &[Load]) {
     }
 }
 
-fn into_sink(sink: &Sink, gzip: bool) -> Target<'static> {
-    Target {
+fn into_sink(sink: &Sink, gzip: bool) -> Destination<'static> {
+    Destination {
         address: sink.address,
         folder: "/bench",
         gzip,

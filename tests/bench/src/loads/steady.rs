@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{ACCESS, Load, into_sink};
-use crate::collector::{Collector, Kind, Target};
+use crate::collector::{Collector, Destination, Kind};
 use crate::hadoop::Hadoop;
 use crate::process::cpu_of;
 use crate::records::Log;
@@ -184,20 +184,20 @@ impl Trial<'_> {
 
     fn with_hadoop(&self, hadoop: &Hadoop) -> Result<Run> {
         let folder = format!("/bench/{}", fastrand::u64(..));
-        let target = Target {
+        let destination = Destination {
             address: hadoop.namenode,
             folder: &folder,
             gzip: false,
         };
-        self.measure(target, |sent| hadoop.expect(&folder, sent))
+        self.measure(destination, |sent| hadoop.expect(&folder, sent))
     }
 
     fn measure(
         &self,
-        target: Target<'_>,
+        destination: Destination<'_>,
         expect: impl FnOnce(Amount) -> Result<Arrived>,
     ) -> Result<Run> {
-        let installed = self.collector.install(&self.bench.scratch, target)?;
+        let installed = self.collector.install(&self.bench.scratch, destination)?;
         let process = installed.start()?;
         let own_cpu = || cpu_of(std::process::id());
         let (cpu_before, own_cpu_before) = (process.cpu()?, own_cpu()?);

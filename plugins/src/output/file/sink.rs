@@ -27,7 +27,8 @@ struct Intent {
     span: Span,
 }
 
-pub struct Scribe {
+/// The [`Sink`] of a `file` or `secondary_file` output.
+pub struct FileSink {
     pub(super) files: Arc<Files>,
     pub buffer: Arc<Buffer>,
     pub counters: Arc<OutputCounters>,
@@ -37,15 +38,15 @@ fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
-/// The file that the next batch of `target` goes to.
-fn next_path(target: &FileKey) -> PathBuf {
-    let path = placeholder::draw(&target.path, now_millis(), &mut fastrand::Rng::new());
+/// The file that the next batch of `file` goes to.
+fn next_path(file: &FileKey) -> PathBuf {
+    let path = placeholder::draw(&file.path, now_millis(), &mut fastrand::Rng::new());
     let numbered = (0u64..).map(|index| PathBuf::from(path.replace(INDEX, &index.to_string())));
     let mut free = numbered.filter(|it| !path.contains(INDEX) || it.symlink_metadata().is_err());
     free.next().unwrap_or_default()
 }
 
-impl Scribe {
+impl FileSink {
     fn save(&self, key: &Key, intent: &Intent) -> io::Result<()> {
         let note = notes::put(notes::work(key), intent, None)?;
         self.buffer.commit(vec![Change::Claim(intent.span), note])
@@ -60,17 +61,17 @@ impl Scribe {
     }
 
     /// Fixes the next batch and its place. A numbered file is made only once that is durable.
-    fn begin(&self, key: &Key, target: &FileKey) -> io::Result<Option<(Intent, Writer)>> {
+    fn begin(&self, key: &Key, file: &FileKey) -> io::Result<Option<(Intent, Writer)>> {
         let limit = self.files.schedule.chunk_limit(u64::MAX);
         let Some(batch) = self.buffer.plan(key, limit)? else {
             return Ok(None);
         };
         let mut intent = Intent {
-            path: next_path(target),
+            path: next_path(file),
             start: 0,
             span: batch.span,
         };
-        if target.kind == FileKind::Append {
+        if file.kind == FileKind::Append {
             let writer = self.open(&intent.path)?;
             intent.start = writer.length();
             self.save(key, &intent)?;
@@ -80,7 +81,7 @@ impl Scribe {
             self.save(key, &intent)?;
             match Writer::create(&intent.path, self.files.modes) {
                 Ok(Some(writer)) => return Ok(Some((intent, writer))),
-                Ok(None) => intent.path = next_path(target),
+                Ok(None) => intent.path = next_path(file),
                 Err(error) => return self.abandon(key).and(Err(naming(&intent.path)(error))),
             }
         }
@@ -89,11 +90,11 @@ impl Scribe {
     /// Returns how many records and bytes the batch came to.
     fn write(
         &self,
-        target: &FileKey,
+        file: &FileKey,
         intent: &Intent,
         writer: &mut Writer,
     ) -> io::Result<(u64, u64)> {
-        let codec = target.spec.codec(self.buffer.id());
+        let codec = file.spec.codec(self.buffer.id());
         writer.go_to(intent.start)?;
         if intent.start == 0 {
             writer.write(&codec.header())?;
@@ -121,15 +122,15 @@ impl Scribe {
     }
 
     fn deliver_batch(&self, key: &Key) -> io::Result<()> {
-        let target = FileKey::decode(key)?;
+        let file = FileKey::decode(key)?;
         let begun = match notes::read::<Intent>(&self.buffer, &notes::work(key))? {
             Some(intent) => Some(self.open(&intent.path).map(|writer| (intent, writer))?),
-            None => self.begin(key, &target)?,
+            None => self.begin(key, &file)?,
         };
         let Some((intent, mut writer)) = begun else {
             return Ok(());
         };
-        match self.write(&target, &intent, &mut writer) {
+        match self.write(&file, &intent, &mut writer) {
             Ok(written) => self.finish(key, &intent, written),
             Err(error) if Foreign::caused(&error) => {
                 tracing::warn!(
@@ -141,10 +142,10 @@ impl Scribe {
                 self.abandon(key)
             }
             Err(error) => {
-                // So that no torn line shows, and the batch is free to go elsewhere.
+                // Undoing the write leaves no torn line, and frees the batch to go elsewhere.
                 if writer.undo(intent.start).is_ok() {
-                    if target.kind == FileKind::Batch {
-                        // Or each failed attempt would leave an empty file.
+                    if file.kind == FileKind::Batch {
+                        // Otherwise each failed attempt would leave an empty file.
                         let _ = std::fs::remove_file(&intent.path);
                     }
                     self.abandon(key)?;
@@ -155,12 +156,12 @@ impl Scribe {
     }
 }
 
-impl Sink for Scribe {
-    fn due(&self, key: &Key, outlook: &FlushTiming) -> Option<i64> {
+impl Sink for FileSink {
+    fn due(&self, key: &Key, timing: &FlushTiming) -> Option<i64> {
         let is_unfinished = self.buffer.note(&notes::work(key)).is_some();
         is_unfinished
-            .then_some(outlook.now_millis)
-            .or(outlook.flush_at)
+            .then_some(timing.now_millis)
+            .or(timing.flush_at)
     }
 
     fn deliver(&self, job: &mut Job) -> Result<(), Failure> {

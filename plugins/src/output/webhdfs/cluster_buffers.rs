@@ -1,7 +1,7 @@
 //! The buffers of this process that write to one cluster.
 //!
 //! Two of them have data for the same file when two outputs share a path, or while the buffer of
-//! an edited `<match>` drains beside the new one. They take turns, so that they are one writer.
+//! an edited `<match>` drains beside the new one. They lock the path, and so act as one writer.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,34 +12,34 @@ use logchute_webhdfs::commit::Name;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{ledger, tables};
+use super::{commit_state, tables};
 use crate::output::FileKey;
 
 /// Paths whose last writer is remembered. Forgetting one costs a probe.
 const REMEMBERED_PATHS: usize = 4096;
 
-/// The right to write a path. It holds the id of the buffer that did last.
-pub(super) type Turn = OwnedMutexGuard<[u8; 16]>;
+/// The lock on a path. It holds the id of the buffer that wrote the path last.
+pub(super) type PathGuard = OwnedMutexGuard<[u8; 16]>;
 
-/// The [`Neighbours`] of each cluster.
+/// The [`ClusterBuffers`] of each cluster.
 #[derive(Default)]
-pub(super) struct Clusters(Mutex<BTreeMap<String, Arc<Neighbours>>>);
+pub(super) struct BuffersByCluster(Mutex<BTreeMap<String, Arc<ClusterBuffers>>>);
 
-impl Clusters {
-    pub fn neighbours(&self, cluster: String) -> Arc<Neighbours> {
+impl BuffersByCluster {
+    pub fn of(&self, cluster: String) -> Arc<ClusterBuffers> {
         self.0.lock().entry(cluster).or_default().clone()
     }
 }
 
 /// The buffers that write to one cluster.
 #[derive(Default)]
-pub struct Neighbours {
+pub struct ClusterBuffers {
     buffers: Mutex<Vec<Weak<Buffer>>>,
-    turns: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<[u8; 16]>>>>,
+    locks: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<[u8; 16]>>>>,
 }
 
-impl Neighbours {
-    pub(super) fn join(&self, buffer: &Arc<Buffer>) {
+impl ClusterBuffers {
+    pub(super) fn add(&self, buffer: &Arc<Buffer>) {
         let mut buffers = self.buffers.lock();
         buffers.retain(|other| {
             other
@@ -57,8 +57,8 @@ impl Neighbours {
             .collect()
     }
 
-    /// All but `buffer`.
-    fn beside(&self, buffer: &Buffer) -> impl Iterator<Item = Arc<Buffer>> {
+    /// All buffers but `buffer`.
+    fn others(&self, buffer: &Buffer) -> impl Iterator<Item = Arc<Buffer>> {
         self.all()
             .into_iter()
             .filter(|other| other.id() != buffer.id())
@@ -66,8 +66,8 @@ impl Neighbours {
 
     /// Whether another buffer has a write to `key` that must be settled before anyone appends.
     pub(super) fn is_in_doubt(&self, buffer: &Buffer, key: &[u8]) -> io::Result<bool> {
-        for other in self.beside(buffer) {
-            if ledger::is_in_doubt(&other, key)? {
+        for other in self.others(buffer) {
+            if commit_state::is_in_doubt(&other, key)? {
                 return Ok(true);
             }
         }
@@ -78,26 +78,25 @@ impl Neighbours {
     pub(super) fn pass_retired_names(
         &self,
         buffer: &Buffer,
-        target: &FileKey,
+        file: &FileKey,
         name: &mut Name,
     ) -> io::Result<()> {
-        for other in self.beside(buffer) {
-            if let Some(later) = tables::listed(&other, target)?.filter(|it| it.name.is_after(name))
-            {
+        for other in self.others(buffer) {
+            if let Some(later) = tables::listed(&other, file)?.filter(|it| it.name.is_after(name)) {
                 *name = later.name;
             }
         }
         Ok(())
     }
 
-    pub(super) async fn turn(&self, path: &str) -> Turn {
-        let turn = {
-            let mut turns = self.turns.lock();
-            if turns.len() >= REMEMBERED_PATHS {
-                turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+    pub(super) async fn lock_path(&self, path: &str) -> PathGuard {
+        let lock = {
+            let mut locks = self.locks.lock();
+            if locks.len() >= REMEMBERED_PATHS {
+                locks.retain(|_, lock| Arc::strong_count(lock) > 1);
             }
-            turns.entry(path.to_owned()).or_default().clone()
+            locks.entry(path.to_owned()).or_default().clone()
         };
-        turn.lock_owned().await
+        lock.lock_owned().await
     }
 }

@@ -1,7 +1,7 @@
 //! How collectors that share folders tell each other how far they are.
 //!
 //! Each keeps one empty file, `HOST@SECONDS`, in the progress folder: all its spans that end by
-//! that Unix time are finished. One listing shows the whole fleet.
+//! that Unix time are finished. One listing shows all collectors.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,14 +16,14 @@ use super::{Spans, is_file_name};
 
 /// The longer a straggler takes, the more rarely the folder is listed.
 const LISTING_MILLIS: std::ops::RangeInclusive<i64> = 500..=60_000;
-/// So the pause between listings delays a marker by at most an eighth of its wait.
+/// With this, the pause between listings delays a marker by at most an eighth of its wait.
 const LISTINGS_PER_WAIT: i64 = 8;
 /// Collectors normally finish within seconds of each other, so one that takes longer is warned of.
 const OVERDUE_MILLIS: i64 = 60_000;
 
 /// The collectors that write into the same folders.
 #[derive(Clone, Debug)]
-pub struct Fleet {
+pub struct Collectors {
     /// This one's name.
     pub me: String,
     /// The names of the others.
@@ -36,7 +36,7 @@ pub struct Fleet {
 #[derive(Default)]
 struct Folders(Mutex<BTreeSet<String>>);
 
-impl Fleet {
+impl Collectors {
     pub(super) fn checked(
         section: &Section,
         context: &Context,
@@ -112,16 +112,16 @@ struct Known {
     /// The end of the first span that this collector has not published as finished.
     next_end: Option<i64>,
     /// How far each collector was at the last listing.
-    fleet: BTreeMap<String, i64>,
+    reached: BTreeMap<String, i64>,
     listed_millis: i64,
     wait: Option<Wait>,
 }
 
 impl Known {
     /// The collectors that are not known to be past `end`.
-    fn behind<'a>(&self, fleet: &'a Fleet, end: i64) -> Vec<&'a str> {
-        let is_behind = |name: &&str| self.fleet.get(*name).is_none_or(|&it| it < end);
-        fleet
+    fn behind<'a>(&self, collectors: &'a Collectors, end: i64) -> Vec<&'a str> {
+        let is_behind = |name: &&str| self.reached.get(*name).is_none_or(|&it| it < end);
+        collectors
             .others
             .iter()
             .map(String::as_str)
@@ -129,7 +129,7 @@ impl Known {
             .collect()
     }
 
-    fn wants_listing(&self, fleet: &Fleet, end: i64, now_millis: i64) -> bool {
+    fn wants_listing(&self, collectors: &Collectors, end: i64, now_millis: i64) -> bool {
         let waited = self
             .wait
             .as_ref()
@@ -137,7 +137,7 @@ impl Known {
         let pause =
             (waited / LISTINGS_PER_WAIT).clamp(*LISTING_MILLIS.start(), *LISTING_MILLIS.end());
         // A clock that is set back must not put the listing off.
-        !self.behind(fleet, end).is_empty() && (now_millis - self.listed_millis).abs() >= pause
+        !self.behind(collectors, end).is_empty() && (now_millis - self.listed_millis).abs() >= pause
     }
 
     /// Notes that the collectors `names` are waited for, and warns once if that takes long.
@@ -169,7 +169,7 @@ impl Progress {
     pub async fn publish(
         &self,
         hdfs: &impl Hdfs,
-        fleet: &Fleet,
+        collectors: &Collectors,
         spans: &Spans,
         unfinished: &BTreeSet<Unfinished>,
         is_ready: impl Fn(i64) -> bool,
@@ -181,7 +181,7 @@ impl Progress {
         let known = self.0.lock().next_end;
         let published = match known {
             Some(next_end) => spans.around(next_end - 1).start,
-            None => own(fleet.list(hdfs).await?, fleet)
+            None => own(collectors.list(hdfs).await?, collectors)
                 .max()
                 .unwrap_or(i64::MIN),
         };
@@ -200,9 +200,10 @@ impl Progress {
             .map_or(reached, |(_, slice)| spans.around(*slice).start)
             .max(published);
         if reached > published {
-            touch(hdfs, &fleet.path(reached)).await?;
-            for seconds in own(fleet.list(hdfs).await?, fleet).filter(|&it| it < reached) {
-                hdfs.delete(&fleet.path(seconds)).await?;
+            touch(hdfs, &collectors.path(reached)).await?;
+            for seconds in own(collectors.list(hdfs).await?, collectors).filter(|&it| it < reached)
+            {
+                hdfs.delete(&collectors.path(seconds)).await?;
             }
         }
         self.0.lock().next_end = Some(spans.around(reached).end);
@@ -214,21 +215,21 @@ impl Progress {
     pub async fn stragglers(
         &self,
         hdfs: &impl Hdfs,
-        fleet: &Fleet,
+        collectors: &Collectors,
         end: i64,
         now_millis: i64,
     ) -> Result<Option<String>, Halt> {
-        if self.0.lock().wants_listing(fleet, end, now_millis) {
-            let listing = fleet.list(hdfs).await?;
+        if self.0.lock().wants_listing(collectors, end, now_millis) {
+            let listing = collectors.list(hdfs).await?;
             let mut known = self.0.lock();
             // The listing is in order, so of a collector's two files the later one counts.
-            (known.fleet, known.listed_millis) = (listing.into_iter().collect(), now_millis);
-            if known.behind(fleet, end).is_empty() {
+            (known.reached, known.listed_millis) = (listing.into_iter().collect(), now_millis);
+            if known.behind(collectors, end).is_empty() {
                 known.wait = None;
             }
         }
         let mut known = self.0.lock();
-        let names = known.behind(fleet, end).join(", ");
+        let names = known.behind(collectors, end).join(", ");
         if names.is_empty() {
             return Ok(None);
         }
@@ -237,9 +238,9 @@ impl Progress {
     }
 }
 
-fn own(listing: BTreeSet<(String, i64)>, fleet: &Fleet) -> impl Iterator<Item = i64> {
+fn own(listing: BTreeSet<(String, i64)>, collectors: &Collectors) -> impl Iterator<Item = i64> {
     listing
         .into_iter()
-        .filter(|(host, _)| *host == fleet.me)
+        .filter(|(host, _)| *host == collectors.me)
         .map(|(_, seconds)| seconds)
 }

@@ -36,13 +36,13 @@ struct Intent {
 }
 
 /// The [`Sink`] of a forward output.
-pub struct Chunks {
+pub struct ForwardSink {
     pub output: Forward,
     pub buffer: Arc<Buffer>,
     pub counters: Arc<OutputCounters>,
 }
 
-impl Chunks {
+impl ForwardSink {
     /// The batch that is under way, or else a new one.
     fn next_batch(&self, key: &Key) -> io::Result<Option<(Batch, Intent)>> {
         if let Some(Note::Forward1(intent)) = notes::read(&self.buffer, &notes::work(key))? {
@@ -114,7 +114,7 @@ impl Chunks {
     }
 }
 
-impl Sink for Chunks {
+impl Sink for ForwardSink {
     fn deliver(&self, job: &mut Job) -> Result<(), Failure> {
         let Some((batch, intent)) = self.next_batch(&job.key)? else {
             return Ok(());
@@ -138,12 +138,12 @@ impl Sink for Chunks {
         self.release(&job.key, &batch)?;
         self.counters.writes.add(1);
         self.counters.written_bytes.add(chunk.size() as u64);
-        // A stop only cuts the farewell short.
+        // The batch is delivered, so it does not matter if a stop interrupts the close.
         let _ = job.block_on(servers.give_back(lease));
         Ok(())
     }
 
-    /// A server cannot be asked whether it has a batch, and a double beats a loss.
+    /// A server cannot be asked whether it has a batch, and doubling the batch is better than losing it.
     fn withdraw(&self, key: &Key, _: Exit) -> Option<Vec<Change>> {
         Some(vec![Change::Delete(notes::work(key))])
     }

@@ -1,23 +1,23 @@
 //! The buffer as the commit protocol sees it, for one path and one run.
 //!
 //! - A state and all that goes with it (a claim, a release, a stray, a parked batch) is one commit.
-//! - A folder's marker is owed before a batch for it is released.
+//! - A folder's marker is pending before a batch for it is released.
 //! - A plain batch is read from the log. An encoded or parked one is a body, kept by its note.
 
 use std::io;
 use std::sync::Arc;
 
-use logchute_buffer::{self as buffer, BodyId, Buffer, Change, Key, Limit, Marks};
+use logchute_buffer::{self as buffer, BodyId, Buffer, Change, Key, Limit};
 use logchute_core::api::OutputCounters;
 use logchute_core::placeholder;
 use logchute_webhdfs::Body;
-use logchute_webhdfs::commit::{Batch, Notice, Room, Save, State, Store, Times};
+use logchute_webhdfs::commit::{Batch, Notice, Room, Save, State, Store};
 
-use super::carrier::Rules;
-use super::complete::Markers;
-use super::ledger::{self, Handle, Sweep};
-use super::tables::Tables;
 use crate::codec::{self, Codec};
+use crate::output::webhdfs::Rules;
+use crate::output::webhdfs::commit_state::{self, Handle, Sweep, times};
+use crate::output::webhdfs::markers::Markers;
+use crate::output::webhdfs::tables::Tables;
 use crate::output::{FileKey, FileKind};
 
 /// The most of a backlog that goes to one name in one write.
@@ -27,17 +27,17 @@ const ONE_PIECE_BYTES: u64 = 32 << 20;
 /// Bounds the records looked at to fill a compressed file to a size.
 const MAX_COMPRESSION: u64 = 64;
 
-pub(super) struct Shelf<'a> {
+pub(super) struct BufferStore<'a> {
     pub buffer: &'a Arc<Buffer>,
     pub tables: &'a Tables,
     pub rules: &'a Rules,
     pub markers: Option<&'a Markers>,
     pub counters: &'a OutputCounters,
     pub key: &'a Key,
-    pub target: &'a FileKey,
+    pub file: &'a FileKey,
     pub codec: &'a dyn Codec,
     pub now_millis: i64,
-    /// That of the oldest records of this run.
+    /// The slice of the oldest records of this run.
     pub slice: i64,
     pub random: fastrand::Rng,
     pub outcome: Outcome,
@@ -45,7 +45,7 @@ pub(super) struct Shelf<'a> {
     pub unsaved: Option<BodyId>,
 }
 
-/// What a run leaves for the carrier.
+/// What a run leaves for the sink.
 #[derive(Default)]
 pub struct Outcome {
     pub has_backlog: bool,
@@ -55,14 +55,6 @@ pub struct Outcome {
     pub notices: Vec<(Notice, String)>,
 }
 
-pub fn times(marks: Marks) -> Times {
-    Times {
-        first_millis: marks.first_millis,
-        last_millis: marks.last_millis,
-        slice: marks.slice,
-    }
-}
-
 fn damaged(batch: &Batch<Handle>) -> u64 {
     batch
         .handle
@@ -70,7 +62,7 @@ fn damaged(batch: &Batch<Handle>) -> u64 {
         .map_or(0, |span| span.end - span.start - batch.records)
 }
 
-impl Shelf<'_> {
+impl BufferStore<'_> {
     pub fn discard_unsaved(&mut self) {
         if let Some(body) = self.unsaved.take() {
             self.buffer.discard_body(body);
@@ -79,7 +71,7 @@ impl Shelf<'_> {
 
     fn limit(&self, room: Room) -> Limit {
         let schedule = &self.rules.schedule;
-        let mut limit = match self.target.kind {
+        let mut limit = match self.file.kind {
             FileKind::Batch => schedule.chunk_limit(u64::MAX),
             _ => Limit {
                 records: room.records,
@@ -87,7 +79,7 @@ impl Shelf<'_> {
                 enough_bytes: room.bytes,
             },
         };
-        if !self.target.spec.is_plain() {
+        if !self.file.spec.is_plain() {
             limit.enough_bytes = limit.enough_bytes.saturating_mul(MAX_COMPRESSION);
             let in_memory = (self.codec.piece_bytes() == usize::MAX).then_some(ONE_PIECE_BYTES);
             limit.max_bytes = [self.buffer.body_limit(), in_memory]
@@ -130,8 +122,8 @@ impl Shelf<'_> {
             }
             changes.extend(batch.handle.span.take().map(Change::Release));
         }
-        let key = ledger::parked_key(self.key, self.random.u64(..));
-        changes.push(ledger::put_state(&key, &state)?);
+        let key = commit_state::parked_key(self.key, self.random.u64(..));
+        changes.push(commit_state::put_state(&key, &state)?);
         Ok(key)
     }
 
@@ -143,7 +135,7 @@ impl Shelf<'_> {
     }
 }
 
-impl Store for Shelf<'_> {
+impl Store for BufferStore<'_> {
     type Handle = Handle;
 
     fn take(&mut self, room: Room) -> io::Result<Option<Batch<Handle>>> {
@@ -157,14 +149,14 @@ impl Store for Shelf<'_> {
                 if planned.damaged() > 0
                     && let Some((markers, waiting)) = self.markers.zip(waiting)
                 {
-                    markers.owe(&self.target.path, times(waiting.marks), true)?;
+                    markers.note_pending(&self.file.path, times(waiting.marks), true)?;
                 }
                 self.buffer.commit(vec![Change::Release(planned.span)])?;
                 self.counters.written.add(planned.records);
                 self.counters.set_aside.add(planned.damaged());
                 continue;
             }
-            let (body, bytes) = match self.target.spec.is_plain() {
+            let (body, bytes) = match self.file.spec.is_plain() {
                 true => (None, planned.bytes),
                 false => self
                     .encode(&mut planned, room)
@@ -212,8 +204,7 @@ impl Store for Shelf<'_> {
             bytes => bytes? == batch.bytes,
         };
         if !is_intact && batch.handle.span.is_none() {
-            let (output, file, events) =
-                (&self.rules.output, self.target.to_string(), batch.records);
+            let (output, file, events) = (&self.rules.output, self.file.to_string(), batch.records);
             tracing::error!(
                 output,
                 file,
@@ -239,9 +230,9 @@ impl Store for Shelf<'_> {
     fn save(&mut self, state: &State<Handle>, save: Save<Handle>) -> io::Result<()> {
         let span = |batch: &Option<Batch<Handle>>| batch.as_ref().and_then(|it| it.handle.span);
         if let Some((markers, batch)) = self.markers.zip(save.delivered.as_ref()) {
-            markers.owe(&self.target.path, batch.times, damaged(batch) > 0)?;
+            markers.note_pending(&self.file.path, batch.times, damaged(batch) > 0)?;
         }
-        let mut changes = vec![ledger::put_state(self.key, state)?];
+        let mut changes = vec![commit_state::put_state(self.key, state)?];
         changes.extend(span(&state.work.batch).map(Change::Claim));
         changes.extend(span(&save.delivered).map(Change::Release));
         let mut new_keys = Vec::new();
@@ -258,7 +249,7 @@ impl Store for Shelf<'_> {
         if let Some(parked) = save.parked {
             new_keys.push(self.park(parked, &mut changes)?);
         }
-        if ledger::is_parked(self.key) {
+        if commit_state::is_parked(self.key) {
             self.buffer.commit(changes)?;
         } else {
             let until = self
@@ -266,7 +257,7 @@ impl Store for Shelf<'_> {
                 .period_seconds
                 .map_or(i64::MAX, |period| self.slice.saturating_add(period));
             self.tables
-                .commit(self.target, &state.lasting, until, changes)?;
+                .commit(self.file, &state.lasting, until, changes)?;
         }
         self.unsaved = None;
         self.outcome.new_keys.append(&mut new_keys);
@@ -275,7 +266,7 @@ impl Store for Shelf<'_> {
     }
 
     fn draw_path(&mut self) -> String {
-        placeholder::draw(&self.target.path, self.now_millis, &mut self.random)
+        placeholder::draw(&self.file.path, self.now_millis, &mut self.random)
     }
 
     fn draw_token(&mut self) -> u64 {

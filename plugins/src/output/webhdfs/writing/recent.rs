@@ -1,6 +1,6 @@
-//! What a carrier knows of the paths it wrote lately. All of it is safe to forget.
+//! What a sink knows of the paths it wrote lately. All of it is safe to forget.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use logchute_buffer::Key;
 use logchute_webhdfs::commit::Memory;
@@ -16,10 +16,6 @@ const RATIO_MARGIN: f64 = 0.9;
 pub struct Recent {
     /// With the time of their last use.
     memories: BTreeMap<Key, (Memory, i64)>,
-    /// The paths that have a hidden file open, with the time of its last record.
-    open: BTreeMap<Key, i64>,
-    /// Those of them that are beyond `max_open_files`.
-    closing: BTreeSet<Key>,
     ratio: Option<f64>,
 }
 
@@ -42,26 +38,5 @@ impl Recent {
     /// The stored size that the codec will give records, over their own.
     pub fn expected_ratio(&self) -> f64 {
         self.ratio.map_or(ASSUMED_RATIO, |last| last * RATIO_MARGIN)
-    }
-
-    /// Notes that `key` has a file open. Beyond `limit`, returns the one to finish for it.
-    pub fn note_open(&mut self, key: &Key, last_millis: i64, limit: usize) -> Option<Key> {
-        self.open.insert(key.clone(), last_millis);
-        if self.open.len() - self.closing.len() <= limit {
-            return None;
-        }
-        let staying = self.open.iter().filter(|(key, _)| !self.is_closing(key));
-        let oldest = staying.min_by_key(|(_, used)| **used)?.0.clone();
-        self.closing.insert(oldest.clone());
-        Some(oldest)
-    }
-
-    pub fn note_closed(&mut self, key: &Key) {
-        self.open.remove(key);
-        self.closing.remove(key);
-    }
-
-    pub fn is_closing(&self, key: &Key) -> bool {
-        self.closing.contains(key)
     }
 }

@@ -1,28 +1,32 @@
 //! Says when each path is due, and runs the commit protocol for it.
 //!
 //! A job's key is a `Task`. Each run starts from the saved state, and `Recent` only saves
-//! questions, so a run may be dropped at any await and a successor may take over between two.
+//! requests. So a run may be dropped at any await, and a reloaded output may go on after any run.
+//! `store` gives the protocol its batches, and `notices` reports what it has met.
+
+mod notices;
+mod recent;
+mod store;
 
 use std::io;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use logchute_buffer::{Buffer, Change, Key};
 use logchute_core::api::OutputCounters;
-use logchute_delivery::{Exit, Failure, FlushTiming, Job, NO_SLICE, Schedule, Sink};
+use logchute_delivery::{Exit, Failure, FlushTiming, Job, NO_SLICE, Sink};
 use logchute_webhdfs::Hdfs;
 use logchute_webhdfs::commit::{Due, Halt, InUse, Layout, Policy, Roll, State, Work, Writer};
 use parking_lot::Mutex;
 
-use super::complete::{Complete, Markers};
-use super::ledger::{self, Handle, MARKERS, Sweep, Task};
-use super::neighbours::Neighbours;
-use super::notices::Notices;
-use super::recent::Recent;
-use super::roll::RollSettings;
-use super::shelf::{Outcome, Shelf, times};
+use super::commit_state::{self, Handle, MARKERS, Sweep, Task};
+use super::markers::Markers;
+use super::rolling::OpenFiles;
 use super::tables::Tables;
+use super::{ClusterBuffers, Rules};
 use crate::output::{FileKey, FileKind};
+use notices::Notices;
+use recent::Recent;
+use store::{BufferStore, Outcome};
 
 /// How long an unanswered CREATE is given to land, so that its file can be deleted.
 const SWEEP_MILLIS: i64 = 24 * 3_600_000;
@@ -30,27 +34,6 @@ const SWEEP_MILLIS: i64 = 24 * 3_600_000;
 const FIRST_SWEEP_PAUSE_MILLIS: i64 = 2000;
 /// How much of the host name goes into a `~h` mark, which must leave room for the file's name.
 const MARK_HOST_CHARS: usize = 32;
-
-/// What the conf says about an output's files.
-#[derive(Clone, Debug)]
-pub struct Rules {
-    /// The output's name, for logs.
-    pub output: String,
-    /// The value of `${hostname}`.
-    pub hostname: String,
-    /// The flush settings.
-    pub schedule: Schedule,
-    /// How long a lease, or a file whose DataNodes are away, may hold up later batches.
-    pub lease_timeout: Duration,
-    /// For how long slices resolve to one path; `None` for no limit.
-    pub period_seconds: Option<i64>,
-    /// How many paths' names are remembered, and how many paths' numbers.
-    pub table_capacity: usize,
-    /// `<roll>`.
-    pub roll: Option<RollSettings>,
-    /// `<complete>`.
-    pub complete: Option<Complete>,
-}
 
 /// When a path has something to do.
 struct Deadlines {
@@ -60,127 +43,131 @@ struct Deadlines {
     finish_millis: Option<i64>,
 }
 
-/// The [`Sink`] of a `webhdfs` output. The simulator calls [`Files::run`] itself.
-pub struct Files<H> {
+/// The [`Sink`] of a `webhdfs` output. The simulator calls [`WebHdfsSink::run`] itself.
+pub struct WebHdfsSink<H> {
     hdfs: H,
     buffer: Arc<Buffer>,
     tables: Tables,
     rules: Arc<Rules>,
     counters: Arc<OutputCounters>,
     markers: Option<Markers>,
-    neighbours: Arc<Neighbours>,
+    buffers: Arc<ClusterBuffers>,
     random: Mutex<fastrand::Rng>,
     recent: Mutex<Recent>,
+    open_files: Mutex<OpenFiles>,
     notices: Notices,
     started_millis: OnceLock<i64>,
 }
 
-impl<H: Hdfs> Files<H> {
+impl<H: Hdfs> WebHdfsSink<H> {
     /// Delivers from `buffer` to `hdfs`. `seed` decides the random parts of names.
     pub fn new(
         hdfs: H,
         buffer: Arc<Buffer>,
         rules: Arc<Rules>,
-        neighbours: Arc<Neighbours>,
+        buffers: Arc<ClusterBuffers>,
         counters: Arc<OutputCounters>,
         seed: u64,
     ) -> Self {
-        neighbours.join(&buffer);
+        buffers.add(&buffer);
         let markers = rules.complete.clone().map(|complete| {
             Markers::new(
                 complete,
                 rules.schedule.clone(),
                 buffer.clone(),
-                neighbours.clone(),
+                buffers.clone(),
                 counters.clone(),
             )
         });
-        let files = Self {
+        let sink = Self {
             hdfs,
             tables: Tables::new(buffer.clone(), rules.table_capacity),
             buffer,
             rules,
             counters,
             markers,
-            neighbours,
+            buffers,
             random: Mutex::new(fastrand::Rng::with_seed(seed)),
             recent: Mutex::default(),
+            open_files: Mutex::default(),
             notices: Notices::default(),
             started_millis: OnceLock::new(),
         };
-        for key in ledger::unfinished(&files.buffer) {
-            files.track_open_file(&key);
+        for key in commit_state::unfinished(&sink.buffer) {
+            sink.track_open_file(&key);
         }
-        files
+        sink
     }
 
     /// Takes one step for `key`, and adds to `woken` the keys whose due time that changed.
     pub async fn run(
         &self,
         key: &Key,
-        outlook: &FlushTiming,
+        timing: &FlushTiming,
         woken: &mut Vec<Key>,
     ) -> Result<(), Failure> {
         let result = match (Task::of(key)?, &self.markers) {
-            (Task::File(target), _)
-                if target.kind == FileKind::Append && !ledger::is_parked(key) =>
+            (Task::File(file), _)
+                if file.kind == FileKind::Append && !commit_state::is_parked(key) =>
             {
-                self.append(key, &target, outlook, woken).await
+                self.append(key, &file, timing, woken).await
             }
-            (Task::File(target), _) => self.write(key, &target, outlook, woken).await,
-            (Task::Sweep(_), _) => self.sweep(key, outlook.now_millis).await,
+            (Task::File(file), _) => self.write(key, &file, timing, woken).await,
+            (Task::Sweep(_), _) => self.sweep(key, timing.now_millis).await,
             (Task::Markers, None) => Ok(()),
-            (Task::Markers, Some(markers)) => match markers.pay(&self.hdfs, outlook).await {
-                Ok(Some(obstacle)) => return Err(Failure::Waiting(obstacle)),
-                paid => paid.map(drop),
-            },
+            (Task::Markers, Some(markers)) => {
+                match markers.write_due_markers(&self.hdfs, timing).await {
+                    Ok(Some(obstacle)) => return Err(Failure::Waiting(obstacle)),
+                    written => written.map(drop),
+                }
+            }
         };
         result.map_err(failure)
     }
 
-    /// Appends in turn with the other buffers, knowing what they have done to the file.
+    /// Appends under the path's lock, since other buffers of this process may write the file too.
     async fn append(
         &self,
         key: &Key,
-        target: &FileKey,
-        outlook: &FlushTiming,
+        file: &FileKey,
+        timing: &FlushTiming,
         woken: &mut Vec<Key>,
     ) -> Result<(), Halt> {
-        let mut last_writer = self.neighbours.turn(&target.path).await;
-        let is_settling = ledger::is_in_doubt(&self.buffer, key)?;
-        if !is_settling && self.neighbours.is_in_doubt(&self.buffer, key)? {
-            return Err(Halt::Leased(target.path.clone()));
+        let mut last_writer = self.buffers.lock_path(&file.path).await;
+        let is_settling = commit_state::is_in_doubt(&self.buffer, key)?;
+        if !is_settling && self.buffers.is_in_doubt(&self.buffer, key)? {
+            return Err(Halt::Leased(file.path.clone()));
         }
         if std::mem::replace(&mut *last_writer, self.buffer.id()) != self.buffer.id()
             && let Some(memory) = self.recent.lock().memory(key)
         {
             memory.forget_length();
         }
-        self.write(key, target, outlook, woken).await
+        self.write(key, file, timing, woken).await
     }
 
     async fn write(
         &self,
         key: &Key,
-        target: &FileKey,
-        outlook: &FlushTiming,
+        file: &FileKey,
+        timing: &FlushTiming,
         woken: &mut Vec<Key>,
     ) -> Result<(), Halt> {
-        let now_millis = outlook.now_millis;
+        let now_millis = timing.now_millis;
         let mut random = self.random.lock().fork();
-        let (state, slice) = self.load(key, target, outlook, random.u64(..))?;
-        let due = self.due_now(key, target, &state.work, outlook);
-        let codec = target.spec.codec(self.buffer.id());
-        let policy = self.policy(target, codec.header());
+        let (state, slice) = self.load(key, file, timing, random.u64(..))?;
+        let due = self.due_now(key, file, &state.work, timing);
+        let codec = file.spec.codec(self.buffer.id());
+        let policy = self.policy(file, codec.header());
         let mut memory = self.recent.lock().memory(key).cloned().unwrap_or_default();
-        let mut shelf = Shelf {
+        let mut store = BufferStore {
             buffer: &self.buffer,
             tables: &self.tables,
             rules: &self.rules,
             markers: self.markers.as_ref(),
             counters: &self.counters,
             key,
-            target,
+            file,
             codec: &*codec,
             now_millis,
             slice,
@@ -190,15 +177,15 @@ impl<H: Hdfs> Files<H> {
         };
         let writer = Writer::new(
             &self.hdfs,
-            &mut shelf,
+            &mut store,
             &policy,
             &mut memory,
             state,
             now_millis,
         );
         let result = writer.run(due).await;
-        shelf.discard_unsaved();
-        let outcome = shelf.outcome;
+        store.discard_unsaved();
+        let outcome = store.outcome;
         for (notice, path) in &outcome.notices {
             self.notices
                 .report(&self.rules.output, &self.counters, notice, path);
@@ -216,30 +203,30 @@ impl<H: Hdfs> Files<H> {
     fn load(
         &self,
         key: &Key,
-        target: &FileKey,
-        outlook: &FlushTiming,
+        file: &FileKey,
+        timing: &FlushTiming,
         token: u64,
     ) -> io::Result<(State<Handle>, i64)> {
-        let saved = ledger::state(&self.buffer, key)?;
+        let saved = commit_state::state(&self.buffer, key)?;
         let batch = saved.as_ref().and_then(|state| state.work.batch.as_ref());
-        let waiting = outlook.waiting.map_or(NO_SLICE, |it| it.marks.slice);
+        let waiting = timing.waiting.map_or(NO_SLICE, |it| it.marks.slice);
         let slice = batch.map_or(waiting, |it| it.times.slice);
         let mut state = match saved {
             Some(state) => state,
             None => State {
-                lasting: self.tables.lasting(target, slice, token)?,
+                lasting: self.tables.lasting(file, slice, token)?,
                 work: Work::default(),
             },
         };
-        if target.kind == FileKind::Append && !state.work.is_in_doubt() && !state.work.is_parked {
-            self.neighbours
-                .pass_retired_names(&self.buffer, target, &mut state.lasting.name)?;
+        if file.kind == FileKind::Append && !state.work.is_in_doubt() && !state.work.is_parked {
+            self.buffers
+                .pass_retired_names(&self.buffer, file, &mut state.lasting.name)?;
         }
         Ok((state, slice))
     }
 
-    fn policy(&self, target: &FileKey, header: Vec<u8>) -> Policy {
-        let layout = match (target.kind, &self.rules.roll) {
+    fn policy(&self, file: &FileKey, header: Vec<u8>) -> Policy {
+        let layout = match (file.kind, &self.rules.roll) {
             (FileKind::Append, _) => Layout::Append,
             (FileKind::Rolled, Some(roll)) => roll.layout(),
             _ => Layout::Hidden(InUse::default(), Roll::EACH_BATCH),
@@ -252,58 +239,52 @@ impl<H: Hdfs> Files<H> {
         }
     }
 
-    fn due_now(
-        &self,
-        key: &Key,
-        target: &FileKey,
-        work: &Work<Handle>,
-        outlook: &FlushTiming,
-    ) -> Due {
-        let deadlines = self.deadlines(key, target, work, outlook);
-        let has_come = |time: Option<i64>| time.is_some_and(|time| time <= outlook.now_millis);
+    fn due_now(&self, key: &Key, file: &FileKey, work: &Work<Handle>, timing: &FlushTiming) -> Due {
+        let deadlines = self.deadlines(key, file, work, timing);
+        let has_come = |time: Option<i64>| time.is_some_and(|time| time <= timing.now_millis);
         let finish = has_come(deadlines.finish_millis);
-        let batch = outlook.waiting.is_some() && (finish || has_come(deadlines.batch_millis));
+        let batch = timing.waiting.is_some() && (finish || has_come(deadlines.batch_millis));
         Due { batch, finish }
     }
 
     fn deadlines(
         &self,
         key: &Key,
-        target: &FileKey,
+        file: &FileKey,
         work: &Work<Handle>,
-        outlook: &FlushTiming,
+        timing: &FlushTiming,
     ) -> Deadlines {
-        let (now, schedule) = (outlook.now_millis, &self.rules.schedule);
-        let (waiting, open) = (outlook.waiting.as_ref(), work.filling.as_ref());
-        let is_rolling = target.kind == FileKind::Rolled && !work.is_parked;
+        let (now, schedule) = (timing.now_millis, &self.rules.schedule);
+        let (waiting, open) = (timing.waiting.as_ref(), work.filling.as_ref());
+        let is_rolling = file.kind == FileKind::Rolled && !work.is_parked;
         let Some(roll) = self.rules.roll.as_ref().filter(|_| is_rolling) else {
             return Deadlines {
-                batch_millis: outlook.flush_at,
+                batch_millis: timing.flush_at,
                 finish_millis: open.map(|_| now),
             };
         };
         let mut recent = self.recent.lock();
-        let finish_millis = if outlook.is_finishing || recent.is_closing(key) {
+        let finish_millis = if timing.is_finishing || self.open_files.lock().is_closing(key) {
             (open.is_some() || waiting.is_some()).then_some(now)
         } else {
             let started_millis = *self.started_millis.get_or_init(|| now);
             roll.finish_at(open, waiting, schedule, started_millis)
         };
-        let ratio = match target.spec.is_plain() {
+        let ratio = match file.spec.is_plain() {
             true => 1.0,
             false => recent.expected_ratio(),
         };
         let batch_millis = if waiting.is_some_and(|it| roll.is_filled(open, it, ratio)) {
             Some(now)
-        } else if outlook.is_pressed {
-            outlook.flush_at
+        } else if timing.is_pressed {
+            timing.flush_at
         } else {
-            // Lazily, or while each flush would be a file for want of APPEND, records wait until
-            // their file is whole.
+            // Records wait until their file is whole if there is no flush interval, or while HDFS
+            // refuses appends and each flush would make a file.
             let paused_until = recent
                 .memory(key)
                 .and_then(|it| it.avoids_appends_until(now));
-            let flush_at = outlook.flush_at.filter(|_| schedule.interval.is_some());
+            let flush_at = timing.flush_at.filter(|_| schedule.interval.is_some());
             flush_at.map(|at| at.max(paused_until.unwrap_or(at)))
         };
         Deadlines {
@@ -312,15 +293,15 @@ impl<H: Hdfs> Files<H> {
         }
     }
 
-    fn next_due(&self, key: &Key, outlook: &FlushTiming) -> io::Result<Option<i64>> {
+    fn next_due(&self, key: &Key, timing: &FlushTiming) -> io::Result<Option<i64>> {
         Ok(match Task::of(key)? {
-            Task::Markers => self.markers.as_ref().and_then(|it| it.due(outlook)),
+            Task::Markers => self.markers.as_ref().and_then(|it| it.due(timing)),
             Task::Sweep(_) => Sweep::read(&self.buffer, key)?.map(|sweep| sweep.next_millis),
-            Task::File(target) => {
-                let state = ledger::state(&self.buffer, key)?;
+            Task::File(file) => {
+                let state = commit_state::state(&self.buffer, key)?;
                 let work = state.map(|state| state.work).unwrap_or_default();
-                let deadlines = self.deadlines(key, &target, &work, outlook);
-                let left_over = work.is_pressing().then_some(outlook.now_millis);
+                let deadlines = self.deadlines(key, &file, &work, timing);
+                let left_over = work.is_pressing().then_some(timing.now_millis);
                 let times = [deadlines.batch_millis, deadlines.finish_millis, left_over];
                 times.into_iter().flatten().min()
             }
@@ -330,12 +311,14 @@ impl<H: Hdfs> Files<H> {
     /// Notes whether `key` has a file open, and returns another that is to be finished for it.
     fn track_open_file(&self, key: &Key) -> Option<Key> {
         let limit = self.rules.roll.as_ref()?.max_open_files.get();
-        let state = ledger::state(&self.buffer, key).ok().flatten();
+        let state = commit_state::state(&self.buffer, key).ok().flatten();
         let Some(times) = state.and_then(|state| state.work.filling?.times) else {
-            self.recent.lock().note_closed(key);
+            self.open_files.lock().note_closed(key);
             return None;
         };
-        self.recent.lock().note_open(key, times.last_millis, limit)
+        self.open_files
+            .lock()
+            .note_open(key, times.last_millis, limit)
     }
 
     /// Deletes a stray file. One that may yet appear is looked for at ever longer intervals.
@@ -346,7 +329,7 @@ impl<H: Hdfs> Files<H> {
         let was_there = self.hdfs.delete(&sweep.stray.path).await?;
         let age_millis = now_millis - sweep.since_millis;
         let change = if was_there || !sweep.stray.may_appear || age_millis >= SWEEP_MILLIS {
-            ledger::forget(key)
+            commit_state::forget(key)
         } else {
             sweep.next_millis = now_millis + age_millis.max(FIRST_SWEEP_PAUSE_MILLIS);
             sweep.put()?
@@ -375,9 +358,9 @@ fn failure(halt: Halt) -> Failure {
     }
 }
 
-impl<H: Hdfs + Send> Sink for Files<H> {
+impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
     fn unfinished(&self) -> Vec<Key> {
-        let mut keys = ledger::unfinished(&self.buffer);
+        let mut keys = commit_state::unfinished(&self.buffer);
         if let Some(markers) = &self.markers {
             markers.reread();
             keys.push(MARKERS.into());
@@ -385,10 +368,10 @@ impl<H: Hdfs + Send> Sink for Files<H> {
         keys
     }
 
-    fn due(&self, key: &Key, outlook: &FlushTiming) -> Option<i64> {
+    fn due(&self, key: &Key, timing: &FlushTiming) -> Option<i64> {
         // A note that cannot be read is due at once, and the attempt then says what is wrong.
-        self.next_due(key, outlook)
-            .unwrap_or(Some(outlook.now_millis))
+        self.next_due(key, timing)
+            .unwrap_or(Some(timing.now_millis))
     }
 
     fn deliver(&self, job: &mut Job) -> Result<(), Failure> {
@@ -399,34 +382,36 @@ impl<H: Hdfs + Send> Sink for Files<H> {
     }
 
     fn withdraw(&self, key: &Key, exit: Exit) -> Option<Vec<Change>> {
-        let (Task::File(target), waiting) = (Task::of(key).ok()?, self.buffer.waiting(key)?) else {
+        let (Task::File(file), waiting) = (Task::of(key).ok()?, self.buffer.waiting(key)?) else {
             return None;
         };
         let mut changes = Vec::new();
-        if let Some(mut state) = ledger::state(&self.buffer, key).ok()? {
+        if let Some(mut state) = commit_state::state(&self.buffer, key).ok()? {
             if state.work.is_in_doubt() {
                 return None;
             }
             state.work.batch = None;
             state.work.filling.take_if(|filling| filling.bytes == 0);
-            changes.push(ledger::put_state(key, &state).ok()?);
+            changes.push(commit_state::put_state(key, &state).ok()?);
         }
         if let (Some(markers), Exit::ForGood) = (&self.markers, exit) {
-            markers.owe(&target.path, times(waiting.marks), true).ok()?;
+            markers
+                .note_pending(&file.path, commit_state::times(waiting.marks), true)
+                .ok()?;
         }
         Some(changes)
     }
 
     fn held_events(&self) -> u64 {
-        let keys = ledger::unfinished(&self.buffer);
-        let parked = keys.iter().filter(|key| ledger::is_parked(key));
-        let states = parked.filter_map(|key| ledger::state(&self.buffer, key).ok()?);
+        let keys = commit_state::unfinished(&self.buffer);
+        let parked = keys.iter().filter(|key| commit_state::is_parked(key));
+        let states = parked.filter_map(|key| commit_state::state(&self.buffer, key).ok()?);
         states.filter_map(|it| Some(it.work.batch?.records)).sum()
     }
 
     fn describe(&self, key: &Key) -> String {
         match Task::of(key) {
-            Ok(Task::File(target)) => target.to_string(),
+            Ok(Task::File(file)) => file.to_string(),
             Ok(Task::Sweep(path)) => path,
             Ok(Task::Markers) => "(completion markers)".to_owned(),
             Err(error) => format!("({error})"),

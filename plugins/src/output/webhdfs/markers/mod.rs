@@ -1,10 +1,11 @@
 //! `<complete>`: a marker in each time-named folder, once everything for it is in HDFS.
 //!
-//! Here are the settings. `spans` maps files to folders, `markers` decides when a folder is
-//! complete, `unfinished` finds the data that says it is not, and `fleet` asks the other collectors.
+//! Here are the settings. `spans` maps files to folders, and `pending` writes the markers that are
+//! due. Before that, `unfinished` looks for data that a folder still lacks, and `collectors` asks
+//! how far the other collectors are.
 
-mod fleet;
-mod markers;
+mod collectors;
+mod pending;
 mod spans;
 mod unfinished;
 
@@ -13,8 +14,8 @@ use logchute_core::Context;
 use logchute_core::placeholder::PathTemplate;
 use logchute_delivery::Schedule;
 
-pub use fleet::Fleet;
-pub(super) use markers::Markers;
+pub use collectors::Collectors;
+pub(super) use pending::Markers;
 pub use spans::Spans;
 
 parameters! {
@@ -39,7 +40,7 @@ pub struct Complete {
     /// The folders.
     pub spans: Spans,
     /// The collectors that share them.
-    pub fleet: Option<Fleet>,
+    pub fleet: Option<Collectors>,
 }
 
 impl Complete {
@@ -61,7 +62,7 @@ impl Complete {
         let spans = Spans::new(template, schedule).map_err(|reason| section.error("", reason))?;
         let fleet = match (collectors, progress_folder) {
             (None, None) => None,
-            (Some(collectors), Some(folder)) => Some(Fleet::checked(
+            (Some(collectors), Some(folder)) => Some(Collectors::checked(
                 section, context, collectors, &folder, hostname,
             )?),
             _ => return Err(section.error("", "`collectors` and `progress_folder` go together")),

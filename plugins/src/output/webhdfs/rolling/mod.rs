@@ -1,5 +1,7 @@
 //! `<roll>`: when a hidden file is finished.
 
+mod open_files;
+
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
@@ -8,7 +10,8 @@ use logchute_conf::{Invalid, Parameters, Section, Size, parameters};
 use logchute_delivery::Schedule;
 use logchute_webhdfs::commit::{Filling, InUse, Layout, Roll};
 
-use super::shelf;
+use super::commit_state;
+pub(super) use open_files::OpenFiles;
 
 /// `timekey_wait` is brought into this range to give the pause that finishes a file of late events.
 const LATE_PAUSE_MILLIS: std::ops::RangeInclusive<i64> = 1000..=30_000;
@@ -102,7 +105,7 @@ impl RollSettings {
         started_millis: i64,
     ) -> Option<i64> {
         let stored = open.and_then(|open| open.times);
-        let queued = waiting.map(|waiting| shelf::times(waiting.marks));
+        let queued = waiting.map(|waiting| commit_state::times(waiting.marks));
         let (oldest, newest) = (stored.or(queued)?, queued.or(stored)?);
         let (first, last, slice) = (oldest.first_millis, newest.last_millis, oldest.slice);
         let after = |start: i64, time: Option<Duration>| {
@@ -110,7 +113,8 @@ impl RollSettings {
                 .map(|time| start + time.as_millis() as i64)
         };
         let idle = after(last.max(started_millis), self.idle_timeout);
-        // Late events finish their file by pausing, or a sender that catches up would give one a second.
+        // A file of late events is finished when they pause. Otherwise a sender that catches up
+        // would cause a new file every second.
         let pause = (schedule.wait.as_millis() as i64)
             .clamp(*LATE_PAUSE_MILLIS.start(), *LATE_PAUSE_MILLIS.end());
         let over = schedule

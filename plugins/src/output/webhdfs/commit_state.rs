@@ -1,5 +1,5 @@
-//! The work under way, as notes in the buffer. All of this output's notes are part of the
-//! buffer's format:
+//! The commit protocol's states, as notes in the buffer. All of this output's notes are part of
+//! the buffer's format:
 //!
 //! | Note | Holds |
 //! |---|---|
@@ -8,14 +8,14 @@
 //! | `work/s` and a path | a stray hidden file to delete |
 //! | `name/` and a path | its name, once that has changed |
 //! | `index/` and a path | the number of its next rolled file |
-//! | `marker/` and a folder | a completion marker that is owed |
+//! | `marker/` and a folder | a pending completion marker |
 //! | `evicted` | up to when paths may have lost their `name/` note |
 
 use std::io;
 
-use logchute_buffer::{BodyId, Buffer, Change, Key, Span};
+use logchute_buffer::{BodyId, Buffer, Change, Key, Marks, Span};
 use logchute_delivery::WORK_NOTES;
-use logchute_webhdfs::commit::{Lasting, State, Stray, Work};
+use logchute_webhdfs::commit::{Lasting, State, Stray, Times, Work};
 use serde::{Deserialize, Serialize};
 
 use crate::output::{FileKey, notes};
@@ -81,6 +81,15 @@ impl Task {
                 FileKey::decode(key).map(Self::File)
             }
         }
+    }
+}
+
+/// A batch's times, as the commit protocol keeps them.
+pub(super) fn times(marks: Marks) -> Times {
+    Times {
+        first_millis: marks.first_millis,
+        last_millis: marks.last_millis,
+        slice: marks.slice,
     }
 }
 
