@@ -1,6 +1,37 @@
-//! The time of day.
+//! The two clocks. Slices and markers go by the wall clock, and waits by the monotonic one.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
+
+use logchute_core::api::BoxFuture;
+
+/// The source of time, which the simulator replaces.
+pub trait Clock: Send + Sync {
+    /// The wall clock, in milliseconds since the Unix epoch. It may step either way.
+    fn wall_millis(&self) -> i64;
+
+    /// The monotonic clock.
+    fn instant(&self) -> Instant;
+
+    /// Resolves once the monotonic clock has advanced by `duration`.
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()>;
+}
+
+/// The clocks of the operating system.
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn wall_millis(&self) -> i64 {
+        now_millis()
+    }
+
+    fn instant(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(tokio::time::sleep(duration))
+    }
+}
 
 /// The wall clock, in milliseconds since the Unix epoch.
 pub fn now_millis() -> i64 {

@@ -36,6 +36,8 @@ mod schedule;
 mod scheduler;
 mod secondary;
 mod settings;
+#[doc(hidden)]
+pub mod stepped;
 #[cfg(test)]
 mod testing;
 mod writer;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use logchute_buffer::{Aside, Batch, Change, Key, Limit};
 
-use super::Flusher;
+use super::Dispatcher;
 use crate::destination::{Exit, Failure};
 use crate::secondary;
 
@@ -19,25 +19,29 @@ const ASIDE_LIMIT: Limit = Limit {
 
 /// The oldest records of `key`, unless some of them are in doubt.
 fn withdraw(
-    flusher: &Flusher,
+    dispatcher: &Dispatcher,
     key: &Key,
     exit: Exit,
     limit: Limit,
 ) -> Result<(Batch, Vec<Change>), Failure> {
     let kept = || Failure::Waiting("a write is in doubt, and is settled first".to_owned());
-    let changes = flusher.sink.withdraw(key, exit).ok_or_else(kept)?;
-    let batch = flusher.writer.buffer().plan(key, limit)?.ok_or_else(kept)?;
+    let changes = dispatcher.sink.withdraw(key, exit).ok_or_else(kept)?;
+    let batch = dispatcher
+        .writer
+        .buffer()
+        .plan(key, limit)?
+        .ok_or_else(kept)?;
     Ok((batch, changes))
 }
 
 /// Takes the records of `key` out of the queue, as its retries have run out.
-pub fn abandon(flusher: &Flusher, key: &Key) -> Result<(), Failure> {
-    let result = match flusher.secondary {
-        Some(_) => divert(flusher, key),
-        None => set_aside(flusher, key),
+pub fn abandon(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
+    let result = match dispatcher.secondary {
+        Some(_) => divert(dispatcher, key),
+        None => set_aside(dispatcher, key),
     };
     if let Err(Failure::File { reason, .. }) = &result {
-        let (output, file) = (&flusher.plan.name, flusher.sink.describe(key));
+        let (output, file) = (&dispatcher.plan.name, dispatcher.sink.describe(key));
         tracing::warn!(
             output,
             file,
@@ -48,37 +52,37 @@ pub fn abandon(flusher: &Flusher, key: &Key) -> Result<(), Failure> {
     result
 }
 
-fn divert(flusher: &Flusher, key: &Key) -> Result<(), Failure> {
-    let (batch, mut changes) = withdraw(flusher, key, Exit::ForGood, ASIDE_LIMIT)?;
+fn divert(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
+    let (batch, mut changes) = withdraw(dispatcher, key, Exit::ForGood, ASIDE_LIMIT)?;
     changes.push(secondary::bind(&Aside::name_for(batch.span)));
-    flusher
+    dispatcher
         .writer
         .buffer()
         .set_aside(key, batch.span, changes)?;
-    flusher.counters.diverted.add(batch.records);
-    flusher.counters.set_aside.add(batch.damaged());
-    flusher.counters.secondary_writes.add(1);
+    dispatcher.counters.diverted.add(batch.records);
+    dispatcher.counters.set_aside.add(batch.damaged());
+    dispatcher.counters.secondary_writes.add(1);
     tracing::warn!(
-        output = flusher.plan.name,
-        file = flusher.sink.describe(key),
+        output = dispatcher.plan.name,
+        file = dispatcher.sink.describe(key),
         events = batch.records,
         "the retries have run out, and the events go to <secondary>"
     );
-    flusher.do_chores(Duration::ZERO);
+    dispatcher.import(Duration::ZERO);
     Ok(())
 }
 
-fn set_aside(flusher: &Flusher, key: &Key) -> Result<(), Failure> {
-    let (batch, changes) = withdraw(flusher, key, Exit::Aside, ASIDE_LIMIT)?;
-    let buffer = flusher.writer.buffer();
+fn set_aside(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
+    let (batch, changes) = withdraw(dispatcher, key, Exit::Aside, ASIDE_LIMIT)?;
+    let buffer = dispatcher.writer.buffer();
     let kept = buffer.set_aside(key, batch.span, changes)?;
-    flusher
+    dispatcher
         .counters
         .set_aside
         .add(batch.records + batch.damaged());
     tracing::error!(
-        output = flusher.plan.name,
-        file = flusher.sink.describe(key),
+        output = dispatcher.plan.name,
+        file = dispatcher.sink.describe(key),
         events = batch.records,
         buffer = buffer.disk().describe(),
         kept,
@@ -89,21 +93,21 @@ fn set_aside(flusher: &Flusher, key: &Key) -> Result<(), Failure> {
 }
 
 /// Drops one chunk's worth of the oldest records of `key`.
-pub fn drop_oldest(flusher: &Flusher, key: &Key) -> Result<(), Failure> {
-    let buffering = &flusher.plan.buffering;
+pub fn drop_oldest(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
+    let buffering = &dispatcher.plan.buffering;
     // With the default sizes of a small buffer, one chunk would be all of it.
     let limit = buffering.schedule.chunk_limit(buffering.total_bytes / 4);
-    let (batch, mut changes) = withdraw(flusher, key, Exit::ForGood, limit)?;
+    let (batch, mut changes) = withdraw(dispatcher, key, Exit::ForGood, limit)?;
     changes.push(Change::Release(batch.span));
-    flusher.writer.buffer().commit(changes)?;
-    flusher
+    dispatcher.writer.buffer().commit(changes)?;
+    dispatcher
         .counters
         .dropped
         .add(batch.records + batch.damaged());
-    flusher.counters.dropped_batches.add(1);
+    dispatcher.counters.dropped_batches.add(1);
     tracing::warn!(
-        output = flusher.plan.name,
-        file = flusher.sink.describe(key),
+        output = dispatcher.plan.name,
+        file = dispatcher.sink.describe(key),
         events = batch.records,
         "the buffer is full, and its oldest events are dropped (`overflow_action drop_oldest_chunk`)"
     );

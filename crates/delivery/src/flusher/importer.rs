@@ -1,59 +1,62 @@
-//! What a flusher does besides delivering: it brings in the records that wait outside the queue.
+//! Imports the records that wait outside the queue: requeued dead letters and Fluentd's chunks.
 
 use std::io;
 use std::time::{Duration, Instant};
 
 use logchute_buffer::AsideKind;
 
-use super::Flusher;
+use super::Dispatcher;
 use crate::import::fluentd::ChunkImport;
 use crate::{import, secondary};
 
 pub struct Importer {
     chunks: ChunkImport,
-    /// The last error, which is logged once however often it comes.
-    trouble: String,
+    /// It is logged once, however often it comes.
+    last_error: String,
 }
 
 impl Importer {
     pub fn new(chunks: ChunkImport) -> Self {
         Self {
             chunks,
-            trouble: String::new(),
+            last_error: String::new(),
         }
     }
 
     /// Blocks, and begins nothing new after `budget`.
-    pub fn run(&mut self, flusher: &Flusher, budget: Duration) {
-        let recovered = flusher.counters.recovered.get();
-        let asides = move_asides(flusher);
-        let chunks = self
-            .chunks
-            .advance(&flusher.plan, &flusher.writer, Instant::now() + budget);
-        if flusher.counters.recovered.get() > recovered {
+    pub fn run(&mut self, dispatcher: &Dispatcher, budget: Duration) {
+        let recovered = dispatcher.counters.recovered.get();
+        let asides = move_asides(dispatcher);
+        let chunks = self.chunks.advance(
+            &dispatcher.plan,
+            &dispatcher.writer,
+            Instant::now() + budget,
+        );
+        if dispatcher.counters.recovered.get() > recovered {
             // These records have waited their time already.
-            flusher.flush();
+            dispatcher.flush();
         }
         match asides.and(chunks) {
-            Ok(()) => self.trouble.clear(),
-            Err(error) if flusher.writer.is_closed() || error.to_string() == self.trouble => {}
+            Ok(()) => self.last_error.clear(),
+            Err(error) if dispatcher.writer.is_closed() || error.to_string() == self.last_error => {
+            }
             Err(error) => {
-                let output = &flusher.plan.name;
+                let output = &dispatcher.plan.name;
                 tracing::warn!(output, %error, "events on disk cannot be queued yet, and stay where they are");
-                self.trouble = error.to_string();
+                self.last_error = error.to_string();
             }
         }
     }
 }
 
-fn move_asides(flusher: &Flusher) -> io::Result<()> {
-    let (buffer, counters) = (flusher.writer.buffer(), &flusher.counters);
+fn move_asides(dispatcher: &Dispatcher) -> io::Result<()> {
+    let (buffer, counters) = (dispatcher.writer.buffer(), &dispatcher.counters);
     for aside in buffer.asides()? {
-        match (aside.kind, &flusher.secondary) {
+        match (aside.kind, &dispatcher.secondary) {
             (AsideKind::Requeued, _) => {
-                let to = (&*flusher.writer, &counters.recovered);
+                let to = (&*dispatcher.writer, &counters.recovered);
                 import::dead_letters((buffer, &aside), to, |key, _| key.into())?;
-                let output = &flusher.plan.name;
+                let output = &dispatcher.plan.name;
                 tracing::info!(
                     output,
                     file = aside.name,
@@ -61,7 +64,7 @@ fn move_asides(flusher: &Flusher) -> io::Result<()> {
                 );
             }
             _ if !secondary::is_diverted(buffer, &aside) => {}
-            (_, Some(secondary)) => secondary.take(&flusher.plan, buffer, &aside)?,
+            (_, Some(secondary)) => secondary.take(&dispatcher.plan, buffer, &aside)?,
             (_, None) => {
                 buffer.commit(vec![secondary::unbind(&aside)])?;
                 tracing::warn!(

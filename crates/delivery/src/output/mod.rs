@@ -1,7 +1,7 @@
 //! The [`Output`] that a [`Destination`] becomes: it opens the buffer and starts its flusher.
 
 mod secondary;
-mod staging;
+pub mod staging;
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};

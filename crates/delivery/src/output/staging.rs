@@ -10,7 +10,6 @@ use logchute_core::api::{BoxFuture, Durable, Emitter, Receipt, Refusal, Scratch,
 use logchute_core::plural::counted;
 use logchute_event::{Event, text};
 
-use crate::clock::now_millis;
 use crate::plan::Plan;
 use crate::schedule::NO_SLICE;
 use crate::writer::{BufferWriter, OpenFrame};
@@ -56,7 +55,8 @@ impl Sorter {
         let schedule = &self.plan.buffering.schedule;
         let slices = schedule.slices.as_ref();
         self.slice = slices.map_or(NO_SLICE..i64::MAX, |slices| slices.around(moment));
-        self.is_late = slices.is_some() && schedule.waited_at(self.slice.end) < now_millis();
+        self.is_late =
+            slices.is_some() && schedule.waited_at(self.slice.end) < self.open_frame.now_millis();
     }
 
     fn lane(&mut self, tag: &str, event: Event<'_>) -> io::Result<Lane> {
@@ -151,7 +151,7 @@ impl Staging for Sorter {
             ..
         } = *self;
         let sealed = transaction
-            .seal(now_millis())
+            .seal(open_frame.now_millis())
             .map_err(|error| refusal(&plan, &error));
         let receipt = receipt.filter(|_| plan.buffering.settings.detect_resends);
         Box::pin(async move {

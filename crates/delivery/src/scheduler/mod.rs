@@ -29,11 +29,23 @@ const MIN_PARALLEL_JOBS: usize = 16;
 /// What to do with a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobKind {
+    /// The sink writes its records.
     Deliver,
     /// Its retries have run out.
     GiveUp,
     /// The buffer is full and the conf says to drop.
     Drop,
+}
+
+/// A job that counts as running until its result is in.
+#[derive(Clone, Debug)]
+pub struct StartedJob {
+    /// The records that it is for.
+    pub key: Key,
+    /// What it does with them.
+    pub kind: JobKind,
+    /// Why it is due.
+    pub timing: FlushTiming,
 }
 
 #[derive(Default)]
@@ -76,6 +88,8 @@ pub struct Scheduler {
     /// Set while every key would fail.
     outage: Option<Retry>,
     pub urgency: Urgency,
+    /// All that waits has been made due, because senders wait for room.
+    pub has_flushed_for_room: bool,
 }
 
 impl Scheduler {
@@ -96,11 +110,12 @@ impl Scheduler {
             running: 0,
             outage: None,
             urgency: Urgency::calm(0),
+            has_flushed_for_room: false,
         }
     }
 
     /// Takes up all that the buffer holds, as it is now.
-    pub fn survey(&mut self, now: i64) {
+    pub fn load(&mut self, now: i64) {
         let waiting = self.buffer.all_waiting().into_iter().map(|(key, _)| key);
         for key in waiting.chain(self.sink.unfinished()) {
             self.entries.entry(key).or_default();
@@ -141,7 +156,7 @@ impl Scheduler {
     }
 
     /// Whether all that is left would have to wait for a retry.
-    pub fn has_done_its_best(&self, now: i64) -> bool {
+    pub fn is_idle(&self, now: i64) -> bool {
         self.running == 0 && self.next_time().is_none_or(|time| time > now)
     }
 
@@ -193,7 +208,7 @@ impl Scheduler {
     }
 
     /// The next job, if one may start. It counts as running until [`Scheduler::end`].
-    pub fn start_next(&mut self, now: i64, is_full: bool) -> Option<(Key, JobKind, FlushTiming)> {
+    pub fn start_next(&mut self, now: i64, is_full: bool) -> Option<StartedJob> {
         let (key, kind) = match self.victim(is_full) {
             Some(key) => (key, JobKind::Drop),
             None if self.next_time()? > now => return None,
@@ -211,7 +226,7 @@ impl Scheduler {
         let timing = self.timing(&key, self.entries[&key].fresh_since_millis, now);
         self.entries.get_mut(&key)?.running = Some(timing);
         self.running += 1;
-        Some((key, kind, timing))
+        Some(StartedJob { key, kind, timing })
     }
 
     /// The key with the oldest records among those that cannot be written.

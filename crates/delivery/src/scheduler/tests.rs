@@ -15,7 +15,7 @@ fn scheduler() -> Scheduler {
     }
     buffer.append(&[transaction.seal(0).unwrap()]).unwrap();
     let mut scheduler = Scheduler::new(plan, buffer, Arc::new(Nowhere), false);
-    scheduler.survey(0);
+    scheduler.load(0);
     scheduler
 }
 
@@ -23,7 +23,7 @@ fn scheduler() -> Scheduler {
 fn fail_round(scheduler: &mut Scheduler, now: i64, failure: &Failure) -> String {
     let jobs = Vec::from_iter(std::iter::from_fn(|| scheduler.start_next(now, false)));
     let mut keys = String::new();
-    for (key, kind, _) in jobs {
+    for StartedJob { key, kind, .. } in jobs {
         scheduler.end(&key, kind, Err(failure.clone()), now);
         keys += &String::from_utf8_lossy(&key);
     }

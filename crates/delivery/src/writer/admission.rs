@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use logchute_buffer::Sealed;
 use logchute_core::api::{Durable, Receipt, Refusal};
@@ -28,7 +28,7 @@ enum Admitted {
     Resent(Answered),
 }
 
-/// A frame on its way to a writer, which counts as not yet drained.
+/// A frame that is being staged or admitted. The buffer is not drained while there is one.
 pub struct OpenFrame(Arc<BufferWriter>);
 
 impl Drop for OpenFrame {
@@ -38,6 +38,12 @@ impl Drop for OpenFrame {
 }
 
 impl OpenFrame {
+    /// The wall clock of its buffer.
+    pub fn now_millis(&self) -> i64 {
+        self.0.clock.wall_millis()
+    }
+
+    /// Waits for room and queues the frame. The result resolves once the frame is synced.
     pub async fn submit(
         self,
         plan: &Plan,
@@ -107,7 +113,11 @@ impl BufferWriter {
             };
             has_waited_for_twin = twin.is_some();
             match twin {
-                Some(connection) => drop(tokio::time::timeout(TWIN_WAIT, connection.ended()).await),
+                Some(connection) => tokio::select! {
+                    biased;
+                    () = connection.ended() => {}
+                    () = self.clock.sleep(TWIN_WAIT) => {}
+                },
                 None => has_room.await,
             }
         }
@@ -151,7 +161,7 @@ impl BufferWriter {
         };
         if queue.fullness.replace(reason.clone()).is_none() {
             tracing::warn!(output = plan.name, reason, "the buffer is full");
-            self.news.notify_one();
+            self.changed.notify_one();
         }
         match refuses {
             true => Err(Refusal(format!(
@@ -169,7 +179,8 @@ impl BufferWriter {
         receipt: Option<Receipt>,
         moved_from: Option<u64>,
     ) -> Answered {
-        sealed.receipt = receipt.map(|it| queue.resends.note(&it, moved_from, Instant::now()));
+        sealed.receipt =
+            receipt.map(|it| queue.resends.note(&it, moved_from, self.clock.instant()));
         let (answer, answered) = oneshot::channel();
         queue.bytes += sealed.bytes();
         queue.frames.push(sealed);

@@ -1,4 +1,4 @@
-//! The thread that appends what is queued, syncs, and answers.
+//! Appends what is queued, syncs, and answers.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -6,17 +6,17 @@ use std::time::{Duration, Instant};
 use logchute_buffer::{Sealed, disk};
 use logchute_core::api::Refusal;
 
-use super::{Answer, BufferWriter};
+use super::{Answer, BufferWriter, Queue};
 use crate::resend::Resends;
 
 /// Senders wait meanwhile, and a failed attempt costs little.
 const DISK_RETRY: Duration = Duration::from_millis(250);
+/// How often old receipts are looked for.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
 
 impl BufferWriter {
-    /// One sync covers every frame that waits, and starts as soon as the last one has ended.
-    pub(super) fn write_frames(&self) {
-        let mut last_expiry = Instant::now();
+    /// The writer's thread. A sync starts as soon as the last one has ended.
+    pub(super) fn append_until_closed(&self) {
         loop {
             let mut queue = self.queue.lock();
             if queue.frames.is_empty() {
@@ -25,81 +25,97 @@ impl BufferWriter {
                 }
                 self.has_work.wait_for(&mut queue, EXPIRY_INTERVAL);
             }
-            let (frames, answers) = (
-                std::mem::take(&mut queue.frames),
-                std::mem::take(&mut queue.answers),
-            );
-            let is_time = queue.resends.is_overfull() || last_expiry.elapsed() >= EXPIRY_INTERVAL;
-            let expired = is_time.then(|| queue.resends.expire(Instant::now()));
             drop(queue);
-            if !frames.is_empty() && self.store(&frames, answers).is_err() {
-                // Nothing later may be stored or answered, since it may be a re-send of these.
-                return self.queue.lock().answers.clear();
-            }
-            if let Some(expired) = expired {
-                self.buffer.forget_receipts(&expired);
-                last_expiry = Instant::now();
+            if self.append_queued().is_err() {
+                let mut queue = self.queue.lock();
+                if queue.is_closed {
+                    // No later frame may be stored or answered, since it may be a re-send of these.
+                    return queue.answers.clear();
+                }
+                self.has_work.wait_for(&mut queue, DISK_RETRY);
             }
         }
     }
 
-    /// Appends `frames`, however long the disk takes to mend, unless the writer is closed.
-    fn store(&self, frames: &[Sealed], answers: Vec<Answer>) -> io::Result<()> {
-        let (mut answers, mut stored, mut at_once) = (answers.into_iter(), 0, frames.len());
-        while stored < frames.len() {
-            let (group, started) = (&frames[stored..stored + at_once], Instant::now());
-            match self.buffer.append(group) {
-                Ok(()) => {
-                    self.counters.sync_latency.observe(started.elapsed());
-                    self.announce(group);
-                    answers
-                        .by_ref()
-                        .take(at_once)
-                        .for_each(|answer| _ = answer.send(Ok(())));
-                    stored += at_once;
-                    at_once = frames.len() - stored;
+    /// Appends the queued frames with one sync, and then answers them. This is the only place
+    /// where a frame is cleared for its ack. After an error the frames are still queued.
+    pub fn append_queued(&self) -> io::Result<()> {
+        let mut queue = self.queue.lock();
+        // On a disk that has failed, one frame may fit where all do not.
+        let (count, expired) = match queue.stall {
+            Some(_) => (queue.frames.len().min(1), Vec::new()),
+            None => (queue.frames.len(), self.expire_receipts(&mut queue)),
+        };
+        let frames: Vec<Sealed> = queue.frames.drain(..count).collect();
+        let answers: Vec<Answer> = queue.answers.drain(..count).collect();
+        drop(queue);
+        let appended = match count {
+            0 => Ok(()),
+            _ => self.append(frames, answers),
+        };
+        if !expired.is_empty() {
+            self.buffer.forget_receipts(&expired);
+        }
+        appended
+    }
+
+    fn append(&self, frames: Vec<Sealed>, answers: Vec<Answer>) -> io::Result<()> {
+        let started = Instant::now();
+        match self.buffer.append(&frames) {
+            Ok(()) => {
+                self.counters.sync_latency.observe(started.elapsed());
+                self.announce(&frames);
+                for answer in answers {
+                    let _ = answer.send(Ok(()));
                 }
-                // Its spool takes the room that it needs, and draining will make no more.
-                Err(error)
-                    if at_once == 1
-                        && group[0].is_spooled()
-                        && disk::is_full(&error)
-                        && self.buffer.usage().records == 0 =>
-                {
-                    self.refuse_all(&frames[stored..], answers);
-                    break;
-                }
-                Err(error) => {
-                    self.stall(error)?;
-                    // One may fit where all do not.
-                    at_once = 1;
-                }
+            }
+            // The frame's own spool file fills the disk, so waiting for a flush would not help.
+            Err(error)
+                if matches!(&frames[..], [frame] if frame.is_spooled())
+                    && disk::is_full(&error)
+                    && self.buffer.usage().records == 0 =>
+            {
+                self.refuse_all(&frames, answers);
+            }
+            Err(error) => {
+                self.stall(&error, frames, answers);
+                return Err(error);
             }
         }
         Ok(())
     }
 
+    /// Takes old receipts out of the re-send check, if it is time, and returns them.
+    fn expire_receipts(&self, queue: &mut Queue) -> Vec<u64> {
+        let now = self.clock.instant();
+        let last = *queue.last_expiry.get_or_insert(now);
+        if now - last < EXPIRY_INTERVAL && !queue.resends.is_overfull() {
+            return Vec::new();
+        }
+        queue.last_expiry = Some(now);
+        queue.resends.expire(now)
+    }
+
     /// Refuses `frames` and all that are queued behind them, which may be their re-sends.
-    fn refuse_all(&self, frames: &[Sealed], answers: impl Iterator<Item = Answer>) {
+    fn refuse_all(&self, frames: &[Sealed], answers: Vec<Answer>) {
         let receipts = self.buffer.receipts();
         let queue = &mut *self.queue.lock();
-        let events = frames
-            .iter()
-            .chain(&queue.frames)
-            .map(Sealed::records)
-            .sum();
-        self.counters.refused.add(events);
+        let refused = frames.iter().chain(&queue.frames);
+        self.counters
+            .refused
+            .add(refused.map(Sealed::records).sum());
         let refusal =
             Refusal("a frame is too large for what is free of the buffer's disk".to_owned());
-        answers
-            .chain(queue.answers.drain(..))
-            .for_each(|answer| _ = answer.send(Err(refusal.clone())));
+        for answer in answers.into_iter().chain(queue.answers.drain(..)) {
+            let _ = answer.send(Err(refusal.clone()));
+        }
         queue.frames.clear();
-        queue.resends = Resends::recover(receipts, Instant::now());
+        queue.resends = Resends::recover(receipts, self.clock.instant());
         (queue.bytes, queue.stall) = (0, None);
         self.has_room.notify_waiters();
     }
 
+    /// Tells the flusher and the waiting frames that `group` is stored.
     fn announce(&self, group: &[Sealed]) {
         let bytes = group.iter().map(Sealed::bytes).sum();
         self.counters.received_bytes.add(bytes);
@@ -115,13 +131,16 @@ impl BufferWriter {
             );
         }
         drop(queue);
-        self.news.notify_one();
+        self.changed.notify_one();
         self.has_room.notify_waiters();
     }
 
-    fn stall(&self, error: io::Error) -> io::Result<()> {
+    /// Puts frames that could not be stored back at the head of the queue, and admits no more.
+    fn stall(&self, error: &io::Error, frames: Vec<Sealed>, answers: Vec<Answer>) {
         let mut queue = self.queue.lock();
-        let reason = match disk::is_full(&error) {
+        queue.frames.splice(..0, frames);
+        queue.answers.splice(..0, answers);
+        let reason = match disk::is_full(error) {
             true => "the disk is full".to_owned(),
             false => format!("the disk fails: {error}"),
         };
@@ -133,12 +152,7 @@ impl BufferWriter {
                 "nothing is acknowledged until the buffer can be written"
             );
         }
-        self.news.notify_one();
+        self.changed.notify_one();
         self.has_room.notify_waiters();
-        if queue.is_closed {
-            return Err(error);
-        }
-        self.has_work.wait_for(&mut queue, DISK_RETRY);
-        Ok(())
     }
 }

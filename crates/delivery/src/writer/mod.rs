@@ -1,4 +1,4 @@
-//! The way into a buffer: a queue that [`admission`] fills and the [`append`] thread stores.
+//! The buffer's writer: a queue that [`admission`] fills and a thread [`append`]s to the log.
 //!
 //! Frames are stored and answered in the order of the queue, so no re-send is answered before its
 //! original. A writer belongs to a folder and not to a conf, so it lasts through a reload.
@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use logchute_buffer::{Buffer, Key, Sealed};
@@ -20,7 +20,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 pub use admission::OpenFrame;
 
-use crate::clock::now_millis;
+use crate::clock::{Clock, SystemClock};
 use crate::plan::Plan;
 use crate::resend::Resends;
 
@@ -30,9 +30,11 @@ type Answer = oneshot::Sender<Result<(), Refusal>>;
 struct Queue {
     frames: Vec<Sealed>,
     answers: Vec<Answer>,
-    /// Of the frames here and those being written.
+    /// The size of the frames here and of those being written.
     bytes: u64,
     resends: Resends,
+    /// When old receipts were last removed.
+    last_expiry: Option<Instant>,
     /// Why the disk takes nothing.
     stall: Option<String>,
     /// Why frames were turned away or are waiting, until there is room again.
@@ -46,16 +48,18 @@ struct Queue {
 
 pub struct BufferWriter {
     buffer: Arc<Buffer>,
+    clock: Arc<dyn Clock>,
     counters: Arc<OutputCounters>,
     queue: Mutex<Queue>,
     has_work: Condvar,
     has_room: Notify,
     thread: Mutex<Option<JoinHandle<()>>>,
+    /// How many [`OpenFrame`]s there are.
     open_frames: AtomicUsize,
     /// See [`BufferWriter::turn`].
-    turns: Mutex<()>,
+    import_lock: Mutex<()>,
     /// Wakes the flusher: records have come, or the buffer is full.
-    pub news: Notify,
+    pub changed: Notify,
     /// The flushers that want this buffer. The last one has it.
     pub flushers: watch::Sender<Vec<u64>>,
     /// Held by a flusher until its jobs have ended.
@@ -67,32 +71,41 @@ fn stopped() -> Refusal {
 }
 
 impl BufferWriter {
+    /// A writer with a thread that appends what is queued.
     pub fn open(buffer: Arc<Buffer>) -> io::Result<Arc<Self>> {
-        let resends = Resends::recover(buffer.receipts(), Instant::now());
-        let writer = Arc::new(Self {
-            counters: Arc::default(),
-            queue: Mutex::new(Queue {
-                resends,
-                taking_since_millis: now_millis(),
-                ..Queue::default()
-            }),
+        let writer = Self::without_thread(buffer, Arc::new(SystemClock));
+        let (builder, own) = (thread::Builder::new().name("buffer".into()), writer.clone());
+        *writer.thread.lock() = Some(builder.spawn(move || own.append_until_closed())?);
+        Ok(writer)
+    }
+
+    /// A writer whose owner calls [`BufferWriter::append_queued`].
+    pub fn without_thread(buffer: Arc<Buffer>, clock: Arc<dyn Clock>) -> Arc<Self> {
+        let queue = Queue {
+            resends: Resends::recover(buffer.receipts(), clock.instant()),
+            taking_since_millis: clock.wall_millis(),
+            ..Queue::default()
+        };
+        let counters = Arc::<OutputCounters>::default();
+        counters.recovered.add(buffer.usage().records);
+        Arc::new(Self {
+            counters,
+            queue: Mutex::new(queue),
             has_work: Condvar::new(),
             has_room: Notify::new(),
             thread: Mutex::default(),
             open_frames: AtomicUsize::new(0),
-            turns: Mutex::default(),
-            news: Notify::new(),
+            import_lock: Mutex::default(),
+            changed: Notify::new(),
             flushers: watch::Sender::default(),
             flush_lock: tokio::sync::Mutex::default(),
             buffer,
-        });
-        writer.counters.recovered.add(writer.buffer.usage().records);
-        let (thread, appender) = (
-            std::thread::Builder::new().name("buffer".into()),
-            writer.clone(),
-        );
-        *writer.thread.lock() = Some(thread.spawn(move || appender.write_frames())?);
-        Ok(writer)
+            clock,
+        })
+    }
+
+    pub fn clock(&self) -> &dyn Clock {
+        &*self.clock
     }
 
     pub fn buffer(&self) -> &Arc<Buffer> {
@@ -103,7 +116,7 @@ impl BufferWriter {
         &self.counters
     }
 
-    /// Whether no frame is on its way in, and the flusher has heard of all that came.
+    /// Whether no frame is on its way in, and the flusher knows of all that were stored.
     pub fn is_quiet(&self) -> bool {
         let has_open_frames = self.open_frames.load(Ordering::Acquire) > 0;
         let queue = self.queue.lock();
@@ -116,7 +129,7 @@ impl BufferWriter {
 
     /// Lets one caller at a time bring records in from a file, and keeps the buffer open for it.
     pub fn turn(&self) -> io::Result<MutexGuard<'_, ()>> {
-        let turn = self.turns.lock();
+        let turn = self.import_lock.lock();
         match self.is_closed() {
             true => Err(io::Error::other(stopped())),
             false => Ok(turn),
@@ -126,11 +139,11 @@ impl BufferWriter {
     /// Tells the flusher that these keys have gained records.
     pub fn announce_keys<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
         self.queue.lock().grown.extend(keys.cloned());
-        self.news.notify_one();
+        self.changed.notify_one();
     }
 
-    /// Why nothing is taken in.
-    pub fn obstacle(&self) -> Option<String> {
+    /// Why frames are waiting or refused, if they are.
+    pub fn blockage(&self) -> Option<String> {
         let queue = self.queue.lock();
         queue.stall.clone().or_else(|| queue.fullness.clone())
     }
@@ -176,7 +189,7 @@ impl BufferWriter {
             return;
         };
         let _ = thread.join();
-        let _turn = self.turns.lock();
+        let _turn = self.import_lock.lock();
         if let Err(error) = self.buffer.seal().and_then(|()| self.buffer.reclaim()) {
             tracing::debug!(buffer = self.buffer.disk().describe(), %error, "the log stays unsealed");
         }

@@ -79,7 +79,7 @@ async fn a_frame_that_can_never_fit_is_refused_and_the_next_is_taken() {
 
     small.store(1).await.unwrap();
     assert_eq!(small.stored_and_refused(), (1, LARGE_RECORDS));
-    assert_eq!(small.writer.obstacle(), None);
+    assert_eq!(small.writer.blockage(), None);
     small.writer.close_if_unused();
 }
 
@@ -88,8 +88,8 @@ async fn a_frame_that_may_fit_once_the_backlog_has_drained_waits_for_room() {
     let small = SmallDisk::new();
     small.store(1).await.unwrap();
     let make_room = async {
-        while small.writer.obstacle().is_none() {
-            small.writer.news.notified().await;
+        while small.writer.blockage().is_none() {
+            small.writer.changed.notified().await;
         }
         small.disk.set_capacity(None);
         std::future::pending().await

@@ -1,0 +1,165 @@
+//! Starts the jobs that are due and takes their results. It has no thread and no timer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use logchute_buffer::Key;
+use logchute_core::api::{BufferStatus, OutputCounters, StartError};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::give_up;
+use super::importer::Importer;
+use crate::destination::{Failure, Sink};
+use crate::import::fluentd::ChunkImport;
+use crate::plan::Plan;
+use crate::scheduler::{JobKind, Scheduler, StartedJob};
+use crate::secondary::Secondary;
+use crate::writer::BufferWriter;
+
+/// How closely the time that senders are held up is measured.
+const BLOCKED_POLL_MILLIS: i64 = 250;
+
+/// Joins one buffer, its scheduler and its sink.
+pub struct Dispatcher {
+    pub plan: Arc<Plan>,
+    pub writer: Arc<BufferWriter>,
+    pub sink: Arc<dyn Sink>,
+    pub counters: Arc<OutputCounters>,
+    pub secondary: Option<Secondary>,
+    /// Notified when a job may be due sooner than [`Dispatcher::start_jobs`] has said.
+    pub rescheduled: Notify,
+    importer: Mutex<Importer>,
+    scheduler: Mutex<Scheduler>,
+}
+
+impl Dispatcher {
+    pub fn new(
+        plan: Arc<Plan>,
+        writer: Arc<BufferWriter>,
+        counters: Arc<OutputCounters>,
+        secondary: Option<Secondary>,
+        chunks: ChunkImport,
+    ) -> Result<Self, StartError> {
+        let buffer = writer.buffer().clone();
+        let sink = plan.destination.carrier(buffer.clone(), counters.clone())?;
+        if writer.flushers.borrow().is_empty() {
+            counters.recovered.add(sink.held_events());
+        }
+        let mut scheduler = Scheduler::new(plan.clone(), buffer, sink.clone(), secondary.is_some());
+        scheduler.load(writer.clock().wall_millis());
+        Ok(Self {
+            plan,
+            writer,
+            sink,
+            counters,
+            secondary,
+            rescheduled: Notify::new(),
+            importer: Mutex::new(Importer::new(chunks)),
+            scheduler: Mutex::new(scheduler),
+        })
+    }
+
+    fn now(&self) -> i64 {
+        self.writer.clock().wall_millis()
+    }
+
+    /// Reads the buffer again, which another flusher may have changed.
+    pub fn resume(&self) {
+        self.scheduler.lock().load(self.now());
+        self.writer.offer_room(&self.plan);
+    }
+
+    /// Queues records that wait in files, and begins no new file after `budget`. It blocks.
+    pub fn import(&self, budget: Duration) {
+        self.importer.lock().run(self, budget);
+    }
+
+    /// Makes all that waits due now.
+    pub fn flush(&self) {
+        self.scheduler.lock().flush(self.now(), true);
+        self.rescheduled.notify_one();
+    }
+
+    /// Makes everything due at once from now on, and has open files finished.
+    pub fn finish(&self) {
+        self.scheduler.lock().finish(self.now());
+        self.rescheduled.notify_one();
+    }
+
+    /// Whether nothing is left to do.
+    pub fn is_drained(&self) -> bool {
+        self.writer.is_quiet() && self.scheduler.lock().is_empty()
+    }
+
+    /// Whether all that is left would have to wait for a retry.
+    pub fn is_idle(&self) -> bool {
+        self.writer.is_quiet() && self.scheduler.lock().is_idle(self.now())
+    }
+
+    /// Adds this buffer's figures to `status`.
+    pub fn describe(&self, status: &mut BufferStatus) {
+        let usage = self.writer.buffer().usage();
+        status.waiting_events += usage.records + self.sink.held_events();
+        status.waiting_bytes += usage.bytes;
+        status.waiting_files += usage.keys;
+        status.disk_bytes += self.writer.buffer().disk_bytes();
+        status.blocked = status.blocked.take().or_else(|| self.writer.blockage());
+        self.scheduler.lock().describe(status, self.now());
+    }
+
+    /// Gives `start` each job that is due, and returns how long it is until the next one is.
+    pub fn start_jobs(&self, mut start: impl FnMut(StartedJob)) -> Option<Duration> {
+        let (now, buffering) = (self.now(), &self.plan.buffering);
+        let mut scheduler = self.scheduler.lock();
+        let wait_millis = buffering.schedule.wait.as_millis() as i64;
+        scheduler.urgency.taking_since_millis = self.writer.taking_since_millis(now, wait_millis);
+        for key in self.writer.take_grown() {
+            scheduler.has_flushed_for_room = false;
+            scheduler.wake(key, now);
+        }
+        // Senders that wait for room would otherwise wait until a slice ends.
+        let is_blocked = self.writer.blockage().is_some();
+        if is_blocked && !std::mem::replace(&mut scheduler.has_flushed_for_room, true) {
+            scheduler.flush(now, false);
+        }
+        let is_full = is_blocked && self.writer.buffer().usage().bytes >= buffering.total_bytes;
+        while let Some(job) = scheduler.start_next(now, is_full) {
+            start(job);
+        }
+        let poll = is_blocked.then_some(now + BLOCKED_POLL_MILLIS);
+        let next = scheduler.next_time().into_iter().chain(poll).min()?;
+        Some(Duration::from_millis(next.saturating_sub(now).max(1) as u64))
+    }
+
+    /// Runs a job. `deliver` is called if it is one for the sink.
+    pub fn run(
+        &self,
+        job: &StartedJob,
+        deliver: impl FnOnce() -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        match job.kind {
+            JobKind::Deliver => deliver(),
+            JobKind::GiveUp => give_up::abandon(self, &job.key),
+            JobKind::Drop => give_up::drop_oldest(self, &job.key),
+        }
+    }
+
+    /// Takes the result of a job, and the other keys whose due time it has changed.
+    pub fn end(&self, job: &StartedJob, result: Result<(), Failure>, woken: Vec<Key>) {
+        let has_failed = matches!(result, Err(Failure::File { .. } | Failure::Everything(_)));
+        if has_failed && job.kind == JobKind::Deliver {
+            self.counters.retries.add(1);
+        }
+        self.writer.offer_room(&self.plan);
+        let now = self.now();
+        let mut scheduler = self.scheduler.lock();
+        scheduler.end(&job.key, job.kind, result, now);
+        woken.into_iter().for_each(|key| scheduler.wake(key, now));
+        drop(scheduler);
+        self.rescheduled.notify_one();
+        if let Err(error) = self.writer.buffer().reclaim() {
+            tracing::warn!(output = self.plan.name, %error, "a delivered segment cannot be removed");
+        }
+    }
+}
