@@ -4,9 +4,15 @@
 
 pub use logchute_core::{
     Common, Context, LogLevel, Pattern, Permission, Pipeline, Plugin, PluginLevel, Plugins,
-    Process, Reference, RoutingCounters, Running, System, Table, api, monitor, plural,
+    Process, Reference, RoutingCounters, Running, System, Table, api, plural,
 };
-pub use logchute_net::forward;
+
+pub mod forward {
+    pub use logchute_net::forward::{
+        Chunk, Client, Compression, DEFAULT_PORT, Endpoint, HandshakeError, Login, SendError,
+        push_entry,
+    };
+}
 
 pub mod buffered {
     pub use logchute_core::placeholder::{Origin, PathTemplate, draw};
@@ -14,6 +20,10 @@ pub mod buffered {
 
     pub use crate::codec::encode;
     pub use crate::output::{FileKey as Target, FileKind as Kind};
+}
+
+pub mod monitor {
+    pub use logchute_core::monitor::{AGENT_PORT, report};
 }
 
 pub mod net {
@@ -45,5 +55,15 @@ macro_rules! released_webhdfs_paths {
         }
         #[doc(hidden)]
         pub use self::{commit_state as ledger, rolling as roll};
+    };
+}
+
+/// The old names in `input::forward`, which invokes this.
+macro_rules! released_forward_paths {
+    () => {
+        #[doc(hidden)]
+        pub use logchute_net::forward::server::{
+            Fault, Rules, Scope, Session, Step, Submission as Batch,
+        };
     };
 }

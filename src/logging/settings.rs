@@ -183,7 +183,13 @@ fn is_part_of(target: &str, plugin: &PluginLevel) -> bool {
         (Some("logchute_buffer" | "logchute_delivery"), _) => {
             plugin.kind == "output" && matches!(plugin.name, "webhdfs" | "file" | "forward")
         }
-        (Some("logchute_net"), Some("forward")) => plugin.name == "forward",
+        (Some("logchute_net"), Some("forward")) => {
+            let is_server = modules.next() == Some("server");
+            plugin.name == "forward" && is_server == (plugin.kind == "input")
+        }
+        (Some("logchute_net"), Some("monitor")) => {
+            matches!(plugin.name, "monitor_agent" | "prometheus")
+        }
         (Some("logchute_net"), _) => plugin.kind == "input",
         (Some("logchute_plugins"), Some(kind)) => {
             kind == plugin.kind && modules.next() == Some(plugin.name)

@@ -88,7 +88,7 @@ impl OpenFile {
     fn write(&mut self, line: &[u8]) -> io::Result<()> {
         let now = Time::now();
         // If the file cannot be rotated, it grows on.
-        if let Ok(true) = self.move_aside_if_due(now)
+        if let Ok(true) = self.rotate_if_due(now)
             && let Ok(fresh) = Self::open(self.settings.clone())
         {
             *self = fresh;
@@ -98,7 +98,7 @@ impl OpenFile {
         self.file.write_all(line)
     }
 
-    fn move_aside_if_due(&self, now: Time) -> io::Result<bool> {
+    fn rotate_if_due(&self, now: Time) -> io::Result<bool> {
         let old_name = match (self.settings.rotate_age, self.settings.rotate_size) {
             (None, None) => None,
             (None, Some(_)) => self.make_room_if_full(DEFAULT_GENERATIONS)?,

@@ -41,7 +41,7 @@ impl Budget {
 
 /// What one frame holds of a budget. Dropping it gives that back.
 #[derive(Debug, Default)]
-pub struct Claim(Holding);
+pub struct Reservation(Holding);
 
 #[derive(Debug, Default)]
 enum Holding {
@@ -51,7 +51,7 @@ enum Holding {
     Lane(#[expect(dead_code, reason = "held for its drop")] OwnedSemaphorePermit),
 }
 
-impl Claim {
+impl Reservation {
     /// Whether others may be waiting for this frame to finish.
     pub fn is_held(&self) -> bool {
         !matches!(self.0, Holding::Nothing)
@@ -107,20 +107,22 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
-    fn claim(budget: &Budget, bytes: usize) -> Option<Claim> {
-        let mut claim = Claim::default();
-        claim.cover(budget, bytes).now_or_never()?;
-        Some(claim)
+    fn reservation(budget: &Budget, bytes: usize) -> Option<Reservation> {
+        let mut reservation = Reservation::default();
+        reservation.cover(budget, bytes).now_or_never()?;
+        Some(reservation)
     }
 
     #[test]
     fn frames_that_filled_the_pool_together_all_finish() {
         let budget = Budget::new(4 * MIB as u64);
         let share = MIB + ALLOWANCE_BYTES;
-        let mut claims: Vec<_> = (0..4).map(|_| claim(&budget, share).unwrap()).collect();
-        while let Some(mut next) = claims.pop() {
+        let mut reservations: Vec<_> = (0..4)
+            .map(|_| reservation(&budget, share).unwrap())
+            .collect();
+        while let Some(mut next) = reservations.pop() {
             assert!(next.cover(&budget, 200 * MIB).now_or_never().is_some());
-            for other in &mut claims {
+            for other in &mut reservations {
                 assert!(other.cover(&budget, 200 * MIB).now_or_never().is_none());
             }
         }
@@ -129,16 +131,17 @@ mod tests {
     #[test]
     fn huge_frames_leave_the_pool_to_others_and_small_ones_never_wait() {
         let budget = Budget::new(4 * MIB as u64);
-        let _huge = claim(&budget, 200 * MIB).unwrap();
-        assert!(claim(&budget, 2 * MIB).is_none());
-        let held: Vec<_> = std::iter::from_fn(|| claim(&budget, MIB + ALLOWANCE_BYTES)).collect();
+        let _huge = reservation(&budget, 200 * MIB).unwrap();
+        assert!(reservation(&budget, 2 * MIB).is_none());
+        let held: Vec<_> =
+            std::iter::from_fn(|| reservation(&budget, MIB + ALLOWANCE_BYTES)).collect();
         assert_eq!(held.len(), 4);
-        assert!(!claim(&budget, ALLOWANCE_BYTES).unwrap().is_held());
+        assert!(!reservation(&budget, ALLOWANCE_BYTES).unwrap().is_held());
     }
 
     #[test]
     fn a_frame_in_flight_survives_a_change_of_budget() {
-        let mut frame = claim(&Budget::new(32 * MIB as u64), MIB).unwrap();
+        let mut frame = reservation(&Budget::new(32 * MIB as u64), MIB).unwrap();
         let reloaded = Budget::new(32 * MIB as u64);
         assert!(frame.cover(&reloaded, 2 * MIB).now_or_never().is_some());
         assert!(frame.covers(2 * MIB));

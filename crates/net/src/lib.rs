@@ -11,14 +11,18 @@
 //! - What a peer can make this process hold is limited, by [`budget`] and [`inflate`].
 //! - This crate knows no buffer. It stores events only through a `Router`.
 
+pub mod added_fields;
 pub mod budget;
 pub mod forward;
 pub mod inflate;
 pub mod listener;
 pub mod monitor;
-pub mod socket;
+#[doc(hidden)]
+pub mod testing;
 pub mod tls;
 pub mod transport;
+
+mod socket;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 

@@ -72,7 +72,7 @@ pub struct Peer<S> {
     /// Where it comes from.
     pub address: SocketAddr,
     /// Its socket.
-    pub socket: Socket,
+    pub(crate) socket: Socket,
     /// Where it came in.
     pub port: Arc<Port<S>>,
 }
@@ -105,8 +105,8 @@ impl<S: Service> Listener<S> {
         }
     }
 
-    /// Where it has come to listen.
-    pub fn local_address(&self) -> SocketAddr {
+    /// Where it listens, once it has been started.
+    pub(crate) fn local_address(&self) -> SocketAddr {
         self.running.lock().as_ref().unwrap().port.address
     }
 
@@ -266,14 +266,14 @@ fn admit<S: Service>(
     }
     port.counters.connections_opened.add(1);
     let port = Arc::clone(port);
-    connections.spawn(converse(Peer {
+    connections.spawn(serve_connection(Peer {
         address,
         socket,
         port,
     }));
 }
 
-async fn converse<S: Service>(peer: Peer<S>) {
+async fn serve_connection<S: Service>(peer: Peer<S>) {
     let service = Arc::clone(&peer.port.current().service);
     let opened = tokio::select! {
         biased;

@@ -43,11 +43,11 @@ parameters! {
 /// The settings of a listening socket and of the connections it accepts.
 pub struct Transport {
     /// Where to listen.
-    pub address: SocketAddr,
+    pub(crate) address: SocketAddr,
     /// The most connections at once.
-    pub connection_limit: u64,
+    pub(crate) connection_limit: u64,
     /// Whether the kernel probes idle connections.
-    pub keepalive: bool,
+    pub(crate) keepalive: bool,
     backlog: u16,
     receive_buffer_size: Option<Size>,
     tls: Option<TlsAcceptor>,
@@ -85,7 +85,7 @@ impl Transport {
     }
 
     /// Opens the listening socket.
-    pub fn listen(&self) -> io::Result<TcpListener> {
+    pub(crate) fn listen(&self) -> io::Result<TcpListener> {
         let socket = socket2::Socket::new(Domain::for_address(self.address), Type::STREAM, None)?;
         socket.set_reuse_address(true)?;
         socket.set_nonblocking(true)?;
@@ -95,7 +95,7 @@ impl Transport {
     }
 
     /// Sets the options of an accepted connection.
-    pub fn tune(&self, stream: &TcpStream) -> io::Result<()> {
+    pub(crate) fn tune(&self, stream: &TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         if self.keepalive {
             SockRef::from(stream).set_keepalive(true)?;
@@ -107,7 +107,7 @@ impl Transport {
     }
 
     /// Makes the TLS handshake, if there is to be one.
-    pub async fn open(&self, socket: Socket) -> io::Result<Box<dyn Stream>> {
+    pub(crate) async fn open(&self, socket: Socket) -> io::Result<Box<dyn Stream>> {
         let Some(acceptor) = &self.tls else {
             return Ok(Box::new(socket));
         };

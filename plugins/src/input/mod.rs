@@ -8,9 +8,3 @@ pub mod prometheus;
 pub mod prometheus_monitor;
 
 mod inert;
-mod stamp;
-#[cfg(test)]
-pub(crate) mod testing;
-
-/// Enough events to spread the cost of routing, and few enough to stay in the cache.
-const RUN_EVENTS: usize = 256;

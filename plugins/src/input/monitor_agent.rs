@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
 use logchute_core::api::{Input, InputCounters, Refusal, Router};
+use logchute_core::monitor::Observer;
 use logchute_core::monitor::fluentd::{self, Entry, Extras};
 use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Record, Time};
-use logchute_net::monitor::{self, Observer, Request, Response, Routes, Server};
+use logchute_net::monitor::{self, Request, Response, Routes, Server};
 use logchute_net::transport::Listening;
 use serde_json::{Value, json};
 use tracing::warn;

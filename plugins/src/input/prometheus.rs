@@ -9,9 +9,9 @@ use flate2::read::GzEncoder;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING};
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
 use logchute_core::api::Input;
-use logchute_core::monitor::exposition::CONTENT_TYPE;
+use logchute_core::monitor::{METRICS_CONTENT_TYPE, Observer};
 use logchute_core::{Context, Plugin};
-use logchute_net::monitor::{Observer, Request, Response, Routes, Server, respond, with_header};
+use logchute_net::monitor::{Request, Response, Routes, Server, respond, with_header};
 use logchute_net::transport::Listening;
 
 /// The `prometheus` input.
@@ -72,13 +72,13 @@ impl Routes for Settings {
         }
         let metrics = observer.metrics();
         if self.content_encoding == Encoding::Identity || !takes_gzip(request) {
-            return Some(respond(CONTENT_TYPE, metrics));
+            return Some(respond(METRICS_CONTENT_TYPE, metrics));
         }
         let mut body = Vec::new();
         let mut encoder = GzEncoder::new(metrics.as_bytes(), Compression::fast());
         encoder.read_to_end(&mut body).expect("both are in memory");
         Some(with_header(
-            respond(CONTENT_TYPE, body),
+            respond(METRICS_CONTENT_TYPE, body),
             CONTENT_ENCODING,
             "gzip",
         ))

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
 use logchute_core::api::Input;
-use logchute_core::monitor::exposition::is_label_name;
 use logchute_core::monitor::fluentd::{MetricSet, Metrics};
+use logchute_core::monitor::is_label_name;
 use logchute_core::{Context, Plugin};
 
 use super::inert::Inert;

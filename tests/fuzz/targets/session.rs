@@ -13,7 +13,7 @@ use libfuzzer_sys::fuzz_target;
 use logchute_conf::Conf;
 use logchute_core::api::{BoxFuture, Connection, Durable, Frame, Receipt, Refusal, Router};
 use logchute_event::{Event, Time, Value, json, value_len};
-use logchute_plugins::input::forward::{Rules, Scope, Session, Step};
+use logchute_net::forward::server::{Rules, Scope, Session, Step};
 
 static SOURCES: LazyLock<[Rules; 3]> = LazyLock::new(|| {
     let guarded = "<security>\nself_hostname h\nshared_key k\n</security>";
@@ -89,9 +89,9 @@ fn play(rules: &Rules, mut bytes: &[u8], read_bytes: usize) -> (Events, Vec<Vec<
             }
             Ok(Step::Busy) => {}
             Ok(Step::Reply(reply)) => replies.push(reply),
-            Ok(Step::Submit(batch)) => {
-                drop(batch.frame.submit(batch.receipt));
-                replies.extend(batch.ack);
+            Ok(Step::Submit(submission)) => {
+                drop(submission.frame.submit(submission.receipt));
+                replies.extend(submission.ack);
             }
             Ok(Step::Close) => break true,
             Err(_) => break false,

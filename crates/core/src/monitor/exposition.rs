@@ -9,7 +9,7 @@ use std::fmt::{Display, Write};
 use crate::api::{Histogram, SECONDS_BOUNDS};
 
 /// The `Content-Type` of the text.
-pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+pub const METRICS_CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Names and values.
 pub type Labels<'a> = [(&'a str, &'a str)];

@@ -106,7 +106,7 @@ pub fn entries(snapshot: &Snapshot, extras: Extras) -> Vec<Entry> {
 }
 
 /// Adds the metrics that the conf asks for. A set that it asks for twice is added once.
-pub fn add_metrics(out: &mut Exposition, snapshot: &Snapshot) {
+pub(super) fn add_metrics(out: &mut Exposition, snapshot: &Snapshot) {
     let inputs = snapshot.inputs.iter();
     let asked = inputs.filter_map(|input| input.plugin.as_any().downcast_ref::<Metrics>());
     let mut added = HashSet::new();

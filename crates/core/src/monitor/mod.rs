@@ -3,15 +3,18 @@
 //! Every answer is made from one [`Snapshot`] of the pipeline, taken when it is asked for. The
 //! `monitor_agent` and `prometheus` inputs serve the same routes and add their own.
 
-pub mod exposition;
 pub mod fluentd;
-pub mod history;
-pub mod metrics;
-pub mod process;
 pub mod report;
 
+mod exposition;
+mod history;
+mod metrics;
+mod observer;
+mod process;
 mod snapshot;
 
+pub use exposition::{METRICS_CONTENT_TYPE, is_label_name};
+pub use observer::Observer;
 pub use snapshot::Snapshot;
 
 /// Where `monitor_agent` listens by default, as in Fluentd.

@@ -186,7 +186,7 @@ impl State {
 
 impl Report {
     /// The report on `snapshot`, from the collector on `host`.
-    pub fn new(snapshot: &Snapshot, history: &History, host: &str) -> Self {
+    pub(super) fn new(snapshot: &Snapshot, history: &History, host: &str) -> Self {
         let (state, problems) = diagnose(snapshot);
         let samples = history.until(snapshot);
         let routing = snapshot.pipeline.routing();

@@ -22,15 +22,15 @@ const MONITORS: [&str; 4] = [
 /// Every plugin, with the state of each output.
 pub struct Snapshot {
     /// When it was taken.
-    pub time: SystemTime,
+    pub(super) time: SystemTime,
     /// What it was taken of.
     pub pipeline: Pipeline,
     /// Each `<source>`.
-    pub inputs: Vec<Running<dyn Input>>,
+    pub(super) inputs: Vec<Running<dyn Input>>,
     /// Each `<filter>`.
-    pub filters: Vec<Running<dyn Filter>>,
+    pub(super) filters: Vec<Running<dyn Filter>>,
     /// Each output is followed by those inside it. No name comes twice.
-    pub outputs: Vec<OutputView>,
+    pub(super) outputs: Vec<OutputView>,
 }
 
 /// A `<match>`, a `<store>` or a `<secondary>`.
@@ -41,7 +41,7 @@ pub struct OutputView {
 
 impl Snapshot {
     /// Asks each plugin for its state.
-    pub fn take(pipeline: &Pipeline) -> Self {
+    pub(super) fn take(pipeline: &Pipeline) -> Self {
         let mut outputs = Vec::new();
         for running in pipeline.outputs() {
             flatten(&*running.plugin, running.section, &mut outputs);
@@ -58,7 +58,9 @@ impl Snapshot {
     }
 
     /// The inputs that bring events, with their counters.
-    pub fn sources(&self) -> impl Iterator<Item = (&Running<dyn Input>, Arc<InputCounters>)> {
+    pub(super) fn sources(
+        &self,
+    ) -> impl Iterator<Item = (&Running<dyn Input>, Arc<InputCounters>)> {
         (self.inputs.iter())
             .map(|input| (input, input.plugin.counters()))
             .filter(|(input, counters)| {
@@ -67,7 +69,7 @@ impl Snapshot {
     }
 
     /// The outputs that have a buffer.
-    pub fn buffers(&self) -> impl Iterator<Item = (&OutputStatus, &BufferStatus)> {
+    pub(super) fn buffers(&self) -> impl Iterator<Item = (&OutputStatus, &BufferStatus)> {
         let statuses = self.outputs.iter().map(|output| &output.status);
         statuses.filter_map(|status| Some((status, status.buffer.as_ref()?)))
     }
@@ -82,7 +84,7 @@ impl Snapshot {
     }
 
     /// How many seconds ago the oldest waiting event arrived.
-    pub fn oldest_age(&self, buffer: &BufferStatus) -> Option<f64> {
+    pub(super) fn oldest_age(&self, buffer: &BufferStatus) -> Option<f64> {
         Some(seconds_between(buffer.oldest?, self.time))
     }
 }

@@ -154,14 +154,14 @@ impl Client {
         }
     }
 
-    async fn log_in(&mut self, login: &Login, patience: Duration) -> Result<(), SendError> {
-        let helo = timeout(patience, self.reply()).await;
+    async fn log_in(&mut self, login: &Login, time_limit: Duration) -> Result<(), SendError> {
+        let helo = timeout(time_limit, self.reply()).await;
         let helo = helo.map_err(|_| HandshakeError::NoChallenge)??;
         let helo = Helo::decode(&helo).ok_or(SendError::Unexpected)?;
         let salt = random_bytes()?;
         self.write(&login.ping(&helo, &salt)).await?;
         self.keepalive = helo.keepalive;
-        let pong = timeout(patience, self.reply()).await;
+        let pong = timeout(time_limit, self.reply()).await;
         let pong = pong.map_err(|_| SendError::TimedOut("the PONG"))??;
         Ok(login.check_pong(&helo, &salt, &pong)?)
     }

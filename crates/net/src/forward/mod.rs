@@ -1,8 +1,9 @@
-//! The sending side of the forward protocol, and the handshake that both sides speak.
+//! The forward protocol: a [`Client`] sends [`Chunk`]s, and the [`server`] receives them.
 
 mod chunk;
 mod client;
-pub mod handshake;
+mod handshake;
+pub mod server;
 
 pub use chunk::{Chunk, Compression, push_entry};
 pub use client::{Client, Endpoint, SendError};

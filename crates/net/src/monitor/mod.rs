@@ -16,12 +16,9 @@ use hyper::service::service_fn;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use logchute_conf::{Invalid, Section};
+use logchute_core::Context;
 use logchute_core::api::{BoxFuture, Input, InputCounters, Router, StartError};
-use logchute_core::monitor::exposition::{self, Exposition};
-use logchute_core::monitor::history::History;
-use logchute_core::monitor::report::Report;
-use logchute_core::monitor::{Snapshot, fluentd, metrics, process};
-use logchute_core::{Context, Pipeline};
+use logchute_core::monitor::{METRICS_CONTENT_TYPE, Observer};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio_util::task::AbortOnDropHandle;
@@ -62,41 +59,18 @@ pub trait Routes: Clone + Send + Sync + 'static {
     }
 }
 
-/// Looks at whichever conf runs.
-#[derive(Clone)]
-pub struct Observer {
-    pipeline: Pipeline,
-    history: Arc<History>,
-    host: String,
-}
-
-impl Observer {
-    /// The pipeline at this moment.
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot::take(&self.pipeline)
-    }
-
-    /// Every metric, in Prometheus's text format.
-    pub fn metrics(&self) -> String {
-        let (snapshot, mut out) = (self.snapshot(), Exposition::default());
-        metrics::add(&mut out, &snapshot);
-        process::add(&mut out, self.history.started);
-        fluentd::add_metrics(&mut out, &snapshot);
-        out.finish()
-    }
-
-    fn answer(&self, path: &str) -> Response {
-        match path {
-            "/" => page::response(),
-            "/status.json" => json(&Report::new(&self.snapshot(), &self.history, &self.host)),
-            "/metrics" => respond(exposition::CONTENT_TYPE, self.metrics()),
-            "/healthz" => respond(TEXT, "ok\n"),
-            "/readyz" => match self.snapshot().unready() {
-                Some(reason) => refuse(StatusCode::SERVICE_UNAVAILABLE, &reason),
-                None => respond(TEXT, "ok\n"),
-            },
-            _ => refuse(StatusCode::NOT_FOUND, "Not found"),
-        }
+/// Answers the routes that every port has.
+fn common_route(observer: &Observer, path: &str) -> Response {
+    match path {
+        "/" => page::response(),
+        "/status.json" => json(&observer.report()),
+        "/metrics" => respond(METRICS_CONTENT_TYPE, observer.metrics()),
+        "/healthz" => respond(TEXT, "ok\n"),
+        "/readyz" => match observer.snapshot().unready() {
+            Some(reason) => refuse(StatusCode::SERVICE_UNAVAILABLE, &reason),
+            None => respond(TEXT, "ok\n"),
+        },
+        _ => refuse(StatusCode::NOT_FOUND, "Not found"),
     }
 }
 
@@ -113,7 +87,7 @@ impl<R: Routes> Site<R> {
             return with_header(response, header::ALLOW, "GET, HEAD");
         }
         let own = self.routes.answer(request, &self.observer);
-        own.unwrap_or_else(|| self.observer.answer(request.uri().path()))
+        own.unwrap_or_else(|| common_route(&self.observer, request.uri().path()))
     }
 }
 
@@ -158,11 +132,7 @@ impl<R: Routes> Server<R> {
         port: u16,
         routes: R,
     ) -> Result<Arc<dyn Input>, Invalid> {
-        let observer = Observer {
-            pipeline: context.pipeline(),
-            history: context.shared(),
-            host: context.hostname().into(),
-        };
+        let observer = Observer::new(context);
         let site = Site {
             transport: Transport::configure(section, port, context.hostname())?,
             observer: observer.clone(),
@@ -180,7 +150,7 @@ impl<R: Routes> Server<R> {
         let (observer, routes, counters) =
             (self.observer.clone(), self.routes.clone(), self.counters());
         let task = tokio::spawn(async move {
-            let record = observer.history.record(&observer.pipeline);
+            let record = observer.record_history();
             tokio::join!(record, routes.work(&observer, &*router, &counters));
         });
         *self.background.lock() = Some(AbortOnDropHandle::new(task));

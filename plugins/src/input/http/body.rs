@@ -3,7 +3,7 @@
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
-use logchute_net::budget::{Claim, PROGRESS_BYTES};
+use logchute_net::budget::{PROGRESS_BYTES, Reservation};
 use logchute_net::inflate::{Inflater, Method, PIECE_BYTES};
 use tokio::time::{Instant, timeout};
 
@@ -13,7 +13,7 @@ use super::{Http, Rejection};
 pub async fn read(
     mut incoming: Incoming,
     http: &Http,
-    claim: &mut Claim,
+    reservation: &mut Reservation,
 ) -> Result<Vec<u8>, Rejection> {
     let limit = http.settings.body_size_limit.0;
     let stalled = |_| {
@@ -45,7 +45,7 @@ pub async fn read(
         if len / PROGRESS_BYTES > body.len() / PROGRESS_BYTES {
             patience = http.settings.frame_timeout;
         }
-        claim.cover(&http.budget, len).await;
+        reservation.cover(&http.budget, len).await;
         body.extend_from_slice(&data);
     }
 }
@@ -55,7 +55,7 @@ pub async fn decode(
     body: Vec<u8>,
     encoding: &str,
     http: &Http,
-    claim: &mut Claim,
+    reservation: &mut Reservation,
 ) -> Result<Vec<u8>, Rejection> {
     let method = match encoding.to_ascii_lowercase().as_str() {
         "" | "identity" => return Ok(body),
@@ -81,7 +81,7 @@ pub async fn decode(
             return Ok(plain);
         }
         tokio::task::yield_now().await;
-        claim
+        reservation
             .cover(&http.budget, body.len() + plain.len() + PIECE_BYTES)
             .await;
     }

@@ -3,7 +3,7 @@
 //! - A request is one frame. Success is answered only once that is durable, and a request that is
 //!   rejected for what it holds stores nothing.
 //! - It has no receipt, so a request that is sent again is stored again.
-//! - A body beyond a connection's allowance holds a claim on the [`Budget`] until it is submitted.
+//! - A body beyond a connection's allowance holds a reservation on the [`Budget`] until it is submitted.
 //!
 //! ```text
 //! request -> body -> form -> records -> Frame::submit -> answer
@@ -49,7 +49,7 @@ pub const PLUGIN: Plugin<dyn Input> = Plugin {
         SocketOptions::DECLARATION,
         ServerSettings::DECLARATION,
     ],
-    configure,
+    configure: |section, context| Ok(Arc::new(Listener::new(Http::configure(section, context)?))),
 };
 
 parameters! {
@@ -116,25 +116,27 @@ impl From<Refusal> for Rejection {
     }
 }
 
-fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Input>, Invalid> {
-    let settings = Settings::read(section);
-    let port = settings.as_ref().map_or(0, |settings| settings.port);
-    let transport = Transport::configure(section, port, context.hostname());
-    let (cors, reader) = (
-        Cors::configure(section),
-        Reader::configure(section, context),
-    );
-    let settings = settings?;
-    if settings.add_tag_prefix.as_deref() == Some("") {
-        return Err(section.error("add_tag_prefix", "this must not be empty"));
+impl Http {
+    fn configure(section: &Section, context: &Context) -> Result<Self, Invalid> {
+        let settings = Settings::read(section);
+        let port = settings.as_ref().map_or(0, |settings| settings.port);
+        let transport = Transport::configure(section, port, context.hostname());
+        let (cors, reader) = (
+            Cors::configure(section),
+            Reader::configure(section, context),
+        );
+        let settings = settings?;
+        if settings.add_tag_prefix.as_deref() == Some("") {
+            return Err(section.error("add_tag_prefix", "this must not be empty"));
+        }
+        Ok(Self {
+            budget: Budget::new(settings.frame_memory_limit.0),
+            settings,
+            cors: cors?,
+            reader: reader?,
+            transport: transport?,
+        })
     }
-    Ok(Arc::new(Listener::new(Http {
-        budget: Budget::new(settings.frame_memory_limit.0),
-        settings,
-        cors: cors?,
-        reader: reader?,
-        transport: transport?,
-    })))
 }
 
 impl Service for Http {

@@ -10,9 +10,8 @@ use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, Value, json, value_
 
 use super::Rejection;
 use super::form::Fields;
-use crate::input::RUN_EVENTS;
-use crate::input::stamp::{Stamp, Stamped};
 use crate::parse::{FLAT_NAMES, ParseError, Parser, in_http};
+use logchute_net::added_fields::{AddedFields, ExtendedRun, RUN_EVENTS};
 
 /// A record in an array lies one level down.
 const MAX_DEPTH: usize = DEFAULT_MAX_DEPTH + 1;
@@ -24,7 +23,7 @@ pub struct Posted {
     pub fields: Fields,
     pub content_type: String,
     pub body: Bytes,
-    pub stamp: Stamp,
+    pub added: AddedFields,
 }
 
 impl Posted {
@@ -112,7 +111,7 @@ impl Reader {
             time: posted.time()?,
             parser: &self.parser,
             frame: router.frame(),
-            run: Stamped::default(),
+            run: ExtendedRun::default(),
             room_bytes: limit_bytes,
             tally: Tally::default(),
         };
@@ -130,7 +129,7 @@ struct Events<'a> {
     time: Option<Time>,
     parser: &'a Parser,
     frame: Box<dyn Frame>,
-    run: Stamped,
+    run: ExtendedRun,
     room_bytes: u64,
     tally: Tally,
 }
@@ -205,7 +204,7 @@ impl Events<'_> {
     }
 
     fn push(&mut self, time: Time, record: Record<'_>) -> Result<(), Rejection> {
-        let bytes = self.run.push(Event { time, record }, &self.posted.stamp);
+        let bytes = self.run.push(Event { time, record }, &self.posted.added);
         let room = self.room_bytes.checked_sub(bytes as u64);
         self.room_bytes = room.ok_or_else(|| Rejection::too_large("decompression_size_limit"))?;
         self.tally.events += 1;

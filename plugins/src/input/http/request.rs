@@ -10,14 +10,14 @@ use hyper::header::{self, AsHeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use logchute_core::api::Frame;
-use logchute_net::budget::Claim;
+use logchute_net::budget::Reservation;
 use logchute_net::listener::{Current, Peer};
 use tracing::warn;
 
 use super::form::Fields;
 use super::records::{Posted, Tally};
 use super::{Http, Rejection, Settings, body};
-use crate::input::stamp::Stamp;
+use logchute_net::added_fields::AddedFields;
 
 /// A transparent GIF of one pixel.
 const PIXEL: &[u8] =
@@ -64,12 +64,12 @@ async fn store(
     request: Request<Incoming>,
 ) -> Result<(), Rejection> {
     let (head, incoming) = request.into_parts();
-    let (counters, mut claim) = (&peer.port.counters, Claim::default());
-    let sent = body::read(incoming, http, &mut claim).await?;
+    let (counters, mut reservation) = (&peer.port.counters, Reservation::default());
+    let sent = body::read(incoming, http, &mut reservation).await?;
     let read_at = Instant::now();
     counters.bytes.add(sent.len() as u64);
     let encoding = header_text(&head.headers, header::CONTENT_ENCODING);
-    let body = body::decode(sent, encoding, http, &mut claim).await?;
+    let body = body::decode(sent, encoding, http, &mut reservation).await?;
     let posted = posted(peer, &http.settings, &head, body.into())?;
     let (frame, tally) = emit(peer.port.current(), posted).await?;
     counters.invalid_entries.add(tally.invalid);
@@ -77,7 +77,7 @@ async fn store(
         warn!(peer = %peer.address.ip(), path = head.uri.path(), entries = tally.invalid, "skipped an entry that is no event: {reason}");
     }
     let durable = frame.submit(None).await?;
-    drop(claim);
+    drop(reservation);
     durable.await?;
     counters.events.add(tally.events);
     counters.ack_latency.observe(read_at.elapsed());
@@ -120,14 +120,19 @@ fn posted(
             Some(prefix) => format!("{prefix}.{tag}"),
             None => tag,
         },
-        stamp: stamp(peer, settings, &head.headers, &query),
+        added: added(peer, settings, &head.headers, &query),
         fields: query,
         content_type: header_text(&head.headers, header::CONTENT_TYPE).to_owned(),
         body,
     })
 }
 
-fn stamp(peer: &Peer<Http>, settings: &Settings, headers: &HeaderMap, query: &Fields) -> Stamp {
+fn added(
+    peer: &Peer<Http>,
+    settings: &Settings,
+    headers: &HeaderMap,
+    query: &Fields,
+) -> AddedFields {
     let key = |prefix: &[u8], name: &[u8]| {
         let name = name.iter().map(|&byte| {
             if byte == b'-' {
@@ -138,7 +143,7 @@ fn stamp(peer: &Peer<Http>, settings: &Settings, headers: &HeaderMap, query: &Fi
         });
         prefix.iter().copied().chain(name).collect::<Vec<u8>>()
     };
-    let mut stamp = Stamp::default();
+    let mut added = AddedFields::default();
     if settings.add_http_headers {
         for name in headers.keys() {
             let values: Vec<_> = headers
@@ -146,21 +151,21 @@ fn stamp(peer: &Peer<Http>, settings: &Settings, headers: &HeaderMap, query: &Fi
                 .iter()
                 .map(HeaderValue::as_bytes)
                 .collect();
-            stamp.set(key(b"HTTP_", name.as_ref()), values.join(b", ".as_slice()));
+            added.set(key(b"HTTP_", name.as_ref()), values.join(b", ".as_slice()));
         }
     }
     if settings.add_query_params {
         query
             .iter()
-            .for_each(|(name, value)| stamp.set(key(b"QUERY_", name), value));
+            .for_each(|(name, value)| added.set(key(b"QUERY_", name), value));
     }
     if settings.add_remote_addr {
         match header_text(headers, "x-forwarded-for").split(',').next() {
-            None | Some("") => stamp.set("REMOTE_ADDR", peer.address.ip().to_string()),
-            Some(first) => stamp.set("REMOTE_ADDR", first),
+            None | Some("") => added.set("REMOTE_ADDR", peer.address.ip().to_string()),
+            Some(first) => added.set("REMOTE_ADDR", first),
         }
     }
-    stamp
+    added
 }
 
 fn header_text(headers: &HeaderMap, name: impl AsHeaderName) -> &str {

@@ -5,10 +5,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::Http;
-use crate::input::testing::{Source, configure, until};
+use logchute_net::testing::{Source, configure, until};
 
 const JSON: &str = "Content-Type: application/json";
 const FORM: &str = "Content-Type: application/x-www-form-urlencoded";
+
+async fn start(lines: &str) -> Source {
+    Source::start(Http::configure, lines).await
+}
 
 async fn begin(source: &Source, target: &str, headers: &[&str], body: &[u8]) -> TcpStream {
     let headers = String::from_iter(headers.iter().map(|header| format!("{header}\r\n")));
@@ -102,7 +106,7 @@ async fn every_way_of_posting_gives_the_same_events() {
         ),
     ];
     for (rest, headers, body) in cases {
-        let source = Source::start::<Http>("").await;
+        let source = start("").await;
         let answer = ask(&source, &format!("POST /app/web{rest}"), headers, body).await;
         assert!(answer.starts_with("200"), "{headers:?}: {answer}");
         assert_eq!(
@@ -115,7 +119,7 @@ async fn every_way_of_posting_gives_the_same_events() {
 
 #[tokio::test]
 async fn the_answer_waits_for_the_sync_and_a_stop_waits_for_the_answer() {
-    let source = Source::start::<Http>("").await;
+    let source = start("").await;
     source.recorder.syncs.send_replace(false);
     let stream = begin(&source, "POST /t", &[JSON], b"{}").await;
     until("it is submitted", || source.recorder.events().len() == 1).await;
@@ -128,7 +132,7 @@ async fn the_answer_waits_for_the_sync_and_a_stop_waits_for_the_answer() {
 
 #[tokio::test]
 async fn the_time_comes_from_the_url_or_else_from_the_record() {
-    let source = Source::start::<Http>("").await;
+    let source = start("").await;
     ask(&source, "POST /t?time=5.25", &[JSON], r#"{"time":7}"#).await;
     ask(
         &source,
@@ -157,7 +161,7 @@ async fn the_time_comes_from_the_url_or_else_from_the_record() {
 
 #[tokio::test]
 async fn a_date_is_not_taken_for_seconds_whether_it_is_a_string_or_binary_data() {
-    let source = Source::start::<Http>("").await;
+    let source = start("").await;
     for header in [&b"\xaa"[..], b"\xc4\x0a"] {
         let body = [b"\x81\xa4time", header, b"2024-03-10"].concat();
         let answer = ask(
@@ -174,10 +178,8 @@ async fn a_date_is_not_taken_for_seconds_whether_it_is_a_string_or_binary_data()
 
 #[tokio::test]
 async fn headers_parameters_and_the_address_are_added() {
-    let source = Source::start::<Http>(
-        "add_http_headers\nadd_query_params\nadd_remote_addr\nadd_tag_prefix in",
-    )
-    .await;
+    let source =
+        start("add_http_headers\nadd_query_params\nadd_remote_addr\nadd_tag_prefix in").await;
     ask(&source, "POST /t?my-key=a+b", &[JSON], "{}").await;
     let fields =
         r#""HTTP_CONTENT_TYPE":"application/json","HTTP_CONTENT_LENGTH":"2","QUERY_MY_KEY":"a b""#;
@@ -197,9 +199,7 @@ async fn headers_parameters_and_the_address_are_added() {
 
 #[tokio::test]
 async fn a_rejection_names_its_cause_and_stores_nothing() {
-    let source =
-        Source::start::<Http>("body_size_limit 2k\ndecompression_size_limit 100k\nadd_remote_addr")
-            .await;
+    let source = start("body_size_limit 2k\ndecompression_size_limit 100k\nadd_remote_addr").await;
     let zipped = [JSON, "Content-Encoding: gzip"];
     let many = gzip(&format!("[{}{{}}]", "{},".repeat(20_000)));
     let cases: [(_, &[&str], &[u8], _, _); 12] = [
@@ -250,8 +250,8 @@ async fn a_rejection_names_its_cause_and_stores_nothing() {
 }
 
 #[tokio::test]
-async fn a_line_that_is_no_event_is_counted_and_its_neighbours_are_kept() {
-    let source = Source::start::<Http>("use_204_response").await;
+async fn a_line_that_is_no_event_is_counted_and_the_other_lines_are_kept() {
+    let source = start("use_204_response").await;
     let body = format!("{}{{broken\n7\n", "{\"n\":1}\n".repeat(5000));
     assert!(
         ask(
@@ -274,7 +274,7 @@ async fn a_line_that_is_no_event_is_counted_and_its_neighbours_are_kept() {
 
 #[tokio::test]
 async fn only_listed_origins_may_post_from_a_browser() {
-    let source = Source::start::<Http>("cors_allow_origins https://*.example.com,https://a.test\ncors_allow_credentials\nrespond_with_empty_img").await;
+    let source = start("cors_allow_origins https://*.example.com,https://a.test\ncors_allow_credentials\nrespond_with_empty_img").await;
     for (origin, allowed) in [
         ("https://x.example.com", true),
         ("https://a.test", true),
@@ -300,7 +300,13 @@ async fn only_listed_origins_may_post_from_a_browser() {
     }
     assert!(ask(&source, "GET /", &[], "").await.starts_with("200"));
     assert_eq!(source.recorder.events().len(), 2);
-    assert!(configure("http", "cors_allow_origins *\ncors_allow_credentials").is_err());
+    assert!(
+        configure(
+            Http::configure,
+            "cors_allow_origins *\ncors_allow_credentials"
+        )
+        .is_err()
+    );
 }
 
 #[tokio::test]
@@ -313,7 +319,7 @@ async fn idle_connections_and_stalled_bodies_are_ended() {
             "408",
         ),
     ] {
-        let source = Source::start::<Http>(&format!("{limit} 0.05")).await;
+        let source = start(&format!("{limit} 0.05")).await;
         let mut stream = TcpStream::connect(source.address).await.unwrap();
         stream.write_all(sent.as_bytes()).await.unwrap();
         assert!(answer(stream).await.starts_with(expected));
@@ -340,7 +346,7 @@ async fn parse_sections_and_the_old_format_decide_how_a_body_is_read() {
         ("format default".into(), r#"{"time":60,"word":"hello"}"#),
     ];
     for (lines, body) in cases {
-        let source = Source::start::<Http>(&lines).await;
+        let source = start(&lines).await;
         assert!(
             ask(&source, "POST /t", &[JSON], body)
                 .await

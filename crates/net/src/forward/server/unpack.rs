@@ -1,10 +1,10 @@
 //! Going through the entries of a whole frame, a bounded stretch at a time.
 
-use logchute_net::inflate::{Inflater, Method, PIECE_BYTES};
+use crate::inflate::{Inflater, Method, PIECE_BYTES};
 
-use super::batch::{Batch, Run, Scope};
 use super::fault::Fault;
 use super::framer::{Body, Envelope, Limits, Measure};
+use super::submission::{Run, Scope, Submission};
 
 /// After so many entries or bytes, other connections get their turn.
 const STRETCH_ENTRIES: usize = 1024;
@@ -49,21 +49,21 @@ pub fn take_stretch<'a>(
     Ok(rest.start == rest.end)
 }
 
-/// A frame that is being turned into a batch of its own.
+/// A frame that is being turned into a submission of its own.
 pub struct Unpacking {
     /// The frame.
     pub envelope: Envelope,
     /// Its events so far.
-    pub batch: Batch,
+    pub submission: Submission,
     inflating: Option<Inflating>,
 }
 
 impl Unpacking {
     /// Stands at the first entry.
-    pub fn new(envelope: Envelope, batch: Batch) -> Self {
+    pub fn new(envelope: Envelope, submission: Submission) -> Self {
         Self {
             envelope,
-            batch,
+            submission,
             inflating: None,
         }
     }
@@ -78,7 +78,7 @@ impl Unpacking {
     /// Emits a stretch, and says whether that was the last.
     pub fn advance(&mut self, frame: &[u8], scope: Scope<'_>) -> Result<bool, Fault> {
         let Body::Compressed(method, payload) = &self.envelope.body else {
-            let mut run = Run::new(&mut self.batch, scope);
+            let mut run = Run::new(&mut self.submission, scope);
             let done = take_stretch(&mut run, frame, &mut self.envelope, scope.rules.limits())?;
             run.flush()?;
             return Ok(done);
@@ -90,7 +90,11 @@ impl Unpacking {
                 .insert(Inflating::new(*method).map_err(Fault::Inflate)?),
         };
         let done = inflating.inflate(&frame[payload.clone()], scope)?;
-        inflating.emit(&frame[self.envelope.tag.clone()], &mut self.batch, scope)?;
+        inflating.emit(
+            &frame[self.envelope.tag.clone()],
+            &mut self.submission,
+            scope,
+        )?;
         if done && !inflating.window.is_empty() {
             return Err(CUT_ENTRY);
         }
@@ -101,24 +105,24 @@ impl Unpacking {
 struct Inflating {
     inflater: Inflater,
     /// Runs ahead to learn the size of a large payload.
-    scout: Scout,
+    size_check: SizeCheck,
     known_bytes: usize,
     /// The unfinished entry, and the piece after it.
     window: Vec<u8>,
     measure: Measure,
 }
 
-enum Scout {
-    Unsent(Method),
+enum SizeCheck {
+    NotStarted(Method),
     Running(Box<Inflater>, Vec<u8>),
-    Back,
+    Done,
 }
 
 impl Inflating {
     fn new(method: Method) -> std::io::Result<Self> {
         Ok(Self {
             inflater: Inflater::new(method)?,
-            scout: Scout::Unsent(method),
+            size_check: SizeCheck::NotStarted(method),
             known_bytes: 0,
             window: Vec::with_capacity(PIECE_BYTES),
             measure: Measure::default(),
@@ -136,16 +140,16 @@ impl Inflating {
     }
 
     fn next_piece(&mut self, payload: &[u8]) -> std::io::Result<bool> {
-        match &mut self.scout {
-            Scout::Unsent(method) if self.known_bytes > UNMEASURED_BYTES => {
-                self.scout = Scout::Running(Box::new(Inflater::new(*method)?), Vec::new());
+        match &mut self.size_check {
+            SizeCheck::NotStarted(method) if self.known_bytes > UNMEASURED_BYTES => {
+                self.size_check = SizeCheck::Running(Box::new(Inflater::new(*method)?), Vec::new());
             }
-            Scout::Running(scout, discarded) => {
+            SizeCheck::Running(ahead, discarded) => {
                 discarded.clear();
-                let done = scout.inflate(payload, discarded)?;
-                self.known_bytes = self.known_bytes.max(scout.produced());
+                let done = ahead.inflate(payload, discarded)?;
+                self.known_bytes = self.known_bytes.max(ahead.produced());
                 if done {
-                    self.scout = Scout::Back;
+                    self.size_check = SizeCheck::Done;
                 }
             }
             _ => {
@@ -158,8 +162,13 @@ impl Inflating {
     }
 
     /// Emits the whole entries in the window.
-    fn emit(&mut self, tag: &[u8], batch: &mut Batch, scope: Scope<'_>) -> Result<(), Fault> {
-        let (mut run, limits) = (Run::new(batch, scope), scope.rules.limits());
+    fn emit(
+        &mut self,
+        tag: &[u8],
+        submission: &mut Submission,
+        scope: Scope<'_>,
+    ) -> Result<(), Fault> {
+        let (mut run, limits) = (Run::new(submission, scope), scope.rules.limits());
         run.set_tag(tag)?;
         let mut taken = 0;
         while let Some(len) = self.measure.len(&self.window[taken..], limits, 1)? {

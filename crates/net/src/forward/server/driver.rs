@@ -7,33 +7,33 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use crate::budget::{PROGRESS_BYTES, Reservation};
+use crate::listener::Peer;
+use crate::{Stream, random_bytes};
 use logchute_core::api::{Connection, Refusal};
 use logchute_event::Time;
-use logchute_net::budget::{Claim, PROGRESS_BYTES};
-use logchute_net::listener::Peer;
-use logchute_net::{Stream, random_bytes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 use tracing::{error, warn};
 
-use super::Forward;
+use super::Server;
 use super::acks::{Acks, Submitted};
-use super::batch::{Batch, Scope};
 use super::fault::Fault;
 use super::session::{Session, Step};
+use super::submission::{Scope, Submission};
 
-/// After reading so much, a connection lets others run and has earned a fresh `frame_timeout`.
+/// After reading so much, a connection lets others run and its `frame_timeout` starts again.
 const TURN_BYTES: usize = PROGRESS_BYTES;
 
 /// How much more is read after a stop. It covers what the kernel may hold for a sender that wants
 /// no acks, and that will therefore never send it again.
 const AFTER_STOP_BYTES: usize = 8 << 20;
 
-/// How long the farewell may take with a peer that does not read.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long closing may take with a peer that does not read.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Speaks the protocol to one peer until the connection is over.
-pub async fn serve(peer: &Peer<Forward>, stream: Box<dyn Stream>) {
+pub async fn serve(peer: &Peer<Server>, stream: Box<dyn Stream>) {
     let connection = Connection::open();
     let session = Session::new(
         Arc::clone(&connection),
@@ -51,7 +51,7 @@ pub async fn serve(peer: &Peer<Forward>, stream: Box<dyn Stream>) {
             acks: Acks::default(),
         },
         connection: &connection,
-        claim: Claim::default(),
+        reservation: Reservation::default(),
         hostname: None,
         read_at: Instant::now(),
         turn_bytes: 0,
@@ -75,7 +75,7 @@ pub async fn serve(peer: &Peer<Forward>, stream: Box<dyn Stream>) {
 
 /// The socket, with the acks that must keep flowing whatever else the connection waits for.
 struct Link<'a> {
-    peer: &'a Peer<Forward>,
+    peer: &'a Peer<Server>,
     stream: Box<dyn Stream>,
     acks: Acks,
 }
@@ -112,7 +112,7 @@ struct Driver<'a> {
     session: Session,
     link: Link<'a>,
     connection: &'a Connection,
-    claim: Claim,
+    reservation: Reservation,
     hostname: Option<String>,
     read_at: Instant,
     turn_bytes: usize,
@@ -156,7 +156,7 @@ impl Driver<'_> {
                     self.link.acks.reply(message);
                     self.link.settle().await?;
                 }
-                Some(Step::Submit(batch)) => self.submit(batch).await?,
+                Some(Step::Submit(submission)) => self.submit(submission).await?,
                 Some(Step::Close) => return Ok(()),
             }
         }
@@ -190,10 +190,10 @@ impl Driver<'_> {
 
     async fn make_room(&mut self) -> Result<(), Refusal> {
         let bytes = self.session.memory_bytes();
-        if !self.claim.covers(bytes) {
+        if !self.reservation.covers(bytes) {
             let service = Arc::clone(&self.link.peer.port.current().service);
             self.link
-                .during(Box::pin(self.claim.cover(&service.budget, bytes)))
+                .during(Box::pin(self.reservation.cover(&service.budget, bytes)))
                 .await?;
         }
         Ok(())
@@ -207,10 +207,10 @@ impl Driver<'_> {
         }
         let peer = self.link.peer;
         let started = Instant::now();
-        let read = if self.claim.is_held() || self.session.is_challenged() {
-            let patience = peer.port.current().service.rules.settings.frame_timeout;
+        let read = if self.reservation.is_held() || self.session.is_challenged() {
+            let time_limit = peer.port.current().service.rules.settings.frame_timeout;
             let read = Box::pin(timeout(
-                patience.saturating_sub(self.turn_waited),
+                time_limit.saturating_sub(self.turn_waited),
                 self.read_or_stop(),
             ))
             .await;
@@ -258,13 +258,13 @@ impl Driver<'_> {
         read.await
     }
 
-    async fn submit(&mut self, batch: Batch) -> Result<(), Refusal> {
-        let Batch {
+    async fn submit(&mut self, submission: Submission) -> Result<(), Refusal> {
+        let Submission {
             frame,
             receipt,
             ack,
             tally,
-        } = batch;
+        } = submission;
         let peer = self.link.peer;
         if let Some((tag, reason)) = tally.first_invalid {
             warn!(peer = %peer.address.ip(), tag, entries = tally.invalid, "skipped an entry that is no event: {reason}");
@@ -273,7 +273,7 @@ impl Driver<'_> {
         peer.port.counters.other_signals.add(tally.other_signals);
         let (bytes, events, read_at) = (tally.bytes, tally.events, self.read_at);
         let durable = self.link.during(frame.submit(receipt)).await??;
-        (self.claim, self.turn_waited) = (Claim::default(), Duration::ZERO);
+        (self.reservation, self.turn_waited) = (Reservation::default(), Duration::ZERO);
         self.link.acks.push(Submitted {
             durable,
             ack,
@@ -298,10 +298,10 @@ impl Driver<'_> {
             report(fault);
         }
         self.session.discard();
-        self.claim = Claim::default();
+        self.reservation = Reservation::default();
         let settled = match received {
             Ok(()) => Ok(self.link.settle().await),
-            Err(_) => timeout(FAREWELL_TIMEOUT, self.link.settle()).await,
+            Err(_) => timeout(CLOSE_TIMEOUT, self.link.settle()).await,
         };
         if let Ok(Err(refusal)) = &settled {
             report(&refusal.clone().into());
@@ -314,7 +314,7 @@ impl Driver<'_> {
         if self.closes_cleanly {
             self.connection.end();
             // The peer may be gone already.
-            let _ = timeout(FAREWELL_TIMEOUT, self.link.stream.shutdown()).await;
+            let _ = timeout(CLOSE_TIMEOUT, self.link.stream.shutdown()).await;
         }
     }
 }

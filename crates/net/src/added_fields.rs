@@ -6,13 +6,17 @@ use logchute_core::api::{Frame, Refusal};
 use logchute_event::pack::{self, MapWriter};
 use logchute_event::{Event, Record, Time, Value};
 
+/// How many events an input emits at once: enough to spread the cost of routing, and few enough to
+/// stay in the cache.
+pub const RUN_EVENTS: usize = 256;
+
 /// The fields to add. Each replaces a field of the same name, which a sender could have forged.
 #[derive(Debug, Default)]
-pub struct Stamp {
+pub struct AddedFields {
     fields: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
-impl Stamp {
+impl AddedFields {
     /// Adds a field, or changes one that was added before.
     pub fn set(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
         let (key, value) = (key.as_ref(), value.as_ref().to_vec());
@@ -50,18 +54,18 @@ impl Stamp {
     }
 }
 
-/// A run of events whose records have been stamped.
+/// A run of events whose records have the added fields.
 #[derive(Debug, Default)]
-pub struct Stamped {
+pub struct ExtendedRun {
     records: Vec<u8>,
     events: Vec<(Time, Range<usize>)>,
 }
 
-impl Stamped {
-    /// Adds an event, with `stamp`. Returns its new size.
-    pub fn push(&mut self, event: Event<'_>, stamp: &Stamp) -> usize {
+impl ExtendedRun {
+    /// Adds an event, with `added`. Returns its new size.
+    pub fn push(&mut self, event: Event<'_>, added: &AddedFields) -> usize {
         let start = self.records.len();
-        stamp.apply(event.record, &mut self.records);
+        added.apply(event.record, &mut self.records);
         self.events.push((event.time, start..self.records.len()));
         self.records.len() - start
     }

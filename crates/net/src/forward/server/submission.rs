@@ -6,13 +6,12 @@ use logchute_core::api::{Frame, Receipt, Refusal, Router};
 use logchute_event::{Cursor, Event, Record, Time, Token, Value};
 
 use super::settings::Rules;
-use crate::input::RUN_EVENTS;
-use crate::input::stamp::{Stamp, Stamped};
+use crate::added_fields::{AddedFields, ExtendedRun, RUN_EVENTS};
 
 /// Fluent Bit's group start and end are entries with these seconds, signed or not.
 const GROUP_MARKERS: [i64; 4] = [-1, -2, 0xffff_ffff, 0xffff_fffe];
 
-/// The world around a session, for the length of one step.
+/// What a session needs from its caller for one step.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     /// The source's settings.
@@ -27,7 +26,7 @@ pub struct Scope<'a> {
     pub now: Time,
 }
 
-/// What a batch held.
+/// What a submission held.
 #[derive(Debug, Default)]
 pub struct Tally {
     /// Bytes on the wire.
@@ -43,7 +42,7 @@ pub struct Tally {
 }
 
 /// The events of one frame, or of several that ask for no ack.
-pub struct Batch {
+pub struct Submission {
     /// The events, to be submitted.
     pub frame: Box<dyn Frame>,
     /// What to submit them with.
@@ -54,7 +53,7 @@ pub struct Batch {
     pub tally: Tally,
 }
 
-impl Batch {
+impl Submission {
     pub(super) fn new(router: &dyn Router) -> Self {
         Self {
             frame: router.frame(),
@@ -65,9 +64,9 @@ impl Batch {
     }
 }
 
-/// Events with one tag on their way into a batch. They borrow the bytes that were read.
+/// Events with one tag on their way into a submission. They borrow the bytes that were read.
 pub struct Run<'a> {
-    batch: &'a mut Batch,
+    submission: &'a mut Submission,
     scope: Scope<'a>,
     tag: Option<&'a [u8]>,
     events: Vec<Event<'a>>,
@@ -75,9 +74,9 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// Begins a run, which must be flushed in the end.
-    pub fn new(batch: &'a mut Batch, scope: Scope<'a>) -> Self {
+    pub fn new(submission: &'a mut Submission, scope: Scope<'a>) -> Self {
         Self {
-            batch,
+            submission,
             scope,
             tag: None,
             events: Vec::new(),
@@ -145,7 +144,7 @@ impl<'a> Run<'a> {
 
     /// Counts something that is sent like events and is none.
     pub fn count_other_signal(&mut self) {
-        self.batch.tally.other_signals += 1;
+        self.submission.tally.other_signals += 1;
     }
 
     /// Emits what has been taken.
@@ -156,12 +155,12 @@ impl<'a> Run<'a> {
         match self.scope.rules.tag(self.tag) {
             Some(tag) => {
                 emit(
-                    &mut *self.batch.frame,
+                    &mut *self.submission.frame,
                     &tag,
                     &self.events,
-                    &self.scope.stamp(),
+                    &self.scope.added(),
                 )?;
-                self.batch.tally.events += self.events.len() as u64;
+                self.submission.tally.events += self.events.len() as u64;
             }
             None => self.skip(self.events.len() as u64, "its tag is not a string"),
         }
@@ -172,8 +171,8 @@ impl<'a> Run<'a> {
     #[cold]
     fn skip(&mut self, entries: u64, reason: &'static str) {
         let tag = || String::from_utf8_lossy(self.tag.unwrap_or_default()).into_owned();
-        self.batch.tally.invalid += entries;
-        self.batch
+        self.submission.tally.invalid += entries;
+        self.submission
             .tally
             .first_invalid
             .get_or_insert_with(|| (tag(), reason));
@@ -181,15 +180,15 @@ impl<'a> Run<'a> {
 }
 
 impl Scope<'_> {
-    fn stamp(&self) -> Stamp {
-        let mut stamp = Stamp::default();
+    fn added(&self) -> AddedFields {
+        let mut added = AddedFields::default();
         if let Some(key) = &self.rules.settings.source_address_key {
-            stamp.set(key, self.address.to_string());
+            added.set(key, self.address.to_string());
         }
         if let Some(key) = &self.rules.settings.source_hostname_key {
-            stamp.set(key, self.hostname);
+            added.set(key, self.hostname);
         }
-        stamp
+        added
     }
 }
 
@@ -197,14 +196,14 @@ fn emit(
     frame: &mut dyn Frame,
     tag: &str,
     events: &[Event<'_>],
-    stamp: &Stamp,
+    added: &AddedFields,
 ) -> Result<(), Refusal> {
-    if stamp.is_empty() {
+    if added.is_empty() {
         return frame.emit(tag, events);
     }
-    let mut stamped = Stamped::default();
+    let mut extended = ExtendedRun::default();
     for event in events {
-        stamped.push(*event, stamp);
+        extended.push(*event, added);
     }
-    stamped.emit(frame, tag)
+    extended.emit(frame, tag)
 }

@@ -3,12 +3,12 @@
 use std::io::ErrorKind;
 use std::sync::Arc;
 
+use logchute_core::api::Input;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 
 use super::*;
-use crate::input::forward::Forward;
-use crate::input::testing::{Source, configure, until};
+use crate::testing::until;
 
 fn acked(tag: &str, id: &str) -> Vec<u8> {
     msgpack(&format!(r#"["{tag}",1,{{"n":1}},{{"chunk":"{id}"}}]"#))
@@ -46,7 +46,7 @@ fn is_silent(stream: &TcpStream) -> bool {
 
 #[tokio::test]
 async fn acks_follow_the_sync_while_reading_goes_on_and_reach_a_half_closed_sender() {
-    let source = Source::start::<Forward>("").await;
+    let source = start("").await;
     source.recorder.syncs.send_replace(false);
     let mut stream = send(&source, &[acked("t", "a"), acked("t", "b")].concat()).await;
     stream.shutdown().await.unwrap();
@@ -65,8 +65,8 @@ async fn acks_follow_the_sync_while_reading_goes_on_and_reach_a_half_closed_send
 }
 
 #[tokio::test]
-async fn reading_pauses_while_too_many_batches_wait_for_their_sync() {
-    let source = Source::start::<Forward>("").await;
+async fn reading_pauses_while_too_many_submissions_wait_for_their_sync() {
+    let source = start("").await;
     source.recorder.syncs.send_replace(false);
     let _stream = send(&source, &acked("t", "a").repeat(1000)).await;
     until("the window is full", || {
@@ -82,7 +82,7 @@ async fn reading_pauses_while_too_many_batches_wait_for_their_sync() {
 #[tokio::test]
 async fn a_sender_that_leaves_while_the_buffer_is_full_is_noticed_and_its_frames_are_stored() {
     for resets in [false, true] {
-        let source = Source::start::<Forward>("").await;
+        let source = start("").await;
         source.recorder.has_room.send_replace(false);
         let mut stream = send(&source, &[acked("t", "a"), acked("t", "b")].concat()).await;
         until("it waits for room", || {
@@ -111,7 +111,7 @@ async fn a_refused_frame_gets_a_reset_after_the_acks_of_the_good_ones() {
         acked("unsynced", "b"),
         b"GET /".to_vec(),
     ] {
-        let source = Source::start::<Forward>("").await;
+        let source = start("").await;
         let mut stream = send(&source, &[acked("t", "a"), bad].concat()).await;
         expect_ack(&mut stream, "a").await;
         expect_reset(&mut stream).await;
@@ -125,7 +125,7 @@ async fn a_refused_frame_gets_a_reset_after_the_acks_of_the_good_ones() {
 
 #[tokio::test]
 async fn large_frames_take_turns_and_small_senders_do_not_wait_for_them() {
-    let source = Source::start::<Forward>("frame_memory_limit 0").await;
+    let source = start("frame_memory_limit 0").await;
     let frame = large(300_000);
     let mut first = send(&source, &frame[..200_000]).await;
     until("the first is being read", || {
@@ -151,7 +151,7 @@ async fn large_frames_take_turns_and_small_senders_do_not_wait_for_them() {
 
 #[tokio::test]
 async fn a_sender_that_stalls_while_others_may_wait_for_it_is_reset() {
-    let source = Source::start::<Forward>("frame_timeout 0.05").await;
+    let source = start("frame_timeout 0.05").await;
     let small = acked("t", "a");
     let mut harmless = send(&source, &small[..5]).await;
     expect_reset(&mut send(&source, &large(300_000)[..200_000]).await).await;
@@ -161,7 +161,7 @@ async fn a_sender_that_stalls_while_others_may_wait_for_it_is_reset() {
 
 #[tokio::test]
 async fn connections_beyond_the_limit_are_reset_until_one_ends() {
-    let source = Source::start::<Forward>("connection_limit 1").await;
+    let source = start("connection_limit 1").await;
     let mut first = send(&source, &acked("t", "a")).await;
     expect_ack(&mut first, "a").await;
     if let Ok(mut second) = TcpStream::connect(source.address).await {
@@ -177,7 +177,7 @@ async fn connections_beyond_the_limit_are_reset_until_one_ends() {
 
 #[tokio::test]
 async fn stopping_stores_what_has_arrived_even_on_a_connection_not_yet_accepted() {
-    let source = Source::start::<Forward>("").await;
+    let source = start("").await;
     let mut idle = send(&source, &acked("t", "a")).await;
     expect_ack(&mut idle, "a").await;
     let mut hasty = std::net::TcpStream::connect(source.address).unwrap();
@@ -192,15 +192,12 @@ async fn stopping_stores_what_has_arrived_even_on_a_connection_not_yet_accepted(
 
 #[tokio::test]
 async fn a_reload_keeps_connections_even_in_mid_frame_and_frees_the_old_router() {
-    let source = Source::start::<Forward>("").await;
+    let source = start("").await;
     let frame = acked("t", "b");
     let mut stream = send(&source, &[&acked("t", "a"), &frame[..6]].concat()).await;
     expect_ack(&mut stream, "a").await;
-    let (reloaded, recorder) = (
-        configure("forward", "add_tag_prefix new").unwrap(),
-        Recorder::new(),
-    );
-    let elsewhere = configure("forward", "port 1").unwrap();
+    let (reloaded, recorder) = (configure("add_tag_prefix new").unwrap(), Recorder::new());
+    let elsewhere = configure("port 1").unwrap();
     assert!(!elsewhere.take_over(&*source.input, Arc::new(recorder.clone())));
     assert!(reloaded.take_over(&*source.input, Arc::new(recorder.clone())));
     source.input.stop().await;
@@ -213,7 +210,7 @@ async fn a_reload_keeps_connections_even_in_mid_frame_and_frees_the_old_router()
 
 #[tokio::test]
 async fn the_senders_name_is_looked_up() {
-    let source = Source::start::<Forward>("source_hostname_key host").await;
+    let source = start("source_hostname_key host").await;
     expect_ack(&mut send(&source, &acked("t", "a")).await, "a").await;
     let name = dns_lookup::lookup_addr(&source.address.ip()).unwrap_or("127.0.0.1".into());
     assert_eq!(
@@ -224,7 +221,7 @@ async fn the_senders_name_is_looked_up() {
 
 #[tokio::test]
 async fn a_udp_heartbeat_is_answered() {
-    let source = Source::start::<Forward>("").await;
+    let source = start("").await;
     let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     socket.send_to(&[0], source.address).await.unwrap();
     let mut reply = [9; 4];

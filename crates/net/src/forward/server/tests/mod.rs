@@ -13,13 +13,22 @@ use futures_util::FutureExt;
 use logchute_core::api::Connection;
 use logchute_event::{Time, Value, json, pack};
 
-use super::{Rules, Scope, Session, Step};
-use crate::input::testing::{Recorder, Seen};
+use super::{Rules, Scope, Server, Session, Step};
+use crate::listener::Listener;
+use crate::testing::{self, Recorder, Seen, Source};
 
 const NOW: Time = Time {
     seconds: 1_800_000_000,
     nanos: 7,
 };
+
+fn configure(lines: &str) -> Result<Listener<Server>, String> {
+    testing::configure(Server::configure, lines)
+}
+
+async fn start(lines: &str) -> Source {
+    Source::start(Server::configure, lines).await
+}
 
 fn msgpack(text: &str) -> Vec<u8> {
     let mut out = Vec::new();
@@ -41,7 +50,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// The captures whose names start and end so.
 fn captures(prefix: &str, suffix: &str) -> Vec<PathBuf> {
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/wire")).unwrap();
+    let folder =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/wire")).unwrap();
     let wanted = |name: &str| name.starts_with(prefix) && name.ends_with(suffix);
     let mut paths: Vec<_> = folder
         .map(Result::unwrap)
@@ -119,14 +129,23 @@ impl Bench {
                 }
                 Ok(Step::Busy) => {}
                 Ok(Step::Reply(reply)) => outcome.replies.push(reply),
-                Ok(Step::Submit(batch)) => {
-                    outcome
-                        .fingerprints
-                        .extend(batch.receipt.as_ref().map(|receipt| receipt.fingerprint));
-                    assert!(batch.frame.submit(batch.receipt).now_or_never().is_some());
-                    outcome.replies.extend(batch.ack);
-                    outcome.invalid += batch.tally.invalid;
-                    outcome.other_signals += batch.tally.other_signals;
+                Ok(Step::Submit(submission)) => {
+                    outcome.fingerprints.extend(
+                        submission
+                            .receipt
+                            .as_ref()
+                            .map(|receipt| receipt.fingerprint),
+                    );
+                    assert!(
+                        submission
+                            .frame
+                            .submit(submission.receipt)
+                            .now_or_never()
+                            .is_some()
+                    );
+                    outcome.replies.extend(submission.ack);
+                    outcome.invalid += submission.tally.invalid;
+                    outcome.other_signals += submission.tally.other_signals;
                 }
                 Ok(Step::Close) => break Ok(()),
                 Err(fault) => break Err(fault),

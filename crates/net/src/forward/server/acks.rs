@@ -1,4 +1,4 @@
-//! Batches that wait for their sync, and the replies that follow it.
+//! Submissions that wait for their sync, and the replies that follow it.
 
 use std::collections::VecDeque;
 use std::io;
@@ -6,14 +6,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
+use crate::Stream;
 use logchute_core::api::{Durable, InputCounters, Refusal};
-use logchute_net::Stream;
 
 /// A connection is read on while less than this waits. At one sync in 5 ms, that is 400 MB a second.
 const WINDOW_BYTES: usize = 2 << 20;
-const WINDOW_BATCHES: usize = 256;
+const WINDOW_SUBMISSIONS: usize = 256;
 
-/// A batch that has been submitted.
+/// A submission that has been submitted.
 pub struct Submitted {
     /// Its sync.
     pub durable: Durable,
@@ -37,7 +37,7 @@ pub struct Acks {
 }
 
 impl Acks {
-    /// Queues a batch behind the others.
+    /// Queues a submission behind the others.
     pub fn push(&mut self, submitted: Submitted) {
         self.waiting_bytes += submitted.bytes;
         self.waiting.push_back(submitted);
@@ -50,10 +50,10 @@ impl Acks {
 
     /// Whether enough waits that no more should be read.
     pub fn is_full(&self) -> bool {
-        self.waiting_bytes >= WINDOW_BYTES || self.waiting.len() >= WINDOW_BATCHES
+        self.waiting_bytes >= WINDOW_BYTES || self.waiting.len() >= WINDOW_SUBMISSIONS
     }
 
-    /// Acknowledges what has become durable. Ready when nothing is left, or a batch has failed.
+    /// Acknowledges what has become durable. Ready when nothing is left, or a submission has failed.
     pub fn poll(
         &mut self,
         context: &mut Context<'_>,

@@ -3,18 +3,18 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use crate::forward::handshake::{self, Helo};
 use bytes::BufMut;
 use logchute_core::api::{Connection, Receipt};
 use logchute_event::pack;
-use logchute_net::forward::handshake::{self, Helo};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::batch::{Batch, Run, Scope};
 use super::fault::Fault;
 use super::framer::{Body, Envelope, Found, Framer, Limits, Measure};
 use super::inbox::{Inbox, READ_BYTES};
 use super::json::{self, Text};
 use super::settings::Rules;
+use super::submission::{Run, Scope, Submission};
 use super::unpack::{Unpacking, take_stretch};
 
 /// The most that is read at once for a frame that has declared its size.
@@ -23,7 +23,7 @@ const LARGEST_READ_BYTES: usize = 1 << 20;
 /// The usual options after a payload fit in this, which saves them a read of their own.
 const OPTIONS_BYTES: usize = 256;
 
-/// What a stranger may send before it has proved the key.
+/// What a sender may send before it has proved the key.
 const PING_LIMITS: Limits = Limits {
     frame_bytes: 4096,
     nesting: 1,
@@ -33,13 +33,13 @@ const PING_LIMITS: Limits = Limits {
 pub enum Step {
     /// More bytes, through [`Session::buffer`].
     Read,
-    /// Another step, once others have had their turn.
+    /// Another step, once other connections have run.
     Busy,
     /// These bytes sent.
     Reply(Vec<u8>),
-    /// This batch submitted, and acknowledged once it is durable.
-    Submit(Batch),
-    /// The connection closed, once the batches so far have been acknowledged.
+    /// This submission submitted, and acknowledged once it is durable.
+    Submit(Submission),
+    /// The connection closed, once the submissions so far have been acknowledged.
     Close,
 }
 
@@ -66,7 +66,7 @@ pub struct Session {
     /// Set in JSON mode, where it is read into and feeds `inbox`.
     text: Option<Box<Text>>,
     framer: Framer,
-    /// What was found at the front of `inbox` when a shared batch ended there.
+    /// What was found at the front of `inbox` when a shared submission ended there.
     found: Option<Box<Result<Envelope, Fault>>>,
     unpacking: Option<Box<Unpacking>>,
     may_share: bool,
@@ -119,7 +119,7 @@ impl Session {
         let held = self.held_bytes();
         match &self.unpacking {
             Some(unpacking) => held + unpacking.inflated_bytes(),
-            // A declared size counts only once the sender has shown that it means it.
+            // A declared size counts only after a read's worth of the frame has arrived.
             None if held < READ_BYTES => held + READ_BYTES,
             None => self.framer.at_least().max(held + self.read_bytes()),
         }
@@ -158,7 +158,7 @@ impl Session {
                 self.phase = Phase::Challenged(helo.clone());
                 Ok(Step::Reply(reply))
             }
-            Phase::Challenged(_) => Ok(self.judge(scope)),
+            Phase::Challenged(_) => Ok(self.check_ping(scope)),
             Phase::Denied(reason) => Err(Fault::Denied(reason)),
             Phase::Fresh => match self.inbox.pending().first() {
                 None => Ok(Step::Read),
@@ -167,10 +167,10 @@ impl Session {
                         self.text = Some(Box::new(Text::new(std::mem::take(&mut self.inbox))));
                     }
                     self.phase = Phase::Frames;
-                    self.next_batch(scope)
+                    self.next_submission(scope)
                 }
             },
-            Phase::Frames => self.next_batch(scope),
+            Phase::Frames => self.next_submission(scope),
             Phase::Over => Ok(Step::Close),
         }
     }
@@ -197,7 +197,7 @@ impl Session {
         }
     }
 
-    fn judge(&mut self, scope: Scope<'_>) -> Step {
+    fn check_ping(&mut self, scope: Scope<'_>) -> Step {
         let (mut measure, pending) = (Measure::default(), self.inbox.pending());
         let len = match measure.len(pending, PING_LIMITS, 0) {
             Ok(None) if measure.at_least() <= PING_LIMITS.frame_bytes => return Step::Read,
@@ -206,7 +206,7 @@ impl Session {
         };
         let verdict = match (&self.phase, &scope.rules.security) {
             (Phase::Challenged(helo), Some(security)) => {
-                security.judge(helo, &pending[..len], scope.address)
+                security.check_ping(helo, &pending[..len], scope.address)
             }
             _ => Err("the conf has changed; connect again"),
         };
@@ -217,7 +217,7 @@ impl Session {
         Step::Reply(verdict.unwrap_or_else(handshake::deny))
     }
 
-    fn next_batch(&mut self, scope: Scope<'_>) -> Result<Step, Fault> {
+    fn next_submission(&mut self, scope: Scope<'_>) -> Result<Step, Fault> {
         if let Some(unpacking) = self.unpacking.take() {
             return self.unpack(unpacking, scope);
         }
@@ -237,20 +237,20 @@ impl Session {
         };
         if scope.rules.settings.deny_keepalive || !self.may_share || !can_share(&envelope) {
             let number = self.count_frame(&envelope, 0, scope);
-            let mut batch = Batch::new(scope.router);
+            let mut submission = Submission::new(scope.router);
             if let Some(id) = &envelope.chunk {
-                batch.receipt = Some(Receipt {
+                submission.receipt = Some(Receipt {
                     fingerprint: fingerprint(scope.address, self.inbox.pending(), &envelope, id),
                     connection: Arc::clone(&self.connection),
                     frame: number,
                 });
-                batch.ack = Some(if self.text.is_some() {
+                submission.ack = Some(if self.text.is_some() {
                     json::ack(id)
                 } else {
                     ack(id)
                 });
             }
-            return self.unpack(Box::new(Unpacking::new(envelope, batch)), scope);
+            return self.unpack(Box::new(Unpacking::new(envelope, submission)), scope);
         }
         Ok(self.share(envelope, scope))
     }
@@ -263,15 +263,15 @@ impl Session {
         if scope.rules.settings.deny_keepalive {
             self.phase = Phase::Over;
         }
-        Ok(self.submit(unpacking.batch, unpacking.envelope.len))
+        Ok(self.submit(unpacking.submission, unpacking.envelope.len))
     }
 
-    /// Puts `first` and the frames like it that have been read into one batch.
+    /// Puts `first` and the frames like it that have been read into one submission.
     fn share(&mut self, first: Envelope, scope: Scope<'_>) -> Step {
-        let mut batch = Batch::new(scope.router);
-        match self.gather(first, &mut batch, scope) {
-            Ok(len) => self.submit(batch, len),
-            // The refusal has spoilt the batch. One by one, the frames before the bad one are stored.
+        let mut submission = Submission::new(scope.router);
+        match self.gather(first, &mut submission, scope) {
+            Ok(len) => self.submit(submission, len),
+            // The refusal has spoilt the submission. One by one, the frames before the bad one are stored.
             Err(_) => {
                 (self.may_share, self.framer, self.found) = (false, Framer::default(), None);
                 Step::Busy
@@ -282,17 +282,17 @@ impl Session {
     fn gather(
         &mut self,
         mut envelope: Envelope,
-        batch: &mut Batch,
+        submission: &mut Submission,
         scope: Scope<'_>,
     ) -> Result<usize, Fault> {
         let (pending, limits) = (self.inbox.pending(), scope.rules.limits());
-        let mut run = Run::new(batch, scope);
+        let mut run = Run::new(submission, scope);
         let mut len = 0;
         loop {
             self.count_frame(&envelope, len, scope);
             while !take_stretch(&mut run, &pending[len..], &mut envelope, limits)? {}
             len += envelope.len;
-            let ends_batch = match self.framer.advance(&pending[len..], limits) {
+            let ends_submission = match self.framer.advance(&pending[len..], limits) {
                 Ok(Found::Frame(next)) if can_share(&next) => {
                     envelope = next;
                     continue;
@@ -301,7 +301,7 @@ impl Session {
                 Ok(Found::Incomplete | Found::Heartbeat) => None,
                 Err(fault) => Some(Err(fault)),
             };
-            self.found = ends_batch.map(Box::new);
+            self.found = ends_submission.map(Box::new);
             run.flush()?;
             return Ok(len);
         }
@@ -320,10 +320,10 @@ impl Session {
         self.connection.next_frame()
     }
 
-    fn submit(&mut self, mut batch: Batch, len: usize) -> Step {
-        batch.tally.bytes = len;
+    fn submit(&mut self, mut submission: Submission, len: usize) -> Step {
+        submission.tally.bytes = len;
         self.inbox.consume(len);
-        Step::Submit(batch)
+        Step::Submit(submission)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use crate::inflate::Method;
 use logchute_event::{Cursor, ScanError, Scanner, Token, Value, value_len_within};
-use logchute_net::inflate::Method;
 
 use super::fault::Fault;
 

@@ -2,13 +2,11 @@
 
 use std::path::Path;
 
-use logchute_net::forward::{Chunk, Client, Endpoint};
-use logchute_net::tls::{Connector, Identity, Trust, Version};
+use crate::forward::{Chunk, Client, Endpoint};
+use crate::tls::{Connector, Identity, Trust, Version};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 
 use super::*;
-use crate::input::forward::Forward;
-use crate::input::testing::{Source, configure};
 
 /// Writes `NAME.crt` and `NAME.key`: a certificate from `issuer`, or one like `openssl req -x509` makes.
 fn issue(
@@ -88,7 +86,7 @@ async fn events_get_in_only_when_both_sides_accept_the_others_certificate() {
         (&mutual("lone"), Some("ca"), "server", Some("lone"), true),
     ];
     for (lines, trusted, name, own, succeeds) in cases {
-        let source = Source::start::<Forward>(&transport(folder.path(), lines)).await;
+        let source = start(&transport(folder.path(), lines)).await;
         let trust = trusted.map_or(Trust::Anyone, |ca| Trust::Authorities {
             files: vec![file(ca, "crt")],
             check_name: true,
@@ -140,7 +138,7 @@ fn an_encrypted_key_needs_its_passphrase_and_unusable_files_are_named() {
     );
     std::fs::write(folder.path().join("locked.key"), pem).unwrap();
     let locked = "cert_path ~/server.crt\nprivate_key_path ~/locked.key";
-    let report = |lines: &str| configure("forward", &transport(folder.path(), lines)).err();
+    let report = |lines: &str| configure(&transport(folder.path(), lines)).err();
     assert_eq!(
         report(&format!("{locked}\nprivate_key_passphrase open sesame")),
         None

@@ -2,9 +2,9 @@
 
 use std::net::{IpAddr, ToSocketAddrs};
 
+use crate::forward::handshake::{Helo, Ping};
 use ipnet::IpNet;
 use logchute_conf::{Invalid, Parameters, Secret, Section, parameters};
-use logchute_net::forward::handshake::{Helo, Ping};
 
 parameters! {
     /// Makes senders prove that they know a key. Without TLS, events still travel in the clear.
@@ -91,8 +91,8 @@ impl Security {
         self.settings.user_auth
     }
 
-    /// Judges the answer to `helo`: the PONG that admits the sender, or the reason not to.
-    pub fn judge(
+    /// Checks the answer to `helo`: the PONG that admits the sender, or the reason not to.
+    pub fn check_ping(
         &self,
         helo: &Helo,
         message: &[u8],

@@ -1,11 +1,9 @@
 //! `<security>`, against the transcripts of real clients and against our own.
 
+use crate::forward::{Chunk, Client, Endpoint, Login};
 use logchute_event::{Array, Record};
-use logchute_net::forward::{Chunk, Client, Endpoint, Login};
 
 use super::*;
-use crate::input::forward::Forward;
-use crate::input::testing::{Source, configure};
 
 fn unhex(text: &serde_json::Value) -> Vec<u8> {
     let pairs = text.as_str().unwrap().as_bytes().chunks(2);
@@ -129,7 +127,7 @@ async fn keys_users_and_networks_decide_who_gets_in() {
         ),
     ];
     for (lines, secrets, cause) in cases {
-        let source = Source::start::<Forward>(&security(lines)).await;
+        let source = start(&security(lines)).await;
         let [shared_key, username, password] = secrets.map(String::from);
         let mut endpoint = Endpoint::new("127.0.0.1", source.address.port());
         endpoint.login = Some(Login {
@@ -174,7 +172,7 @@ fn settings_that_contradict_each_other_are_refused() {
         ("<transport udp>\n</transport>".into(), "tcp or tls"),
     ];
     for (lines, cause) in cases {
-        let report = configure("forward", &lines).err().unwrap();
+        let report = configure(&lines).err().unwrap();
         assert!(
             report.contains(cause) && !report.contains("example-shared-key"),
             "{report}"

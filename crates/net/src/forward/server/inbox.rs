@@ -1,6 +1,6 @@
 //! The bytes that have been read and not yet dealt with.
 
-use logchute_net::budget::ALLOWANCE_BYTES;
+use crate::budget::ALLOWANCE_BYTES;
 use parking_lot::Mutex;
 
 /// How much is read at once, unless a frame is known to need more. A read's worth of a frame and
@@ -10,11 +10,11 @@ pub const READ_BYTES: usize = ALLOWANCE_BYTES / 2;
 /// So few bytes are cheaper to copy than a read buffer is to keep for them.
 const FEW_BYTES: usize = 4096;
 
-const SPARE_BUFFERS: usize = 6;
-const LARGEST_SPARE_BYTES: usize = 1 << 20;
+const MAX_IDLE_BUFFERS: usize = 6;
+const LARGEST_IDLE_BYTES: usize = 1 << 20;
 
 /// Read buffers pass from one connection to the next, so that an idle one holds none.
-static SPARES: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+static IDLE_BUFFERS: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
 /// A connection's unread bytes.
 #[derive(Debug, Default)]
@@ -32,8 +32,8 @@ impl Inbox {
     /// The buffer to append to, with space for `room` more bytes.
     pub fn tail(&mut self, room: usize) -> &mut Vec<u8> {
         if self.bytes.capacity() <= FEW_BYTES {
-            let spare = SPARES.lock().pop();
-            self.move_to(spare.unwrap_or_default());
+            let idle = IDLE_BUFFERS.lock().pop();
+            self.move_to(idle.unwrap_or_default());
         }
         self.bytes.drain(..std::mem::take(&mut self.start));
         self.bytes.reserve(room);
@@ -43,7 +43,7 @@ impl Inbox {
     /// Forgets the first `len` bytes.
     pub fn consume(&mut self, len: usize) {
         self.start += len;
-        if self.pending().is_empty() || self.bytes.capacity() > LARGEST_SPARE_BYTES {
+        if self.pending().is_empty() || self.bytes.capacity() > LARGEST_IDLE_BYTES {
             self.shrink();
         }
     }
@@ -63,11 +63,11 @@ impl Inbox {
         other.extend_from_slice(self.pending());
         self.start = 0;
         let mut old = std::mem::replace(&mut self.bytes, other);
-        if (READ_BYTES..=LARGEST_SPARE_BYTES).contains(&old.capacity()) {
+        if (READ_BYTES..=LARGEST_IDLE_BYTES).contains(&old.capacity()) {
             old.clear();
-            let mut spares = SPARES.lock();
-            if spares.len() < SPARE_BUFFERS {
-                spares.push(old);
+            let mut idle = IDLE_BUFFERS.lock();
+            if idle.len() < MAX_IDLE_BUFFERS {
+                idle.push(old);
             }
         }
     }

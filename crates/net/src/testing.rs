@@ -1,15 +1,19 @@
 //! A router for the tests of inputs, whose room and syncs the test controls.
 
+#![allow(missing_docs, clippy::new_without_default)]
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use logchute_conf::{Invalid, Section};
 use logchute_core::api::{BoxFuture, Durable, Frame, Input, Receipt, Refusal, Router};
-use logchute_core::testing;
+use logchute_core::{Context, testing};
 use logchute_event::{Event, Time, json};
-use logchute_net::listener::{Listener, Service};
 use parking_lot::Mutex;
 use tokio::sync::watch;
+
+use crate::listener::{Listener, Service};
 
 /// Emitting this tag is refused.
 pub const REFUSED_TAG: &str = "refused";
@@ -117,14 +121,16 @@ pub async fn until(what: &str, condition: impl Fn() -> bool) {
         .unwrap_or_else(|_| panic!("never happened: {what}"));
 }
 
-/// A loopback source of this kind with these lines, or what is wrong with them.
-pub fn configure(kind: &str, lines: &str) -> Result<Arc<dyn Input>, String> {
+/// Reads a service's `<source>`.
+type Configure<S> = fn(&Section, &Context) -> Result<S, Invalid>;
+
+/// A loopback source with these lines, or what is wrong with them.
+pub fn configure<S: Service>(service: Configure<S>, lines: &str) -> Result<Listener<S>, String> {
     let (section, context) = testing::section(&format!(
-        "<source>\n@type {kind}\nbind 127.0.0.1\nport 0\n{lines}\n</source>"
+        "<source>\nbind 127.0.0.1\nport 0\n{lines}\n</source>"
     ));
-    context
-        .configure(context.registry().table(), &section, None)
-        .map_err(|_| testing::report(&section))
+    let configured = service(&section, &context).map(Listener::new);
+    configured.map_err(|_| testing::report(&section))
 }
 
 /// A source that is running.
@@ -135,18 +141,13 @@ pub struct Source {
 }
 
 impl Source {
-    pub async fn start<S: Service>(lines: &str) -> Self {
-        let input = configure(S::NAME, lines).unwrap_or_else(|report| panic!("{report}"));
+    pub async fn start<S: Service>(service: Configure<S>, lines: &str) -> Self {
+        let input = configure(service, lines).unwrap_or_else(|report| panic!("{report}"));
         let recorder = Recorder::new();
         input.start(Arc::new(recorder.clone())).await.unwrap();
-        let address = input
-            .as_any()
-            .downcast_ref::<Listener<S>>()
-            .unwrap()
-            .local_address();
         Self {
-            input,
-            address,
+            address: input.local_address(),
+            input: Arc::new(input),
             recorder,
         }
     }
