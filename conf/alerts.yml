@@ -52,7 +52,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.output }} on {{ $labels.instance }} has given up on events"
-          description: They were set aside, given to the secondary output or dropped. The log says which.
+          description: They were kept as dead letters, given to the secondary output or dropped. The log says which.
 
       - alert: LogchuteFramesRefused
         expr: increase(logchute_input_refused_frames_total[5m]) > 0

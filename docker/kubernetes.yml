@@ -63,7 +63,7 @@ spec:
         resources:
           requests: { storage: 20Gi }
 ---
-# One address for all collectors. The affinity brings a re-sent frame to the pod that knows it.
+# One address for all collectors. The affinity brings a re-sent frame to the pod that stored it.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,7 +1,7 @@
-//! From a conf to plugins and routes that are ready to start.
+//! Turns a conf into plugins and routes that are ready to start.
 //!
 //! Loading opens no port and no buffer, so it is safe beside a collector that runs. It goes on
-//! after a fault, so that one report names them all.
+//! after a fault, so that one report names every fault.
 
 mod scope;
 
@@ -20,11 +20,11 @@ use scope::Scope;
 pub struct Blueprint {
     /// Its plugins.
     pub plugins: Plugins,
-    /// What is amiss without stopping it.
+    /// The findings that do not prevent a start.
     pub warnings: Report,
     /// Its `<system>` section.
     pub system: System,
-    /// How it wants the log written.
+    /// Its settings for the log.
     pub log: logging::Settings,
     /// Where it came from.
     pub origin: Origin,
@@ -34,7 +34,7 @@ pub struct Blueprint {
     pub targets: Vec<EntryPoint>,
     /// The top level of its routing.
     pub routes: Arc<Routes>,
-    /// Empty once nothing can send a frame along its routes any more.
+    /// Becomes empty once nothing can send a frame along its routes any more.
     pub routes_in_use: TaskTracker,
 }
 
@@ -86,7 +86,7 @@ impl Blueprint {
             targets.extend(scope.inputs.iter().map(|input| target(input, &routes)));
         }
         let routes = routes_of(0);
-        check_for_purpose(root, &plugins);
+        check_not_empty(root, &plugins);
         Ok(Self {
             log: logging::Settings::read(&section, &system, context.log_levels())?,
             targets: targets.into_iter().collect::<Result<_, _>>()?,
@@ -102,7 +102,7 @@ impl Blueprint {
 }
 
 /// A file that an editor or a deployment has emptied must not replace a conf that works.
-fn check_for_purpose(root: &Section, plugins: &Plugins) {
+fn check_not_empty(root: &Section, plugins: &Plugins) {
     if root
         .sections_among(&["source", "match", "label", "worker"])
         .is_empty()

@@ -12,7 +12,7 @@ use logchute_plugins::table;
 
 use crate::routing::{Action, LOG_LABEL, Label, ROOT_LABEL, Rule};
 
-/// Sections that are configured together. Those with a fault are reported and left out.
+/// Sections that are configured together. A section with a fault is reported and left out.
 pub(super) struct Scope {
     workers: RangeInclusive<u32>,
     pub(super) inputs: Vec<Running<dyn Input>>,
@@ -82,7 +82,7 @@ fn check_label(label: &Section) {
     let fault = match label.argument() {
         "" => "a <label> needs a name, as in <label @ACCESS>",
         ROOT_LABEL => "@ROOT is the name of the top level",
-        // The collector's own events are in its log anyway.
+        // This label may be empty, because the events that it discards are also in the log.
         LOG_LABEL => return,
         _ if label.sections("match").is_empty() => {
             "a <label> needs a <match>; to discard events, use `@type null`"

@@ -1,4 +1,4 @@
-//! The inputs that run, and how their successors get their sockets.
+//! The running inputs. On a reload, a new input takes the sockets of the one it replaces.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,16 +9,17 @@ use logchute_core::api::{Input, StartError};
 
 use crate::routing::{EntryPoint, Switch};
 
-/// An input that waits for room in a full buffer would never stop. Its senders get no ack.
+/// Without this limit, an input that waits for room in a full buffer would never stop. The frames
+/// that it holds then get no ack.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-struct Live {
+struct RoutedInput {
     input: Running<dyn Input>,
     router: Arc<Switch>,
 }
 
-impl Live {
+impl RoutedInput {
     async fn start(&self) -> Result<(), StartError> {
         let started = self.input.plugin.start(self.router.clone()).await;
         started.map_err(|error| super::failed_to_start(&self.input, &error))
@@ -45,91 +46,94 @@ impl Live {
 
     /// Whether the two probably cannot listen at the same time.
     fn shares_port_with(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|live| live.input.section.get("port"));
+        let [own, others] = [self, other].map(|routed| routed.input.section.get("port"));
         own == others && own.is_some()
             || self.input.kind == other.input.kind && (own.is_none() || others.is_none())
     }
 }
 
 #[derive(Default)]
-pub(super) struct Inputs(Vec<Live>);
+pub(super) struct Inputs(Vec<RoutedInput>);
 
 impl Inputs {
-    /// Runs `inputs` in place of the present ones. After an error, those run on.
+    /// Runs `inputs` in place of the present ones. After an error, the present ones keep running.
     pub(super) async fn replace(
         &mut self,
         inputs: &[Running<dyn Input>],
         targets: Vec<EntryPoint>,
     ) -> Result<(), StartError> {
-        let mut handover = Handover {
-            unclaimed: self.0.clone(),
-            ..Handover::default()
+        let mut replacement = Replacement {
+            leftover: self.0.clone(),
+            ..Replacement::default()
         };
-        let claim = |(input, target)| handover.claim(input, target);
-        let next: Vec<Live> = inputs.iter().zip(&targets).map(claim).collect();
-        if let Err(error) = handover.start_newcomers().await {
-            handover.undo().await;
+        let add = |(input, target)| replacement.add(input, target);
+        let next: Vec<RoutedInput> = inputs.iter().zip(&targets).map(add).collect();
+        if let Err(error) = replacement.start_new().await {
+            replacement.undo().await;
             return Err(error);
         }
-        for (live, target) in next.iter().zip(targets) {
-            live.router.point_at(target);
+        for (routed, target) in next.iter().zip(targets) {
+            routed.router.point_at(target);
         }
         self.0 = next;
-        Self(handover.unclaimed).stop().await;
+        Self(replacement.leftover).stop().await;
         Ok(())
     }
 
     pub(super) async fn stop(&self) {
-        join_all(self.0.iter().map(Live::stop)).await;
+        join_all(self.0.iter().map(RoutedInput::stop)).await;
     }
 }
 
 /// The steps of a replacement so far, so that they can be undone.
 #[derive(Default)]
-struct Handover {
-    unclaimed: Vec<Live>,
-    /// Pairs of old and new.
-    taken_over: Vec<(Live, Live)>,
-    newcomers: Vec<Live>,
-    started: Vec<Live>,
-    stopped: Vec<Live>,
+struct Replacement {
+    /// Old inputs that no new one has taken over.
+    leftover: Vec<RoutedInput>,
+    /// Each old input, with the new one that has taken its sockets.
+    taken_over: Vec<(RoutedInput, RoutedInput)>,
+    /// New inputs that must open sockets of their own.
+    to_start: Vec<RoutedInput>,
+    started: Vec<RoutedInput>,
+    stopped: Vec<RoutedInput>,
 }
 
-impl Handover {
-    /// Lets `input` take over a running one, whose router still leads to the old routes.
-    fn claim(&mut self, input: &Running<dyn Input>, target: &EntryPoint) -> Live {
-        let with = |router| Live {
+impl Replacement {
+    /// Lets `input` take over a running input if one suits it. Events follow the old routes until
+    /// the whole replacement has succeeded.
+    fn add(&mut self, input: &Running<dyn Input>, target: &EntryPoint) -> RoutedInput {
+        let with = |router| RoutedInput {
             input: input.clone(),
             router,
         };
         let Some(index) = self
-            .unclaimed
+            .leftover
             .iter()
             .position(|old| old.is_taken_over_by(input))
         else {
-            let newcomer = with(Switch::new(target.clone()));
-            self.newcomers.push(newcomer.clone());
-            return newcomer;
+            let new = with(Switch::new(target.clone()));
+            self.to_start.push(new.clone());
+            return new;
         };
-        let old = self.unclaimed.remove(index);
+        let old = self.leftover.remove(index);
         let new = with(old.router.clone());
         self.taken_over.push((old, new.clone()));
         new
     }
 
-    async fn start_newcomers(&mut self) -> Result<(), StartError> {
-        for newcomer in std::mem::take(&mut self.newcomers) {
-            if let Err(error) = newcomer.start().await {
-                let in_the_way = self
-                    .unclaimed
+    async fn start_new(&mut self) -> Result<(), StartError> {
+        for new in std::mem::take(&mut self.to_start) {
+            if let Err(error) = new.start().await {
+                let conflicting = self
+                    .leftover
                     .iter()
-                    .position(|old| old.shares_port_with(&newcomer));
-                let old = self.unclaimed.remove(in_the_way.ok_or(error)?);
+                    .position(|old| old.shares_port_with(&new));
+                let old = self.leftover.remove(conflicting.ok_or(error)?);
                 old.stop().await;
                 self.stopped.push(old);
-                newcomer.start().await?;
+                new.start().await?;
             }
-            self.started.push(newcomer);
+            self.started.push(new);
         }
         Ok(())
     }

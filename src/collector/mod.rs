@@ -1,7 +1,7 @@
-//! A conf at work: starting it, answering signals, and stopping in bounded time.
+//! Starts the plugins of a conf, answers signals, and stops them in bounded time.
 //!
 //! - Outputs start before the inputs that feed them, and stop after them.
-//! - A reload takes effect entirely or not at all, and the first start is a reload of nothing.
+//! - A reload takes effect entirely or not at all. The first start takes the same steps.
 //! - An output that a reload has replaced runs until no frame can reach it and it has drained.
 
 mod inputs;
@@ -38,7 +38,7 @@ pub struct Collector {
 }
 
 impl Collector {
-    /// Starts the outputs, then the inputs. Signals wait for [`Collector::serve`] from now on.
+    /// Starts the outputs, then the inputs. A signal is held until [`Collector::serve`] runs.
     pub async fn start(blueprint: Blueprint) -> Result<Self, StartError> {
         let signals = Signals::listen()
             .map_err(|error| StartError(format!("cannot listen for signals: {error}")))?;
@@ -71,7 +71,7 @@ impl Collector {
         }
     }
 
-    /// Answers signals until one asks for the end, and then stops.
+    /// Answers signals until TERM or INT, and then stops.
     pub async fn serve(mut self) {
         loop {
             match self.signals.next().await {
@@ -95,7 +95,7 @@ impl Collector {
         let in_order = async {
             self.own_log.stop().await;
             tracing::info!("logchute is stopping");
-            // Whatever the inputs do, the outputs get half of the time.
+            // The inputs get at most half of the time, so that the outputs can still flush.
             let _ = timeout(self.shutdown_timeout / 2, self.inputs.stop()).await;
             self.outputs.stop(deadline).await;
         };
@@ -118,7 +118,7 @@ fn notify(states: &[NotifyState<'_>]) {
     }
 }
 
-/// Says which section the error is about.
+/// Adds the plugin's section and its place in the conf to `error`.
 fn failed_to_start<T: ?Sized>(plugin: &Running<T>, error: &StartError) -> StartError {
     let place = plugin.section.location().map(|at| format!(" at {at}"));
     let (section, place) = (plugin.section.name(), place.unwrap_or_default());

@@ -22,9 +22,9 @@ pub(super) struct Outputs {
     pipeline: Pipeline,
     drains: TaskTracker,
     shutdown_deadline: Arc<SetOnce<Instant>>,
-    /// Held shared to stop a drained output and alone to start new ones, so that no buffer is
-    /// closed just as its successor opens it.
-    turn: Arc<RwLock<()>>,
+    /// Stopping a drained output takes this for reading, and starting new outputs for writing. So
+    /// no output closes a buffer just as its successor opens it.
+    start_lock: Arc<RwLock<()>>,
 }
 
 impl Outputs {
@@ -42,13 +42,13 @@ impl Outputs {
         outputs: &[Running<dyn Output>],
         routes_in_use: TaskTracker,
     ) -> (Generation, Result<(), StartError>) {
-        let _turn = self.turn.write().await;
+        let _guard = self.start_lock.write().await;
         let mut next = Generation {
             outputs: Vec::new(),
             routes_in_use,
         };
         for output in outputs {
-            // One that fails may have started in part.
+            // It is listed first, because an output that fails may have started in part.
             next.outputs.push(output.clone());
             if let Err(error) = output.plugin.start().await {
                 return (next, Err(super::failed_to_start(output, &error)));
@@ -91,7 +91,7 @@ impl Outputs {
         for running in generation.outputs {
             let output = running.plugin.clone();
             let routes_in_use = generation.routes_in_use.clone();
-            let turn = self.turn.clone();
+            let start_lock = self.start_lock.clone();
             let shutdown_deadline = self.shutdown_deadline.clone();
             self.drains
                 .spawn(self.pipeline.while_draining(running, async move {
@@ -103,7 +103,7 @@ impl Outputs {
                         () = drained => Instant::now() + stop_timeout,
                         &deadline = shutdown_deadline.wait() => deadline,
                     };
-                    let _turn = turn.read().await;
+                    let _guard = start_lock.read().await;
                     output.stop(deadline).await;
                 }));
         }

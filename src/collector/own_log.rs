@@ -10,14 +10,14 @@ use tokio::task::JoinHandle;
 use crate::logging::{self, LogEvent};
 use crate::routing::EntryPoint;
 
-/// While the outputs are full, lines beyond these reach only the log itself.
+/// While the outputs are full, further lines are logged but not routed as events.
 const MAX_WAITING_LINES: usize = 1024;
-/// An output that is full would never take the last lines, and the log itself has them.
+/// A full output would never take the last lines. They are in the log, so a stop can skip them.
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct OwnLog {
     target: watch::Sender<Option<EntryPoint>>,
-    /// Handed to the logger once there are routes, as Fluentd routes no line from its start-up.
+    /// The logger gets this once there are routes, because Fluentd routes no line of its start-up.
     lines: Option<mpsc::Sender<LogEvent>>,
     task: JoinHandle<()>,
 }

@@ -1,4 +1,4 @@
-//! Putting a conf to work in place of the one that runs, entirely or not at all.
+//! Replaces the running conf, entirely or not at all.
 
 use logchute_conf::Severity;
 use logchute_core::api::StartError;
@@ -55,7 +55,7 @@ impl Collector {
         Ok(())
     }
 
-    /// Starts `blueprint` beside whatever runs, and only then leads the events over to it.
+    /// Starts `blueprint` beside the running plugins, and only then routes events to it.
     pub(super) async fn switch_to(&mut self, blueprint: Blueprint) -> Result<(), StartError> {
         let Blueprint {
             plugins,

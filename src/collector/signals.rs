@@ -29,7 +29,7 @@ impl Signals {
         })
     }
 
-    /// Of those that wait together, a flush comes before a stop, and a stop before a reload.
+    /// If several signals are pending, a flush comes before a stop, and a stop before a reload.
     pub(super) async fn next(&mut self) -> Request {
         tokio::select! {
             biased;

@@ -134,7 +134,7 @@ pub fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-/// Each file being written has a thread, and its name lookups must still find one.
+/// Each file being written holds a blocking thread, and name lookups need free ones besides.
 const MAX_BLOCKING_THREADS: usize = 8192;
 
 /// Runs `work` on a new runtime, and does not wait for a thread that is stuck in a system call.

@@ -7,7 +7,7 @@ use nix::unistd::{self, Gid, Group, Uid, User};
 
 use crate::commands::Outcome;
 
-/// Whom to run as.
+/// The user and group to run as.
 pub(super) struct Account {
     user: Option<User>,
     group: Option<Gid>,
@@ -23,7 +23,7 @@ impl Account {
     }
 
     /// Starts the program over with the user's `HOME`, under which the default buffers lie.
-    pub(super) fn take_home(&self) -> Outcome {
+    pub(super) fn restart_with_home(&self) -> Outcome {
         match &self.user {
             Some(user) if std::env::var_os("HOME").is_none_or(|home| home != user.dir) => {
                 Err(super::daemon::this_command()?
@@ -35,7 +35,7 @@ impl Account {
         }
     }
 
-    /// Gives up the present identity, after handing over the log so that it can be reopened.
+    /// Changes to the user and group. They get the log file first, so that USR1 can reopen it.
     pub(super) fn switch(&self, log: Option<&Path>) -> Outcome {
         let Some(group) = self.group else {
             return Ok(());

@@ -52,7 +52,7 @@ impl Daemon {
         Ok(Self { pid_file })
     }
 
-    /// Lets [`launch`] return, and lets go of the terminal.
+    /// Lets [`launch`] return, and detaches from the terminal.
     pub(super) fn report_ready(&self) -> io::Result<()> {
         let null = File::options().read(true).write(true).open("/dev/null")?;
         unistd::write(io::stdin(), b"1")?;
@@ -64,7 +64,7 @@ impl Daemon {
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        // After a failed start, the file is that of a collector that still runs.
+        // After a failed start, the file may belong to another collector that still runs.
         let named = fs::read_to_string(&self.pid_file).unwrap_or_default();
         if named.trim().parse() == Ok(std::process::id()) {
             let _ = fs::remove_file(&self.pid_file);

@@ -1,4 +1,4 @@
-//! Running the collector, as `fluentd` is run.
+//! Runs the collector, with `fluentd`'s options.
 
 mod account;
 mod arguments;
@@ -15,7 +15,7 @@ use account::Account;
 pub use arguments::Arguments;
 use daemon::Daemon;
 
-/// Runs until a signal asks for the end.
+/// Runs the collector until TERM or INT.
 pub fn run(arguments: Arguments) -> Outcome {
     let origin = arguments.origin();
     if arguments.dry_run {
@@ -24,7 +24,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         return dry_run(&origin);
     }
     let account = Account::find(arguments.user.as_deref(), arguments.group.as_deref())?;
-    account.take_home()?;
+    account.restart_with_home()?;
     let daemon = match &arguments.daemon {
         Some(pid_file) if arguments.detached => Some(Daemon::detach(pid_file)?),
         Some(pid_file) => return daemon::launch(pid_file),
@@ -38,7 +38,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     account.switch(arguments.log.as_deref())?;
     arguments.warn_of_unused();
     block_on(serve(&origin, daemon.as_ref())).inspect_err(|error| {
-        // The error is also printed, which under a service manager nobody may see.
+        // The caller prints the error, but under a service manager nobody may see that.
         if logging::is_in_file() {
             match error.downcast_ref::<Report>() {
                 Some(report) => logging::report(report),

@@ -68,9 +68,11 @@ pub async fn run(arguments: Arguments) -> Outcome {
         }
     }
     if let Some(tag) = &arguments.tag {
-        let taker = blueprint.output_for(tag);
-        let taker = taker.map_or("no <match>".to_owned(), heading);
-        report::line(format_args!("Outside any label, {tag:?} goes to {taker}."));
+        let matched = blueprint.output_for(tag);
+        let matched = matched.map_or("no <match>".to_owned(), heading);
+        report::line(format_args!(
+            "Outside any label, {tag:?} goes to {matched}."
+        ));
     }
     match (checked, failed) {
         (0, _) => Err("the conf is valid, but has no `@type webhdfs` to check".into()),
@@ -99,11 +101,11 @@ async fn check(output: &Buffered, cluster: &Cluster, tag: &str, record: &[u8]) -
     let client = cluster.connect();
     let client = client.map_err(|error| report::fail("credentials", error))?;
     reach::look_up_names(&client).await?;
-    reach::find_the_active(&client).await?;
+    reach::find_active_namenode(&client).await?;
     scratch::exercise(&client, &path).await
 }
 
-/// Gives the sample's path.
+/// Prints where and how the sample would be written, and returns its path.
 fn show_sample(output: &Buffered, tag: &str, record: &[u8]) -> Step<String> {
     let event = Event {
         time: Time::now(),

@@ -5,7 +5,7 @@ use logchute_webhdfs::{Error, ErrorKind};
 
 use super::report::{self, Step};
 
-/// Fails if no name resolves. Behind a proxy, only the proxy's name is ours to look up.
+/// Fails if no name resolves. Behind a proxy, the collector looks up only the proxy's name.
 pub async fn look_up_names(client: &Client) -> Step {
     const STEP: &str = "name lookup";
     let settings = client.settings();
@@ -34,7 +34,7 @@ pub async fn look_up_names(client: &Client) -> Step {
 }
 
 /// Asks every NameNode, since one that is misspelt would otherwise show only at a failover.
-pub async fn find_the_active(client: &Client) -> Step {
+pub async fn find_active_namenode(client: &Client) -> Step {
     const STEP: &str = "NameNode";
     let roles = client.roles().await;
     let has_active = roles.iter().any(|(_, role)| *role == Ok(Role::Active));
@@ -61,13 +61,13 @@ pub async fn find_the_active(client: &Client) -> Step {
     }
     failed.map_or(Ok(()), Err)?;
 
-    let way = match client.settings().login {
+    let method = match client.settings().login {
         Login::Simple => "simple authentication",
         Login::Password(_) => "password",
         Login::TokenFile(_) => "delegation token",
         Login::Kerberos(_) => "Kerberos",
     };
     let user = client.settings().acting_user();
-    report::ok("login", format!("as {user}, by {way}"));
+    report::ok("login", format!("as {user}, by {method}"));
     Ok(())
 }

@@ -11,12 +11,13 @@ pub struct Failed(());
 /// A step's result: later ones are not tried after a failure.
 pub type Step<T = ()> = Result<T, Failed>;
 
-/// The exit status is the verdict, so a reader that has gone must not leave a scratch file behind.
+/// Ignores a closed standard output, so that the check still deletes its scratch file and sets the
+/// exit status.
 pub fn line(text: impl Display) {
     let _ = writeln!(io::stdout(), "{text}");
 }
 
-/// `text` may hold a server's words.
+/// Escapes `text`, because it may come from a server.
 fn row(verdict: &str, name: &str, text: impl Display) {
     let text = printable(&text.to_string());
     line(format_args!("  {verdict:<8}{name:<13}{text}"));

@@ -1,4 +1,4 @@
-//! Does to a hidden file all that the collector does to its own.
+//! Tries each operation that the collector needs, on a hidden scratch file.
 
 use std::path::Path;
 use std::time::Duration;
@@ -76,7 +76,7 @@ impl Scratch<'_> {
         self.rename().await
     }
 
-    /// Gives the DataNode that took the bytes.
+    /// Returns the DataNode that took the bytes.
     async fn write(&mut self, op: WriteOp, bytes: &'static [u8]) -> Result<String, Error> {
         let location = self.client.locate(op, &self.path).await?;
         let (datanode, body) = (location.host(), std::iter::once(Ok(bytes.to_vec())));
@@ -107,8 +107,8 @@ impl Scratch<'_> {
     }
 
     async fn probe(&self) -> Step {
-        let weakened = "an interrupted write may be doubled";
-        match optional("probe", self.client.probe(&self.path).await, weakened)? {
+        let cost = "an interrupted write may be doubled";
+        match optional("probe", self.client.probe(&self.path).await, cost)? {
             Some(Probe::Closed(length)) if length == self.contents.len() as u64 => {
                 report::ok("probe", format!("closed at {length} bytes"));
             }
@@ -134,8 +134,8 @@ impl Scratch<'_> {
     async fn rename(&mut self) -> Step {
         let to = format!("{}-renamed", self.path);
         let renamed = self.client.rename(&self.path, &to).await;
-        let weakened = "a late write cannot be shut out, and no file can be published whole";
-        if optional("rename", renamed, weakened)?.is_some() {
+        let cost = "a late write cannot be shut out, and no file can be published whole";
+        if optional("rename", renamed, cost)?.is_some() {
             self.path = to;
             self.confirm("rename").await?;
             report::ok("rename", format!("to {}", self.path));
@@ -151,7 +151,7 @@ impl Scratch<'_> {
     }
 }
 
-/// The collector works without the operations that a cluster lacks, at a `cost`.
+/// Turns an operation that the cluster lacks into a warning, which says what that will `cost`.
 fn optional<T>(step: &str, result: Result<T, Error>, cost: &str) -> Step<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),

@@ -19,7 +19,7 @@ use super::Outcome;
 use crate::{Blueprint, Collector, Origin, Process};
 
 /// Only a broken demo waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const LANDING_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A tag, how many seconds ago, and a record. The first is late, and goes to its own hour's file.
 const SAMPLES: [(&str, i64, &str); 5] = [
@@ -97,12 +97,12 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let blueprint = Blueprint::load(&Origin::file(&conf), &Process::default())?;
     let collector = Collector::start(blueprint).await?;
     let shown = async {
-        introduce(&hdfs, &files, &conf, &ports)?;
+        print_addresses(&hdfs, &files, &conf, &ports)?;
         send_samples(ports.reachable()).await?;
-        tokio::time::timeout(PATIENCE, watch.show(SAMPLES.len()))
+        tokio::time::timeout(LANDING_TIMEOUT, watch.show(SAMPLES.len()))
             .await
             .map_err(|_| "the samples did not land; the warnings above say why")??;
-        invite(&ports, arguments.once)
+        print_sender_commands(&ports, arguments.once)
     };
     let shown = shown.await;
     if arguments.once || shown.is_err() {
@@ -110,7 +110,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         return shown;
     }
     let showing = async {
-        // Nobody reading any more is no reason to stop collecting.
+        // The collector keeps running when standard output is closed.
         let _ = watch.show(usize::MAX).await;
         std::future::pending().await
     };
@@ -121,7 +121,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
 }
 
 impl Ports {
-    /// The usual ports where they are free, unless the demo ends before anyone could use them.
+    /// Takes the usual ports if they are free. With `--once` no sender needs them, so any will do.
     fn choose(arguments: &Arguments) -> io::Result<Self> {
         let free = |address: IpAddr, usual: u16| {
             let wanted = if arguments.once { 0 } else { usual };
@@ -156,7 +156,7 @@ fn conf_text(folder: &Path, hdfs: &SimHdfs, ports: &Ports) -> String {
         .replace("{root_dir}", &quoted)
 }
 
-fn introduce(hdfs: &SimHdfs, files: &Path, conf: &Path, ports: &Ports) -> io::Result<()> {
+fn print_addresses(hdfs: &SimHdfs, files: &Path, conf: &Path, ports: &Ports) -> io::Result<()> {
     writeln!(
         io::stdout(),
         "WebHDFS    {}, embedded: for trial only, this is not Hadoop\n\
@@ -198,7 +198,7 @@ fn program() -> String {
     called.unwrap_or_else(|| "logchute".into())
 }
 
-fn invite(ports: &Ports, once: bool) -> Outcome {
+fn print_sender_commands(ports: &Ports, once: bool) -> Outcome {
     let mut address = ports.reachable();
     let mut out = io::stdout();
     if once {

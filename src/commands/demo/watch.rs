@@ -10,7 +10,7 @@ use logchute_simhdfs::SimHdfs;
 
 use crate::printable::printable;
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// How many of a file's new lines are shown at a time, and how much of each.
 const SHOWN_LINES: usize = 5;
 const SHOWN_CHARS: usize = 200;
@@ -40,7 +40,7 @@ impl<'a> Watch<'a> {
     pub async fn show(&mut self, count: usize) -> io::Result<()> {
         let mut seen = 0;
         while seen < count {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             let mut earlier = std::mem::take(&mut self.offsets);
             for path in self.hdfs.paths() {
                 let mut offset = earlier.remove(&path).unwrap_or_default();

@@ -13,7 +13,7 @@ use reqwest::{Client, Url};
 use super::{Outcome, print};
 use crate::printable::printable;
 
-/// Below that of the image's health check, so that the reason is printed.
+/// This is shorter than the timeout of the image's health check, so that the reason is printed.
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// About a screenful.
 const FILES_AT_FIRST: usize = 20;
@@ -58,8 +58,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
         let fix = "does it run, and has its conf a <source> with `@type monitor_agent`?";
         format!("no status from {place}: {}; {fix}", root_cause(&error))
     })?;
-    let foreign = |error| format!("{place} does not answer as logchute does: {error}");
-    let report: Report = serde_json::from_slice(&body).map_err(foreign)?;
+    let not_logchute = |error| format!("{place} does not answer as logchute does: {error}");
+    let report: Report = serde_json::from_slice(&body).map_err(not_logchute)?;
     if arguments.ready {
         return match report.state.is_ready() {
             true => Ok(()),
@@ -67,7 +67,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         };
     }
     let output = if arguments.json {
-        // From the body, which has the fields of a newer collector too.
+        // The body is printed, not the report, to keep the fields that a newer collector adds.
         format!(
             "{:#}\n",
             serde_json::from_slice::<serde_json::Value>(&body)?

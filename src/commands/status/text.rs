@@ -33,7 +33,7 @@ fn summary(report: &Report) -> Vec<String> {
     let mut lines = vec![format!("logchute {version} on {host}, up {up}: {state}")];
     lines.extend(report.problems.iter().map(|problem| format!("! {problem}")));
     let rates = [
-        agreeing(
+        with_words(
             report.received_rate.round() as u64,
             "event/s received",
             "events/s received",
@@ -41,13 +41,13 @@ fn summary(report: &Report) -> Vec<String> {
         (report.written_rate.round() as u64, "written"),
     ];
     let routing = [
-        agreeing(
+        with_words(
             report.unmatched,
             "event matched no output",
             "events matched no output",
         ),
-        agreeing(report.errors, "event met an error", "events met an error"),
-        agreeing(
+        with_words(report.errors, "event met an error", "events met an error"),
+        with_words(
             report.filtered,
             "event was filtered out",
             "events were filtered out",
@@ -60,8 +60,8 @@ fn summary(report: &Report) -> Vec<String> {
 fn input(input: &Input) -> String {
     let always = [(input.events, "received"), (input.connections, "connected")];
     let faults = [
-        agreeing(input.refused_frames, "frame refused", "frames refused"),
-        agreeing(input.invalid_entries, "invalid entry", "invalid entries"),
+        with_words(input.refused_frames, "frame refused", "frames refused"),
+        with_words(input.invalid_entries, "invalid entry", "invalid entries"),
     ];
     format!("Input {}: {}", input.id, counts(&always, &faults))
 }
@@ -145,8 +145,8 @@ fn row(next: &str, events: &str, size: &str, path: &str) -> String {
     format!("  {next:<14} {events:>11} {size:>11}  {path}")
 }
 
-/// A count with the words that agree with it.
-fn agreeing<'a>(count: u64, one: &'a str, other: &'a str) -> (u64, &'a str) {
+/// Pairs a count with its singular or plural words.
+fn with_words<'a>(count: u64, one: &'a str, other: &'a str) -> (u64, &'a str) {
     (count, by_count(count, one, other))
 }
 
