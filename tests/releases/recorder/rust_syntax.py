@@ -10,17 +10,19 @@ PRELUDE = {
     *("IntoIterator", "Iterator", "Option", "Ord", "PartialEq", "PartialOrd", "Send", "Sized"),
     *("String", "Sync", "ToString", "Vec"),
 }
-# Rustdoc gives the place where an item is defined, which is often a private module. Other crates'
-# items are taken from their roots, but for these.
+# Rustdoc gives the place where an item is defined, which is often a private module. These are the
+# other crates that the tests can name, with the module that exports the items in question.
 FOREIGN_MODULES = {
+    **{name: name for name in ("bytes", "fastrand", "itoa", "rustls", "strftime", "url")},
     "futures_core": "futures_util::future",
     "jiff": "jiff::tz",
     "serde_core": "serde",
+    "serde_json": "serde_json",
 }
 
 
 class Unnameable(Exception):
-    """A type in a public signature has no public path."""
+    """A type in a public signature has no path that the tests can write."""
 
 
 def tagged(value: Json | str) -> tuple[str, Any]:
@@ -122,8 +124,10 @@ class Syntax:
         elif crate in ("alloc", "core", "std"):
             is_bare = name in PRELUDE or definition == ("core", "result", "Result")
             written = name if is_bare else f"std::{definition[1]}::{name}"
+        elif crate in FOREIGN_MODULES:
+            written = f"{FOREIGN_MODULES[crate]}::{name}"
         else:
-            written = f"{FOREIGN_MODULES.get(crate, crate)}::{name}"
+            raise Unnameable(definition)
         return written + self.arguments(path["args"])
 
     def arguments(self, arguments: Json | None) -> str:
