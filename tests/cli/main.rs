@@ -10,6 +10,7 @@ mod delivery;
 mod demo;
 mod filters;
 mod forward_output;
+mod layout;
 mod monitoring;
 mod peers;
 mod reload;
