@@ -16,6 +16,29 @@ pub trait Clock: Send + Sync {
     fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()>;
 }
 
+/// A reading of both clocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub wall_millis: i64,
+    pub instant: Instant,
+}
+
+impl Now {
+    pub fn of(clock: &dyn Clock) -> Self {
+        Self {
+            wall_millis: clock.wall_millis(),
+            instant: clock.instant(),
+        }
+    }
+
+    /// What the wall clock shows at `instant`, if it does not step between then and now.
+    pub fn wall_at(self, instant: Instant) -> i64 {
+        let ahead = instant.duration_since(self.instant).as_millis() as i64;
+        let ago = self.instant.duration_since(instant).as_millis() as i64;
+        self.wall_millis + ahead - ago
+    }
+}
+
 /// The clocks of the operating system.
 pub struct SystemClock;
 

@@ -11,7 +11,7 @@ use logchute_buffer::{Buffer, Key};
 use logchute_core::api::{OutputCounters, Staging, StartError};
 
 pub use crate::clock::Clock;
-pub use crate::scheduler::{JobKind, StartedJob};
+pub use crate::scheduler::{JobKind, SlotLimits, StartedJob};
 
 use crate::destination::Failure;
 use crate::flusher::Dispatcher;
@@ -29,11 +29,12 @@ impl SteppedOutput {
         plan: Plan,
         buffer: Arc<Buffer>,
         clock: Arc<dyn Clock>,
+        limits: SlotLimits,
     ) -> Result<Self, StartError> {
         let writer = BufferWriter::without_thread(buffer, clock);
         let counters = writer.counters().clone();
         let chunks = ChunkImport::default();
-        Dispatcher::new(Arc::new(plan), writer, counters, None, chunks).map(Self)
+        Dispatcher::new(Arc::new(plan), writer, counters, None, chunks, limits).map(Self)
     }
 
     /// What it has counted.

@@ -10,10 +10,11 @@ use tokio::sync::Notify;
 
 use super::give_up;
 use super::importer::Importer;
+use crate::clock::Now;
 use crate::destination::{Failure, Sink};
 use crate::import::fluentd::ChunkImport;
 use crate::plan::Plan;
-use crate::scheduler::{JobKind, Scheduler, StartedJob};
+use crate::scheduler::{JobKind, Scheduler, SlotLimits, StartedJob};
 use crate::secondary::Secondary;
 use crate::writer::BufferWriter;
 
@@ -40,14 +41,23 @@ impl Dispatcher {
         counters: Arc<OutputCounters>,
         secondary: Option<Secondary>,
         chunks: ChunkImport,
+        limits: SlotLimits,
     ) -> Result<Self, StartError> {
         let buffer = writer.buffer().clone();
         let sink = plan.destination.carrier(buffer.clone(), counters.clone())?;
         if writer.flushers.borrow().is_empty() {
             counters.recovered.add(sink.held_events());
         }
-        let mut scheduler = Scheduler::new(plan.clone(), buffer, sink.clone(), secondary.is_some());
-        scheduler.load(writer.clock().wall_millis());
+        let (now, has_secondary) = (Now::of(writer.clock()), secondary.is_some());
+        let mut scheduler = Scheduler::new(
+            plan.clone(),
+            buffer,
+            sink.clone(),
+            limits,
+            has_secondary,
+            now,
+        );
+        scheduler.load(now);
         Ok(Self {
             plan,
             writer,
@@ -60,8 +70,8 @@ impl Dispatcher {
         })
     }
 
-    fn now(&self) -> i64 {
-        self.writer.clock().wall_millis()
+    fn now(&self) -> Now {
+        Now::of(self.writer.clock())
     }
 
     /// Reads the buffer again, which another flusher may have changed.
@@ -77,7 +87,7 @@ impl Dispatcher {
 
     /// Makes all that waits due now.
     pub fn flush(&self) {
-        self.scheduler.lock().flush(self.now(), true);
+        self.scheduler.lock().flush_and_retry(self.now());
         self.rescheduled.notify_one();
     }
 
@@ -110,26 +120,25 @@ impl Dispatcher {
 
     /// Gives `start` each job that is due, and returns how long it is until the next one is.
     pub fn start_jobs(&self, mut start: impl FnMut(StartedJob)) -> Option<Duration> {
-        let (now, buffering) = (self.now(), &self.plan.buffering);
         let mut scheduler = self.scheduler.lock();
-        let wait_millis = buffering.schedule.wait.as_millis() as i64;
-        scheduler.urgency.taking_since_millis = self.writer.taking_since_millis(now, wait_millis);
+        let (now, buffering) = (self.now(), &self.plan.buffering);
+        scheduler.advance(now, self.writer.taking_since(now, buffering.schedule.wait));
         for key in self.writer.take_grown() {
-            scheduler.has_flushed_for_room = false;
             scheduler.wake(key, now);
         }
         // Senders that wait for room would otherwise wait until a slice ends.
         let is_blocked = self.writer.blockage().is_some();
-        if is_blocked && !std::mem::replace(&mut scheduler.has_flushed_for_room, true) {
-            scheduler.flush(now, false);
+        if is_blocked {
+            scheduler.flush(now);
         }
         let is_full = is_blocked && self.writer.buffer().usage().bytes >= buffering.total_bytes;
         while let Some(job) = scheduler.start_next(now, is_full) {
             start(job);
         }
-        let poll = is_blocked.then_some(now + BLOCKED_POLL_MILLIS);
-        let next = scheduler.next_time().into_iter().chain(poll).min()?;
-        Some(Duration::from_millis(next.saturating_sub(now).max(1) as u64))
+        let poll = is_blocked.then_some(now.wall_millis + BLOCKED_POLL_MILLIS);
+        let next = scheduler.next_time(now).into_iter().chain(poll).min()?;
+        let millis = next.saturating_sub(now.wall_millis).max(1);
+        Some(Duration::from_millis(millis as u64))
     }
 
     /// Runs a job. `deliver` is called if it is one for the sink.
@@ -152,8 +161,8 @@ impl Dispatcher {
             self.counters.retries.add(1);
         }
         self.writer.offer_room(&self.plan);
-        let now = self.now();
         let mut scheduler = self.scheduler.lock();
+        let now = self.now();
         scheduler.end(&job.key, job.kind, result, now);
         woken.into_iter().for_each(|key| scheduler.wake(key, now));
         drop(scheduler);

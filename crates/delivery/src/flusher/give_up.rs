@@ -5,14 +5,14 @@
 
 use std::time::Duration;
 
-use logchute_buffer::{Aside, Batch, Change, Key, Limit};
+use logchute_buffer::{Batch, Change, DeadLetterFile, Key, Limit};
 
 use super::Dispatcher;
 use crate::destination::{Exit, Failure};
 use crate::secondary;
 
-/// How much is set aside in one file.
-const ASIDE_LIMIT: Limit = Limit {
+/// How much goes into one file of dead letters.
+const DEAD_LETTER_LIMIT: Limit = Limit {
     max_bytes: 256 << 20,
     ..Limit::NONE
 };
@@ -38,7 +38,7 @@ fn withdraw(
 pub fn abandon(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
     let result = match dispatcher.secondary {
         Some(_) => divert(dispatcher, key),
-        None => set_aside(dispatcher, key),
+        None => dead_letter(dispatcher, key),
     };
     if let Err(Failure::File { reason, .. }) = &result {
         let (output, file) = (&dispatcher.plan.name, dispatcher.sink.describe(key));
@@ -53,12 +53,12 @@ pub fn abandon(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
 }
 
 fn divert(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
-    let (batch, mut changes) = withdraw(dispatcher, key, Exit::ForGood, ASIDE_LIMIT)?;
-    changes.push(secondary::bind(&Aside::name_for(batch.span)));
+    let (batch, mut changes) = withdraw(dispatcher, key, Exit::ForGood, DEAD_LETTER_LIMIT)?;
+    changes.push(secondary::bind(&DeadLetterFile::name_for(batch.span)));
     dispatcher
         .writer
         .buffer()
-        .set_aside(key, batch.span, changes)?;
+        .move_to_dead_letters(key, batch.span, changes)?;
     dispatcher.counters.diverted.add(batch.records);
     dispatcher.counters.set_aside.add(batch.damaged());
     dispatcher.counters.secondary_writes.add(1);
@@ -72,10 +72,10 @@ fn divert(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
     Ok(())
 }
 
-fn set_aside(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
-    let (batch, changes) = withdraw(dispatcher, key, Exit::Aside, ASIDE_LIMIT)?;
+fn dead_letter(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
+    let (batch, changes) = withdraw(dispatcher, key, Exit::Aside, DEAD_LETTER_LIMIT)?;
     let buffer = dispatcher.writer.buffer();
-    let kept = buffer.set_aside(key, batch.span, changes)?;
+    let kept = buffer.move_to_dead_letters(key, batch.span, changes)?;
     dispatcher
         .counters
         .set_aside
@@ -86,7 +86,7 @@ fn set_aside(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
         events = batch.records,
         buffer = buffer.disk().describe(),
         kept,
-        "the retries have run out, and the events are set aside; \
+        "the retries have run out, and the events are set aside as dead letters; \
          `logchute buffer requeue` queues them again"
     );
     Ok(())

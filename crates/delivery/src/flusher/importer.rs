@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use logchute_buffer::AsideKind;
+use logchute_buffer::DeadLetterKind;
 
 use super::Dispatcher;
 use crate::import::fluentd::ChunkImport;
@@ -26,7 +26,7 @@ impl Importer {
     /// Blocks, and begins nothing new after `budget`.
     pub fn run(&mut self, dispatcher: &Dispatcher, budget: Duration) {
         let recovered = dispatcher.counters.recovered.get();
-        let asides = move_asides(dispatcher);
+        let letters = move_dead_letters(dispatcher);
         let chunks = self.chunks.advance(
             &dispatcher.plan,
             &dispatcher.writer,
@@ -36,7 +36,7 @@ impl Importer {
             // These records have waited their time already.
             dispatcher.flush();
         }
-        match asides.and(chunks) {
+        match letters.and(chunks) {
             Ok(()) => self.last_error.clear(),
             Err(error) if dispatcher.writer.is_closed() || error.to_string() == self.last_error => {
             }
@@ -49,28 +49,24 @@ impl Importer {
     }
 }
 
-fn move_asides(dispatcher: &Dispatcher) -> io::Result<()> {
+fn move_dead_letters(dispatcher: &Dispatcher) -> io::Result<()> {
     let (buffer, counters) = (dispatcher.writer.buffer(), &dispatcher.counters);
-    for aside in buffer.asides()? {
-        match (aside.kind, &dispatcher.secondary) {
-            (AsideKind::Requeued, _) => {
+    for letters in buffer.dead_letter_files()? {
+        match (letters.kind, &dispatcher.secondary) {
+            (DeadLetterKind::Requeued, _) => {
                 let to = (&*dispatcher.writer, &counters.recovered);
-                import::dead_letters((buffer, &aside), to, |key, _| key.into())?;
+                import::dead_letters((buffer, &letters), to, |key, _| key.into())?;
                 let output = &dispatcher.plan.name;
-                tracing::info!(
-                    output,
-                    file = aside.name,
-                    "set-aside events are queued again"
-                );
+                tracing::info!(output, file = letters.name, "dead letters are queued again");
             }
-            _ if !secondary::is_diverted(buffer, &aside) => {}
-            (_, Some(secondary)) => secondary.take(&dispatcher.plan, buffer, &aside)?,
+            _ if !secondary::is_diverted(buffer, &letters) => {}
+            (_, Some(secondary)) => secondary.take(&dispatcher.plan, buffer, &letters)?,
             (_, None) => {
-                buffer.commit(vec![secondary::unbind(&aside)])?;
+                buffer.commit(vec![secondary::unbind(&letters)])?;
                 tracing::warn!(
                     buffer = buffer.disk().describe(),
-                    kept = aside.name,
-                    "the <secondary> that these events were bound for is gone, so they are set aside"
+                    kept = letters.name,
+                    "the <secondary> that these events were bound for is gone, so they are kept as dead letters"
                 );
             }
         }

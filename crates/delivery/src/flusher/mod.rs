@@ -28,7 +28,7 @@ pub use dispatcher::Dispatcher;
 use crate::destination::{Failure, Job};
 use crate::import::fluentd::ChunkImport;
 use crate::plan::Plan;
-use crate::scheduler::StartedJob;
+use crate::scheduler::{SlotLimits, StartedJob};
 use crate::secondary::Secondary;
 use crate::writer::BufferWriter;
 
@@ -68,9 +68,10 @@ impl Flusher {
         secondary: Option<Secondary>,
         chunks: ChunkImport,
     ) -> Result<Arc<Self>, StartError> {
+        let limits = SlotLimits::for_threads(plan.buffering.settings.flush_thread_count);
         let flusher = Arc::new(Self {
             id: fastrand::u64(..),
-            dispatcher: Dispatcher::new(plan, writer, counters, secondary, chunks)?,
+            dispatcher: Dispatcher::new(plan, writer, counters, secondary, chunks, limits)?,
             stopping: CancellationToken::new(),
             cancelled: CancellationToken::new(),
             task: Mutex::default(),

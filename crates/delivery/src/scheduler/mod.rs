@@ -1,39 +1,52 @@
-//! Which key is to be delivered next. It has no clock and does no I/O.
+//! The scheduler: says which key is due next. It is told the time, and does no I/O.
 //!
 //! - A key has at most one job. It is in the timeline only while it has none.
 //! - A key has an entry while records wait for it or its sink has something due.
-//! - A key that fails delays only itself. While every key would fail, one job runs at a time, and
-//!   the keys take turns at it.
+//! - A key that fails or hangs delays only itself. While every key would fail, only one is retried,
+//!   and the keys take turns at that.
+//! - A frame or a job costs the logarithm of the number of keys. Only a signal, a step of the wall
+//!   clock, the status and an outage whose retries run out look at all of them.
+//!
+//! The timeline is in wall time, as slices are. Retries are monotonic, so the timeline is worked
+//! out again when the wall clock steps. [`Scheduler::review`] is where a key gets its due time.
 
 mod failures;
+mod index;
 mod retry;
+mod slots;
 mod status;
 #[cfg(test)]
 mod tests;
 mod urgency;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
-use logchute_buffer::{Buffer, Key};
+use logchute_buffer::{Buffer, Key, Waiting};
 
+pub use slots::SlotLimits;
+pub use urgency::Urgency;
+
+use crate::clock::Now;
 use crate::destination::{Failure, FlushTiming, Sink};
 use crate::plan::Plan;
 use crate::settings::Overflow;
+use index::{Index, Position};
 use retry::Retry;
-pub use urgency::Urgency;
+use slots::Slots;
 
-/// Enough to hide a cluster's latency; DataNodes serve few appends at once anyway.
-const MIN_PARALLEL_JOBS: usize = 16;
+/// A smaller difference between the two clocks may be a pause between reading them.
+const CLOCK_STEP_MILLIS: i64 = 500;
 
-/// What to do with a key.
+/// What a job does with the records of its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobKind {
-    /// The sink writes its records.
+    /// The sink writes them.
     Deliver,
-    /// Its retries have run out.
+    /// Their retries have run out, so they become dead letters or go to `<secondary>`.
     GiveUp,
-    /// The buffer is full and the conf says to drop.
+    /// The buffer is full and the conf says to drop the oldest.
     Drop,
 }
 
@@ -50,29 +63,38 @@ pub struct StartedJob {
 
 #[derive(Default)]
 struct Entry {
-    /// Its place in the timeline, if it has one.
-    due: Option<i64>,
-    /// What the running job was started with.
-    running: Option<FlushTiming>,
-    /// All that waits came after this, whatever its own stamp says: a frame is stamped before its
-    /// sync, and must not bring a second write into an interval that has had one.
+    /// Its position in [`Scheduler::timeline`].
+    due: Position,
+    /// Its position in [`Scheduler::droppable`].
+    age: Position,
+    /// What waited at the last review.
+    waiting: Option<Waiting>,
+    /// The waiting records count as no older than this. A frame is stamped before its sync, and
+    /// must not cause a second write in an interval that has had one.
     fresh_since_millis: i64,
-    retry: Option<Retry>,
-    /// When it last met a failure that seemed to be everyone's.
-    asked_millis: i64,
+    retry: Option<Box<Retry>>,
+    /// When it last failed in an outage.
+    last_probe: Option<Instant>,
+    is_running: bool,
+    /// See [`slots`].
+    is_stuck: bool,
     is_given_up: bool,
-    /// It was in doubt when it was to be dropped, and is not asked again before its next attempt.
+    /// It was in doubt when it was to be dropped, so it is kept until its next attempt.
     is_kept: bool,
 }
 
 impl Entry {
-    /// Its place in the timeline if its sink says `due_millis`.
-    fn turn_millis(&self, due_millis: i64, now: i64) -> i64 {
+    /// Its position in the timeline if its sink says `due_millis`.
+    fn turn(&self, due_millis: i64, now: Now) -> (bool, i64) {
         if self.is_given_up {
-            return i64::MIN;
+            return (false, i64::MIN);
         }
-        let retry_millis = self.retry.as_ref().map_or(i64::MIN, |it| it.next_millis);
-        due_millis.max(retry_millis).max(self.asked_millis.min(now))
+        let next_retry = self.retry.as_ref().map(|retry| retry.next);
+        let not_before = next_retry.max(self.last_probe).map(|it| now.wall_at(it));
+        (
+            self.is_stuck,
+            due_millis.max(not_before.unwrap_or(i64::MIN)),
+        )
     }
 }
 
@@ -81,15 +103,22 @@ pub struct Scheduler {
     buffer: Arc<Buffer>,
     sink: Arc<dyn Sink>,
     entries: HashMap<Key, Entry>,
-    timeline: BTreeSet<(i64, Key)>,
-    running: usize,
+    /// The keys by due time. The stuck ones are the second group.
+    timeline: Index,
+    /// Under `drop_oldest_chunk`, the keys by their oldest record. The failing ones are the second group.
+    droppable: Index,
+    /// The keys whose records only wait for their time, which a flush has to review.
+    unpressed: HashSet<Key>,
+    slots: Slots,
     /// How much of the retries is used before giving up.
     retry_share: f64,
     /// Set while every key would fail.
     outage: Option<Retry>,
-    pub urgency: Urgency,
-    /// All that waits has been made due, because senders wait for room.
-    pub has_flushed_for_room: bool,
+    /// The failed attempts of all outages, which tells jobs of the same attempt.
+    outage_attempts: u64,
+    /// The clocks when the timeline was last worked out.
+    reference: Now,
+    urgency: Urgency,
 }
 
 impl Scheduler {
@@ -97,7 +126,9 @@ impl Scheduler {
         plan: Arc<Plan>,
         buffer: Arc<Buffer>,
         sink: Arc<dyn Sink>,
+        limits: SlotLimits,
         has_secondary: bool,
+        now: Now,
     ) -> Self {
         let threshold = plan.buffering.retry.retry_secondary_threshold;
         Self {
@@ -106,16 +137,19 @@ impl Scheduler {
             buffer,
             sink,
             entries: HashMap::new(),
-            timeline: BTreeSet::new(),
-            running: 0,
+            timeline: Index::default(),
+            droppable: Index::default(),
+            unpressed: HashSet::new(),
+            slots: Slots::new(limits),
             outage: None,
+            outage_attempts: 0,
+            reference: now,
             urgency: Urgency::calm(0),
-            has_flushed_for_room: false,
         }
     }
 
-    /// Takes up all that the buffer holds, as it is now.
-    pub fn load(&mut self, now: i64) {
+    /// Schedules all that the buffer holds.
+    pub fn load(&mut self, now: Now) {
         let waiting = self.buffer.all_waiting().into_iter().map(|(key, _)| key);
         for key in waiting.chain(self.sink.unfinished()) {
             self.entries.entry(key).or_default();
@@ -127,144 +161,186 @@ impl Scheduler {
         self.entries.is_empty()
     }
 
-    pub fn wake(&mut self, key: Key, now: i64) {
+    /// Begins a round, and follows the wall clock if that has stepped.
+    pub fn advance(&mut self, now: Now, taking_since_millis: i64) {
+        self.urgency.taking_since_millis = taking_since_millis;
+        let step_millis = now.wall_millis - self.reference.wall_at(now.instant);
+        if step_millis.abs() < CLOCK_STEP_MILLIS {
+            return;
+        }
+        let (output, seconds) = (&self.plan.name, step_millis as f64 / 1000.0);
+        tracing::info!(output, seconds, "the wall clock has stepped");
+        self.reference = now;
+        self.urgency.limit_to(now.wall_millis);
+        for entry in self.entries.values_mut() {
+            entry.fresh_since_millis = entry.fresh_since_millis.min(now.wall_millis);
+        }
+        self.review_all(now);
+    }
+
+    /// Schedules a key that has gained records or other work.
+    pub fn wake(&mut self, key: Key, now: Now) {
         let entry = Entry {
-            fresh_since_millis: now,
+            fresh_since_millis: now.wall_millis,
             ..Entry::default()
         };
         self.entries.entry(key.clone()).or_insert(entry);
         self.review(&key, now);
     }
 
-    /// Makes all that waits due, and with `is_impatient` cuts the waits between retries short.
-    pub fn flush(&mut self, now: i64, is_impatient: bool) {
-        self.urgency.flush(now);
-        let retries = self
-            .entries
-            .values_mut()
-            .filter_map(|entry| entry.retry.as_mut());
-        for retry in retries.chain(&mut self.outage).filter(|_| is_impatient) {
-            retry.next_millis = now;
+    /// Makes all that waits due. Retries keep their times.
+    pub fn flush(&mut self, now: Now) {
+        self.urgency.flush(now.wall_millis);
+        for key in std::mem::take(&mut self.unpressed) {
+            self.review(&key, now);
+        }
+    }
+
+    /// Makes all that waits due, and ends the waits between retries.
+    pub fn flush_and_retry(&mut self, now: Now) {
+        self.urgency.flush(now.wall_millis);
+        let entries = self.entries.values_mut();
+        let retries = entries.filter_map(|entry| entry.retry.as_deref_mut());
+        for retry in retries.chain(&mut self.outage) {
+            retry.next = now.instant;
         }
         self.review_all(now);
     }
 
     /// From now on everything is due at once, and open files are finished.
-    pub fn finish(&mut self, now: i64) {
+    pub fn finish(&mut self, now: Now) {
         self.urgency.finish();
-        self.flush(now, true);
+        self.flush_and_retry(now);
     }
 
     /// Whether all that is left would have to wait for a retry.
-    pub fn is_idle(&self, now: i64) -> bool {
-        self.running == 0 && self.next_time().is_none_or(|time| time > now)
+    pub fn is_idle(&self, now: Now) -> bool {
+        self.slots.is_empty() && self.next_time(now).is_none_or(|it| it > now.wall_millis)
     }
 
-    fn review_all(&mut self, now: i64) {
+    fn review_all(&mut self, now: Now) {
         let keys: Vec<Key> = self.entries.keys().cloned().collect();
         keys.iter().for_each(|key| self.review(key, now));
     }
 
-    fn timing(&self, key: &Key, fresh_since_millis: i64, now: i64) -> FlushTiming {
+    fn timing(&self, key: &Key, entry: &Entry, now: Now) -> FlushTiming {
         let (schedule, waiting) = (&self.plan.buffering.schedule, self.buffer.waiting(key));
         self.urgency
-            .outlook(schedule, waiting, fresh_since_millis, now)
+            .outlook(schedule, waiting, entry.fresh_since_millis, now.wall_millis)
     }
 
-    fn review(&mut self, key: &Key, now: i64) {
-        let Some(entry) = self.entries.get(key).filter(|it| it.running.is_none()) else {
+    /// Works out when `key` is due, from its schedule, its sink and its retries.
+    fn review(&mut self, key: &Key, now: Now) {
+        let Some(entry) = self.entries.get(key).filter(|entry| !entry.is_running) else {
             return;
         };
-        let timing = self.timing(key, entry.fresh_since_millis, now);
-        let due = self.sink.due(key, &timing);
-        self.place(key, due.map(|due| entry.turn_millis(due, now)));
+        let timing = self.timing(key, entry, now);
+        let due = self.sink.due(key, &timing).map(|due| entry.turn(due, now));
+        let drops = self.plan.buffering.settings.overflow_action == Overflow::DropOldest;
+        let age = timing.waiting.filter(|_| drops && !entry.is_kept);
+        let age = age.map(|waiting| (entry.retry.is_some(), waiting.marks.first_millis));
+        self.place(key, timing.waiting, due, age);
+        match timing.waiting.is_some() && !timing.is_pressed {
+            true => self.unpressed.insert(key.clone()),
+            false => self.unpressed.remove(key),
+        };
         if due.is_none() && timing.waiting.is_none() {
             self.entries.remove(key);
         }
     }
 
-    fn place(&mut self, key: &Key, due: Option<i64>) {
-        let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.due != due) else {
-            return;
-        };
-        if let Some(old) = std::mem::replace(&mut entry.due, due) {
-            self.timeline.remove(&(old, key.clone()));
+    fn place(&mut self, key: &Key, waiting: Option<Waiting>, due: Position, age: Position) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.waiting = waiting;
+            self.timeline.place(key, &mut entry.due, due);
+            self.droppable.place(key, &mut entry.age, age);
         }
-        self.timeline.extend(due.map(|due| (due, key.clone())));
     }
 
     /// When the next job may start, unless that takes the end of another.
-    pub fn next_time(&self) -> Option<i64> {
-        let (due, key) = self.timeline.first()?;
-        let settings = &self.plan.buffering.settings;
-        let most = settings.flush_thread_count.max(MIN_PARALLEL_JOBS);
-        match &self.outage {
-            _ if self.running >= most => None,
-            Some(outage) if !self.entries[key].is_given_up => {
-                (self.running == 0).then(|| outage.next_millis.max(*due))
-            }
-            _ => Some(*due),
-        }
+    pub fn next_time(&self, now: Now) -> Option<i64> {
+        self.next_key(now).map(|(time, _)| time)
+    }
+
+    fn next_key(&self, now: Now) -> Option<(i64, &Key)> {
+        let earliest_of = |is_stuck| {
+            let (due, key) = self.timeline.first(is_stuck)?;
+            let allowed = match &self.outage {
+                Some(outage) if !self.entries[key].is_given_up => {
+                    self.slots.alone_at(now.instant)?.max(outage.next)
+                }
+                _ => self.slots.free_at(is_stuck, now.instant)?,
+            };
+            // Rounded up, so that the job does not start in the millisecond before it may.
+            let allowed = now.wall_at(allowed) + i64::from(allowed > now.instant);
+            Some((due.max(allowed), due, key))
+        };
+        let (time, _, key) = [false, true].into_iter().filter_map(earliest_of).min()?;
+        Some((time, key))
     }
 
     /// The next job, if one may start. It counts as running until [`Scheduler::end`].
-    pub fn start_next(&mut self, now: i64, is_full: bool) -> Option<StartedJob> {
-        let (key, kind) = match self.victim(is_full) {
-            Some(key) => (key, JobKind::Drop),
-            None if self.next_time()? > now => return None,
+    pub fn start_next(&mut self, now: Now, is_full: bool) -> Option<StartedJob> {
+        let (key, kind) = match self.key_to_drop(now, is_full) {
+            Some(key) => (key.clone(), JobKind::Drop),
             None => {
-                let key = self.timeline.first()?.1.clone();
-                let kind = if self.entries[&key].is_given_up {
-                    JobKind::GiveUp
-                } else {
-                    JobKind::Deliver
-                };
-                (key, kind)
+                let is_due = |&(time, _): &(i64, &Key)| time <= now.wall_millis;
+                let (_, key) = self.next_key(now).filter(is_due)?;
+                match self.entries[key].is_given_up {
+                    true => (key.clone(), JobKind::GiveUp),
+                    false => (key.clone(), JobKind::Deliver),
+                }
             }
         };
-        self.place(&key, None);
-        let timing = self.timing(&key, self.entries[&key].fresh_since_millis, now);
-        self.entries.get_mut(&key)?.running = Some(timing);
-        self.running += 1;
+        let timing = self.timing(&key, &self.entries[&key], now);
+        self.place(&key, timing.waiting, None, None);
+        let entry = self.entries.get_mut(&key)?;
+        entry.is_running = true;
+        let is_delivery = kind == JobKind::Deliver;
+        let attempt = (is_delivery && self.outage.is_some()).then_some(self.outage_attempts);
+        let is_stuck = is_delivery && entry.is_stuck;
+        self.slots
+            .occupy(key.clone(), timing, is_stuck, attempt, now.instant);
         Some(StartedJob { key, kind, timing })
     }
 
-    /// The key with the oldest records among those that cannot be written.
-    fn victim(&self, is_full: bool) -> Option<Key> {
-        let drops = self.plan.buffering.settings.overflow_action == Overflow::DropOldest;
-        if !drops || !is_full || self.running > 0 {
+    /// The key with the oldest records among those that cannot be written. Nothing is dropped while
+    /// a job may yet make room.
+    fn key_to_drop(&self, now: Now, is_full: bool) -> Option<&Key> {
+        if !is_full || self.slots.alone_at(now.instant)? > now.instant {
             return None;
         }
-        let fails =
-            |entry: &Entry| !entry.is_kept && (self.outage.is_some() || entry.retry.is_some());
-        let failing = self.entries.iter().filter(|(_, entry)| fails(entry));
-        let aged = failing
-            .filter_map(|(key, _)| Some((self.buffer.waiting(key)?.marks.first_millis, key)));
-        aged.min().map(|(_, key)| key.clone())
+        let others = self
+            .droppable
+            .first(false)
+            .filter(|_| self.outage.is_some());
+        let (_, key) = self.droppable.first(true).into_iter().chain(others).min()?;
+        Some(key)
     }
 
-    pub fn end(&mut self, key: &Key, kind: JobKind, result: Result<(), Failure>, now: i64) {
-        self.running -= 1;
-        let Some(entry) = self.entries.get_mut(key) else {
+    /// Takes the result of the job for `key`, and schedules the key again.
+    pub fn end(&mut self, key: &Key, kind: JobKind, result: Result<(), Failure>, now: Now) {
+        let is_delivered = kind == JobKind::Deliver && result.is_ok();
+        let job = self.slots.release(key, is_delivered, now.instant);
+        let (Some(job), Some(entry)) = (job, self.entries.get_mut(key)) else {
             return;
         };
-        let timing = entry.running.take();
+        entry.is_running = false;
         entry.is_kept = kind == JobKind::Drop && result.is_err();
-        let newest_seen = timing
-            .and_then(|it| it.waiting)
-            .map(|it| it.marks.last_millis);
+        let newest_seen = job.timing.waiting.map(|it| it.marks.last_millis);
         let oldest_left = self.buffer.waiting(key).map(|it| it.marks.first_millis);
         let has_backlog = oldest_left
             .zip(newest_seen)
             .is_some_and(|(left, seen)| left <= seen);
-        entry.fresh_since_millis = timing
-            .filter(|_| !has_backlog)
-            .map_or(0, |it| it.now_millis);
+        entry.fresh_since_millis = match has_backlog {
+            true => 0,
+            false => job.timing.now_millis.min(now.wall_millis),
+        };
         match kind {
-            JobKind::Deliver => self.note_attempt(key, result, now),
+            JobKind::Deliver => self.note_attempt(&job, result, now),
             JobKind::GiveUp => {
                 entry.is_given_up = result.is_ok() && has_backlog;
-                // Later records get all their retries, and not a file of their own per attempt.
+                // Later records get all their retries, and not a dead-letter file per attempt.
                 entry.retry.take_if(|_| result.is_ok());
             }
             JobKind::Drop => {}

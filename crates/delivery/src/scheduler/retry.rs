@@ -1,6 +1,6 @@
-//! Waits between failed attempts. The only user of the `backoff` crate, as a calculator.
+//! The waits between failed attempts, on the monotonic clock. The `backoff` crate only calculates.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backoff::ExponentialBackoff;
 use backoff::backoff::Backoff;
@@ -8,28 +8,30 @@ use backoff::backoff::Backoff;
 use crate::settings::{RetrySettings, RetryType};
 
 /// How often an open file is asked about: often at first, as most close within a second.
-const POLL_MILLIS: std::ops::RangeInclusive<i64> = 200..=5000;
+const POLL_MILLIS: std::ops::RangeInclusive<u64> = 200..=5000;
 /// Keeps `retry_wait 0` from spinning.
 const SHORTEST_WAIT: Duration = Duration::from_millis(10);
+/// Keeps any `retry_wait` within what an `Instant` holds.
+const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 86_400);
 /// The share by which a wait varies either way, as in Fluentd.
 const JITTER: f64 = 0.125;
 
 /// A run of failed attempts.
 #[derive(Debug)]
 pub struct Retry {
-    pub since_millis: i64,
+    pub since: Instant,
     pub attempts: u32,
-    pub next_millis: i64,
+    pub next: Instant,
     /// What the last attempt said.
     pub reason: String,
-    /// That of the last failure that was logged.
+    /// The cause of the last failure that was logged.
     pub cause: String,
     polls: u32,
     delays: ExponentialBackoff,
 }
 
 impl Retry {
-    pub fn new(settings: &RetrySettings, now_millis: i64) -> Self {
+    pub fn new(settings: &RetrySettings, now: Instant) -> Self {
         let first = settings.retry_wait.max(SHORTEST_WAIT);
         let is_periodic = settings.retry_type == RetryType::Periodic;
         let delays = ExponentialBackoff {
@@ -46,11 +48,10 @@ impl Retry {
             max_interval: settings.retry_max_interval.max(first),
             ..ExponentialBackoff::default()
         };
-        let (since_millis, next_millis) = (now_millis, now_millis);
         Self {
-            since_millis,
+            since: now,
             attempts: 0,
-            next_millis,
+            next: now,
             reason: String::new(),
             cause: String::new(),
             polls: 0,
@@ -59,7 +60,7 @@ impl Retry {
     }
 
     /// Counts a failed attempt, and sets the time of the next.
-    pub fn fail(&mut self, settings: &RetrySettings, now_millis: i64) {
+    pub fn fail(&mut self, settings: &RetrySettings, now: Instant) {
         let delay = self
             .delays
             .next_backoff()
@@ -69,22 +70,22 @@ impl Retry {
         } else {
             0.0
         };
-        self.next_millis = now_millis + delay.mul_f64(1.0 + jitter).as_millis() as i64;
+        self.next = now + delay.min(LONGEST_WAIT).mul_f64(1.0 + jitter);
         self.attempts = self.attempts.saturating_add(1);
         self.polls = 0;
     }
 
     /// Sets the time to ask again after an attempt that has to wait, which uses up no retry.
-    pub fn poll(&mut self, now_millis: i64) {
+    pub fn poll(&mut self, now: Instant) {
         let delay = POLL_MILLIS.start() << self.polls.min(16);
-        self.next_millis = now_millis + delay.min(*POLL_MILLIS.end());
-        self.polls += 1;
+        self.next = now + Duration::from_millis(delay.min(*POLL_MILLIS.end()));
+        self.polls = self.polls.saturating_add(1);
     }
 
     /// Whether `share` of the retries that the conf allows are used up.
-    pub fn has_used(&self, share: f64, settings: &RetrySettings, now_millis: i64) -> bool {
-        let elapsed = (now_millis - self.since_millis) as f64;
-        let is_over_time = elapsed >= settings.retry_timeout.as_millis() as f64 * share;
+    pub fn has_used(&self, share: f64, settings: &RetrySettings, now: Instant) -> bool {
+        let elapsed = (now - self.since).as_secs_f64();
+        let is_over_time = elapsed >= settings.retry_timeout.as_secs_f64() * share;
         let is_over = |times: u32| f64::from(self.attempts) > f64::from(times) * share;
         !settings.retry_forever && (is_over_time || settings.retry_max_times.is_some_and(is_over))
     }

@@ -3,7 +3,7 @@
 use logchute_core::api::{BufferStatus, FileStatus, RetryStatus};
 
 use super::Scheduler;
-use crate::clock::system_time;
+use crate::clock::{Now, system_time};
 use crate::schedule::NO_SLICE;
 
 /// As many as a person looks through; a buffer may have 100,000.
@@ -11,44 +11,48 @@ const MAX_LISTED_FILES: usize = 200;
 
 impl Scheduler {
     /// Adds what is due, and the failing files followed by those due soonest.
-    pub fn describe(&self, status: &mut BufferStatus, now: i64) {
-        let mut listed = Vec::new();
+    pub fn describe(&self, status: &mut BufferStatus, now: Now) {
+        let mut listed = Vec::with_capacity(self.entries.len());
         for (key, entry) in &self.entries {
-            let waiting = self.buffer.waiting(key);
-            let due = entry.due.or(entry.running.map(|it| it.now_millis));
-            let is_due = due.is_some_and(|due| due <= now) || entry.retry.is_some();
-            let retry = entry
-                .retry
-                .as_ref()
-                .or(self.outage.as_ref().filter(|_| is_due));
+            let (waiting, due) = match entry.is_running {
+                true => (self.buffer.waiting(key), Some(now.wall_millis)),
+                false => (entry.waiting, entry.due.map(|(_, due)| due)),
+            };
+            let is_due = due.is_some_and(|due| due <= now.wall_millis) || entry.retry.is_some();
+            let outage = self.outage.as_ref().filter(|_| is_due);
+            let retry = entry.retry.as_deref().or(outage);
             if let Some(waiting) = waiting {
                 status.due_files += u64::from(is_due);
                 status.due_bytes += if is_due { waiting.bytes } else { 0 };
                 let first = system_time(waiting.marks.first_millis);
                 status.oldest = Some(status.oldest.map_or(first, |oldest| oldest.min(first)));
-                status
-                    .slices
-                    .extend(Some(waiting.marks.slice).filter(|&slice| slice != NO_SLICE));
+                let slice = Some(waiting.marks.slice).filter(|&slice| slice != NO_SLICE);
+                status.slices.extend(slice);
             }
-            let next = retry.map(|it| it.next_millis).max(due).unwrap_or(i64::MAX);
-            listed.push(((retry.is_none(), next), key, waiting, retry));
+            let next = retry.map(|it| now.wall_at(it.next)).max(due);
+            listed.push((next.unwrap_or(i64::MAX), key, retry));
         }
         status.slices.sort_unstable();
         status.slices.dedup();
-        listed.sort_unstable_by_key(|&(order, key, ..)| (order, key));
-        let files = listed.into_iter().take(MAX_LISTED_FILES);
-        status
-            .files
-            .extend(files.map(|((_, next), key, waiting, retry)| FileStatus {
+        let order = |&(next, key, retry): &(i64, _, Option<_>)| (retry.is_none(), next, key);
+        if listed.len() > MAX_LISTED_FILES {
+            listed.select_nth_unstable_by_key(MAX_LISTED_FILES, order);
+            listed.truncate(MAX_LISTED_FILES);
+        }
+        listed.sort_unstable_by_key(order);
+        for (next, key, retry) in listed {
+            let waiting = self.buffer.waiting(key);
+            status.files.push(FileStatus {
                 path: self.sink.describe(key),
                 events: waiting.map_or(0, |it| it.records),
                 bytes: waiting.map_or(0, |it| it.bytes),
-                next_flush: system_time(next.max(now)),
+                next_flush: system_time(next.max(now.wall_millis)),
                 retry: retry.map(|retry| RetryStatus {
-                    since: system_time(retry.since_millis),
+                    since: system_time(now.wall_at(retry.since)),
                     attempts: retry.attempts,
                     reason: retry.reason.clone(),
                 }),
-            }));
+            });
+        }
     }
 }

@@ -1,33 +1,93 @@
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
 use logchute_buffer::disk::MemoryDisk;
 
 use super::*;
-use crate::destination::Destination;
-use crate::testing::{self, Nowhere};
+use crate::destination::Job;
+use crate::testing;
+
+const EVERY_SECOND: &str = "flush_mode immediate\nretry_type periodic\nretry_randomize false";
+const HOUR_MILLIS: i64 = 3_600_000;
+
+/// The clocks at `millis` after the start, where the wall clock has stepped by `step`.
+fn stepped(millis: i64, step: i64) -> Now {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    Now {
+        wall_millis: millis + step,
+        instant: *START + Duration::from_millis(millis as u64),
+    }
+}
+
+fn at(millis: i64) -> Now {
+    stepped(millis, 0)
+}
+
+/// Counts how often it is asked when a key is due. The tests say how each job ends.
+#[derive(Default)]
+struct Reviews(AtomicUsize);
+
+impl Sink for Reviews {
+    fn due(&self, _: &Key, timing: &FlushTiming) -> Option<i64> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        timing.flush_at
+    }
+
+    fn deliver(&self, _: &mut Job) -> Result<(), Failure> {
+        unreachable!("a scheduler runs no job")
+    }
+}
+
+fn empty(lines: &str, sink: Arc<Reviews>) -> Scheduler {
+    let buffer = Buffer::open(Arc::<MemoryDisk>::default(), Default::default()).unwrap();
+    let limits = SlotLimits {
+        usual: 16,
+        most: 512,
+    };
+    Scheduler::new(testing::plan(lines), buffer, sink, limits, false, at(0))
+}
+
+/// Stores a record for each key.
+fn store(scheduler: &mut Scheduler, keys: impl IntoIterator<Item = impl ToString>, now: Now) {
+    let mut transaction = scheduler.buffer.transaction();
+    for key in keys {
+        let lane = transaction.lane(&key.to_string().as_bytes().into());
+        let pushed = transaction.push(lane.unwrap(), 0, |out| out.push(b'x'));
+        pushed.unwrap();
+    }
+    let sealed = [transaction.seal(now.wall_millis).unwrap()];
+    scheduler.buffer.append(&sealed).unwrap();
+    for key in sealed[0].keys() {
+        scheduler.wake(key.clone(), now);
+    }
+}
 
 /// The keys `a`, `b` and `c`, each with a record that is due, and a second between retries.
 fn scheduler() -> Scheduler {
-    let plan = testing::plan("flush_mode immediate\nretry_type periodic\nretry_randomize false");
-    let buffer = Buffer::open(Arc::<MemoryDisk>::default(), Default::default()).unwrap();
-    let mut transaction = buffer.transaction();
-    for tag in ["a", "b", "c"] {
-        let lane = transaction.lane(&Nowhere.key(tag, 0, &[])).unwrap();
-        transaction.push(lane, 0, |out| out.push(b'x')).unwrap();
-    }
-    buffer.append(&[transaction.seal(0).unwrap()]).unwrap();
-    let mut scheduler = Scheduler::new(plan, buffer, Arc::new(Nowhere), false);
-    scheduler.load(0);
+    let mut scheduler = empty(EVERY_SECOND, Arc::default());
+    store(&mut scheduler, ["a", "b", "c"], at(0));
     scheduler
 }
 
-/// Starts all that may start at `now`, ends each job with `failure`, and returns their keys.
-fn fail_round(scheduler: &mut Scheduler, now: i64, failure: &Failure) -> String {
-    let jobs = Vec::from_iter(std::iter::from_fn(|| scheduler.start_next(now, false)));
+fn start_all(scheduler: &mut Scheduler, now: Now) -> Vec<StartedJob> {
+    scheduler.advance(now, 0);
+    std::iter::from_fn(|| scheduler.start_next(now, false)).collect()
+}
+
+fn fail_at(scheduler: &mut Scheduler, now: Now, failure: &Failure) -> String {
     let mut keys = String::new();
-    for StartedJob { key, kind, .. } in jobs {
+    for StartedJob { key, kind, .. } in start_all(scheduler, now) {
+        assert_eq!(kind, JobKind::Deliver);
         scheduler.end(&key, kind, Err(failure.clone()), now);
         keys += &String::from_utf8_lossy(&key);
     }
     keys
+}
+
+/// Starts all that may start at `now`, ends each job with `failure`, and returns their keys.
+fn fail_round(scheduler: &mut Scheduler, now: i64, failure: &Failure) -> String {
+    fail_at(scheduler, at(now), failure)
 }
 
 #[test]
@@ -43,4 +103,93 @@ fn a_failure_of_one_file_ends_an_outage_and_delays_only_that_file() {
     fail_round(&mut scheduler, 0, &Failure::Everything("away".into()));
     let rounds = [1000, 1001, 2000].map(|now| fail_round(&mut scheduler, now, &denied));
     assert_eq!(rounds, ["a", "bc", "a"]);
+}
+
+#[test]
+fn retries_keep_their_pace_and_their_timeout_when_the_clock_steps() {
+    let failures = [Failure::Everything("away".into()), Failure::file("denied")];
+    for step in [-HOUR_MILLIS, 100 * HOUR_MILLIS] {
+        for (failure, retried) in failures.iter().zip(["a", "abc"]) {
+            let mut scheduler = scheduler();
+            fail_round(&mut scheduler, 0, failure);
+            let round = |now| fail_at(&mut scheduler, stepped(now, step), failure);
+            assert_eq!([500, 1000, 1500].map(round), ["", retried, ""]);
+        }
+    }
+}
+
+#[test]
+fn after_a_step_back_new_records_wait_for_their_interval_and_no_longer() {
+    let mut scheduler = empty("flush_mode interval\nflush_interval 10s", Arc::default());
+    scheduler.flush(at(0));
+    scheduler.advance(stepped(500, -HOUR_MILLIS), 0);
+    let mut started = Vec::new();
+    for now in (1000..=11_000).step_by(1000) {
+        let now = stepped(now, -HOUR_MILLIS);
+        store(&mut scheduler, ["a"], now);
+        started.push(start_all(&mut scheduler, now).len());
+    }
+    assert_eq!((started[0], started.iter().sum()), (0, 1));
+}
+
+#[test]
+fn hanging_jobs_make_room_for_a_healthy_file_and_do_not_take_it_again() {
+    let mut scheduler = empty(EVERY_SECOND, Arc::default());
+    store(&mut scheduler, 0..400, at(0));
+    let rounds = [0, 499, 500, 1000, 1500, 2000, 2500];
+    let jobs = rounds.map(|now| start_all(&mut scheduler, at(now)));
+    assert_eq!(jobs.each_ref().map(Vec::len), [16, 0, 16, 32, 64, 128, 144]);
+
+    for job in jobs.iter().flatten() {
+        let timeout = Err(Failure::file("timed out"));
+        scheduler.end(&job.key, job.kind, timeout, at(60_000));
+    }
+    assert_eq!(start_all(&mut scheduler, at(61_000)).len(), 256);
+    store(&mut scheduler, ["healthy"], at(61_001));
+    assert_eq!(
+        fail_round(&mut scheduler, 61_001, &Failure::file("")),
+        "healthy"
+    );
+}
+
+#[test]
+fn a_hanging_job_does_not_keep_an_outage_from_ending() {
+    let (mut scheduler, away) = (scheduler(), Failure::Everything("away".into()));
+    fail_round(&mut scheduler, 0, &away);
+    assert_eq!(start_all(&mut scheduler, at(1000)).len(), 1);
+    let rounds = [1499, 1500].map(|now| fail_round(&mut scheduler, now, &away));
+    assert_eq!(rounds, ["", "b"]);
+}
+
+#[test]
+fn a_full_buffer_reviews_only_the_files_that_were_not_yet_due() {
+    let reviews = Arc::<Reviews>::default();
+    let mut scheduler = empty("flush_mode interval\nflush_interval 1h", reviews.clone());
+    store(&mut scheduler, 0..1000, at(0));
+    scheduler.flush(at(1));
+    assert_eq!(reviews.0.swap(0, Ordering::Relaxed), 2000);
+    store(&mut scheduler, ["7", "new"], at(2));
+    scheduler.flush(at(3));
+    assert_eq!(reviews.0.load(Ordering::Relaxed), 3);
+    assert!(
+        scheduler
+            .entries
+            .values()
+            .all(|it| it.due <= Some((false, 3)))
+    );
+}
+
+#[test]
+fn the_oldest_failing_file_is_dropped_though_another_job_hangs() {
+    let lines = format!("{EVERY_SECOND}\noverflow_action drop_oldest_chunk");
+    let mut scheduler = empty(&lines, Arc::default());
+    store(&mut scheduler, ["hanging"], at(0));
+    start_all(&mut scheduler, at(0));
+    for (key, now) in [("z", 1), ("a", 2)] {
+        store(&mut scheduler, [key], at(now));
+        fail_round(&mut scheduler, now, &Failure::file("denied"));
+    }
+    assert!(scheduler.start_next(at(499), true).is_none());
+    let job = scheduler.start_next(at(500), true).unwrap();
+    assert_eq!((job.kind, &*job.key), (JobKind::Drop, &b"z"[..]));
 }

@@ -32,12 +32,18 @@ impl Urgency {
         self.flushed_until_millis = self.flushed_until_millis.max(now_millis);
     }
 
+    /// After the clock is set back, a flush must not also cover the records that come later.
+    pub(super) fn limit_to(&mut self, now_millis: i64) {
+        if !self.is_finishing {
+            self.flushed_until_millis = self.flushed_until_millis.min(now_millis);
+        }
+    }
+
     pub(super) fn finish(&mut self) {
         (self.is_finishing, self.flushed_until_millis) = (true, i64::MAX);
     }
 
-    /// That of a key whose `waiting` records count as having come at `fresh_since_millis` at the
-    /// earliest.
+    /// The timing of a key whose `waiting` records count as no older than `fresh_since_millis`.
     pub fn outlook(
         &self,
         schedule: &Schedule,

@@ -11,7 +11,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use logchute_buffer::{Buffer, Key, Sealed};
 use logchute_core::api::{OutputCounters, Refusal};
@@ -20,7 +20,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 pub use admission::OpenFrame;
 
-use crate::clock::{Clock, SystemClock};
+use crate::clock::{Clock, Now, SystemClock};
 use crate::plan::Plan;
 use crate::resend::Resends;
 
@@ -40,6 +40,7 @@ struct Queue {
     /// Why frames were turned away or are waiting, until there is room again.
     fullness: Option<String>,
     is_closed: bool,
+    /// This and the next count from the opening of the buffer, on the monotonic clock.
     taking_since_millis: i64,
     blocked_since_millis: Option<i64>,
     /// Keys that have gained records since the flusher last asked.
@@ -49,6 +50,7 @@ struct Queue {
 pub struct BufferWriter {
     buffer: Arc<Buffer>,
     clock: Arc<dyn Clock>,
+    opened: Instant,
     counters: Arc<OutputCounters>,
     queue: Mutex<Queue>,
     has_work: Condvar,
@@ -83,7 +85,6 @@ impl BufferWriter {
     pub fn without_thread(buffer: Arc<Buffer>, clock: Arc<dyn Clock>) -> Arc<Self> {
         let queue = Queue {
             resends: Resends::recover(buffer.receipts(), clock.instant()),
-            taking_since_millis: clock.wall_millis(),
             ..Queue::default()
         };
         let counters = Arc::<OutputCounters>::default();
@@ -99,6 +100,7 @@ impl BufferWriter {
             changed: Notify::new(),
             flushers: watch::Sender::default(),
             flush_lock: tokio::sync::Mutex::default(),
+            opened: clock.instant(),
             buffer,
             clock,
         })
@@ -148,8 +150,15 @@ impl BufferWriter {
         queue.stall.clone().or_else(|| queue.fullness.clone())
     }
 
+    /// The wall time since which senders count as served without a break.
+    pub fn taking_since(&self, now: Now, wait: Duration) -> i64 {
+        let uptime_millis = (now.instant - self.opened).as_millis() as i64;
+        let since = self.taking_since_millis(uptime_millis, wait.as_millis() as i64);
+        now.wall_millis - (uptime_millis - since)
+    }
+
     /// After being held up, senders get as long again to catch up, and at most `wait_millis`.
-    pub fn taking_since_millis(&self, now_millis: i64, wait_millis: i64) -> i64 {
+    fn taking_since_millis(&self, now_millis: i64, wait_millis: i64) -> i64 {
         let mut queue = self.queue.lock();
         let is_blocked = queue.stall.is_some() || queue.fullness.is_some();
         queue.blocked_since_millis =
