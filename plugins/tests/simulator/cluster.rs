@@ -145,12 +145,30 @@ impl Cluster {
         std::future::poll_fn(is_over).await;
     }
 
+    /// Now and then a request is stuck before it arrives, or its answer drips.
+    async fn maybe_hang(&self) {
+        let until = {
+            let mut world = self.world.lock();
+            if !world.is_unlucky(0.02) {
+                return;
+            }
+            let until = world.some_time();
+            world.hanging.push(until);
+            world.count("hanging request", 1);
+            until
+        };
+        while self.world.lock().now < until {
+            self.pause().await;
+        }
+    }
+
     async fn call<T: std::fmt::Debug>(
         &self,
         what: &str,
         path: &str,
         act: impl FnOnce(&mut World) -> T,
     ) -> T {
+        self.maybe_hang().await;
         self.pause().await;
         let result = {
             let mut world = self.world.lock();
@@ -165,6 +183,7 @@ impl Cluster {
             ));
             result
         };
+        self.maybe_hang().await;
         self.pause().await;
         result
     }

@@ -1,66 +1,50 @@
-//! The senders and the process, stepped at random.
+//! Steps the senders, the process and the faults at random.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::Duration;
 
+use logchute_buffer::Buffer;
 use logchute_buffer::disk::FaultyDisk;
-use logchute_buffer::{Buffer, Key, Limit, Sealed};
-use logchute_core::api::{Connection, OutputCounters, Receipt};
-use logchute_delivery::{Exit, Failure, Resends, Sink, Urgency, Verdict};
+use logchute_core::api::Refusal;
+use logchute_delivery::Sink;
+use logchute_delivery::stepped::JobKind;
 use logchute_plugins::output::webhdfs::commit_state::{self, MARKERS};
-use logchute_plugins::output::webhdfs::writing::WebHdfsSink;
 use parking_lot::Mutex;
 
 use crate::cluster::Cluster;
+use crate::pacing::Pacing;
+use crate::process::Process;
 use crate::scenario::{BUFFER, Flavour, SLICE_SECONDS, Scenario};
+use crate::sender::Sender;
 use crate::verdict::{Event, Judge};
 use crate::world::{Closing, Request, Tally, World};
 
 const MAX_STEPS: u32 = 200_000;
-/// By then every marker is written that is not held up for good.
-const MARKER_PATIENCE_MILLIS: i64 = 600_000;
-
-type Run = Pin<Box<dyn Future<Output = Result<(), Failure>>>>;
-
-/// Sends one frame at a time, and again on a new connection until it has the ack.
-struct Sender {
-    connection: Arc<Connection>,
-    frame: Vec<Event>,
-    is_waiting: bool,
-}
-
-struct Process {
-    buffer: Arc<Buffer>,
-    files: Arc<WebHdfsSink<Cluster>>,
-    counters: Arc<OutputCounters>,
-    started: i64,
-    resends: Resends,
-    /// Frames that wait for the next sync, and their senders.
-    queue: (Vec<Sealed>, Vec<usize>),
-    runs: BTreeMap<Key, Run>,
-    not_before: BTreeMap<Key, i64>,
-}
+/// This long after the last event's slice, every marker is written that is not held up for good.
+const MARKER_PATIENCE_MILLIS: i64 = 900_000;
+/// A timer may be this late, which also saves steps while a full buffer is polled.
+const LATE_TIMER_MILLIS: i64 = 2000;
 
 struct Simulation {
-    scenario: Scenario,
+    scenario: Arc<Scenario>,
     random: fastrand::Rng,
     cluster: Cluster,
     senders: [Sender; 2],
     frames_left: u32,
     judge: Judge,
+    pacing: Pacing,
     is_healed: bool,
-    /// When a run other than that of the markers last ended, or the faults did.
+    /// The highest wall time when a job other than the markers' last ended, or the faults did.
     last_change: i64,
+    /// The wall time at which the last job for the markers began that has ended.
+    last_marker_job: i64,
 }
 
 pub fn simulate(seed: u64, is_verbose: bool) -> Tally {
-    // The buffer and the connections draw their ids from this thread's generator.
+    // The buffer, the connections and the retries draw from this thread's generator.
     fastrand::seed(seed);
     let mut random = fastrand::Rng::with_seed(!seed);
-    let scenario = Scenario::draw(&mut random);
+    let scenario = Arc::new(Scenario::draw(&mut random));
     let world = World::new(
         random.fork(),
         scenario.flavour,
@@ -73,22 +57,17 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Tally {
         disk: FaultyDisk::new(random.u64(..)),
     };
     cluster.disk.set_failure_rate(scenario.disk_faults);
-    let sender = || Sender {
-        connection: Connection::open(),
-        frame: Vec::new(),
-        is_waiting: false,
-    };
-    let (frames_left, judge) = (scenario.frames, Judge::new(scenario.clone()));
-    let senders = [sender(), sender()];
     Simulation {
+        frames_left: scenario.frames,
+        judge: Judge::new(scenario.clone()),
+        pacing: Pacing::new(scenario.clone()),
         scenario,
         random,
         cluster,
-        senders,
-        frames_left,
-        judge,
+        senders: [Sender::new(), Sender::new()],
         is_healed: false,
         last_change: 0,
+        last_marker_job: 0,
     }
     .run()
 }
@@ -113,10 +92,10 @@ impl Simulation {
             }
             if !self.step(&mut process) {
                 self.end(&process);
-                self.judge
-                    .conclude(&self.cluster.world.lock(), &process.buffer);
-                self.cluster.world.lock().count("steps", step.into());
-                return std::mem::take(&mut self.cluster.world.lock().tally);
+                let mut world = self.cluster.world.lock();
+                self.judge.conclude(&world, &process);
+                world.count("steps", step.into());
+                return std::mem::take(&mut world.tally);
             }
             self.judge.watch(&mut self.cluster.world.lock());
             if self.cluster.disk.is_dead() {
@@ -130,21 +109,26 @@ impl Simulation {
 
     fn heal(&mut self) {
         self.note("healed");
-        (self.is_healed, self.last_change) = (true, self.now());
         self.cluster.disk.set_failure_rate(0.0);
         self.cluster.disk.set_capacity(None);
         self.cluster.disk.restart();
-        self.cluster.world.lock().fault_rate = 0.0;
+        let mut world = self.cluster.world.lock();
+        world.fault_rate = 0.0;
+        (self.is_healed, self.last_change) = (true, world.highest_wall());
     }
 
     fn end(&mut self, process: &Process) {
-        let (mut world, counters) = (self.cluster.world.lock(), &process.counters);
+        for sender in &mut self.senders {
+            sender.reconnect(i64::MIN);
+        }
+        let (mut world, counters) = (self.cluster.world.lock(), process.output.counters());
         world.count("fence", counters.fences.get());
         world.count("repair", counters.repairs.get());
         world.count("marker", counters.markers.get());
-        for sender in &mut self.senders {
-            (sender.connection, sender.is_waiting) = (Connection::open(), false);
-        }
+        world.count("resend", counters.resent.get());
+        world.count("dead letter", counters.set_aside.get());
+        world.count("dropped", counters.dropped.get());
+        world.hanging.clear();
     }
 
     fn start(&mut self) -> Process {
@@ -163,28 +147,13 @@ impl Simulation {
                 Err(_) => disk.set_capacity(None),
             }
         };
-        let (rules, counters) = (
-            Arc::new(self.scenario.rules.clone()),
-            Arc::<OutputCounters>::default(),
-        );
-        let files = WebHdfsSink::new(
-            self.cluster.clone(),
-            buffer.clone(),
-            rules,
-            Arc::default(),
-            counters.clone(),
-            self.random.u64(..),
-        );
-        Process {
-            files: Arc::new(files),
-            resends: Resends::recover(buffer.receipts(), Instant::now()),
-            started: self.now(),
-            buffer,
-            counters,
-            queue: Default::default(),
-            runs: BTreeMap::new(),
-            not_before: BTreeMap::new(),
-        }
+        self.pacing = Pacing::new(self.scenario.clone());
+        Process::start(&self.scenario, &self.cluster, buffer, self.random.u64(..))
+    }
+
+    fn advance_to(&mut self, time: i64) {
+        self.cluster.world.lock().advance_to(time);
+        self.senders.iter_mut().for_each(|it| it.advance_to(time));
     }
 
     /// Takes one step, and says whether anything is left to do.
@@ -193,22 +162,23 @@ impl Simulation {
             self.make_trouble(process);
         }
         let time = self.now() + self.random.i64(0..8);
-        self.cluster.world.lock().advance_to(time);
+        self.advance_to(time);
         let position = self.random.usize(..2);
+        let is_busy = process.jobs.len() > self.cluster.world.lock().hanging.len();
         match self.random.u8(..20) {
-            0 => self.send(process, position),
-            1 | 2 => self.sync(process),
+            0 => self.serve(process, position),
+            1 | 2 => self.append(process),
             3 if self.random.bool() => drop(process.buffer.reclaim()),
             3 => drop(process.buffer.compact()),
-            4..=6 => drop(self.launch(process)),
-            _ if !process.runs.is_empty() => self.poll(process),
-            7..=9 => self.send(process, position),
+            4..=6 => drop(self.start_jobs(process)),
+            _ if is_busy => self.advance_job(process),
+            7..=12 => self.serve(process, position),
             _ => return self.rest(process),
         }
         true
     }
 
-    fn make_trouble(&mut self, process: &mut Process) {
+    fn make_trouble(&mut self, process: &Process) {
         let disk = self.cluster.disk.clone();
         if self.random.f64() < self.scenario.deaths {
             disk.die_after(self.random.u32(..6));
@@ -220,11 +190,25 @@ impl Simulation {
                     .then(|| disk.used_bytes() + self.random.u64(..800)),
             );
         }
-        if self.scenario.sets_aside && self.random.u8(..100) == 0 {
-            self.set_aside(process);
-        }
         if self.scenario.flavour == Flavour::Shared && self.random.u8(..30) == 0 {
             self.write_as_another();
+        }
+        if self.scenario.steps_clock && self.random.u8(..150) == 0 {
+            let size = [2000, 90_000, 3_600_000][self.random.usize(..3)];
+            let millis = if self.random.bool() { size } else { -size };
+            self.cluster.world.lock().step_clock(millis);
+        }
+        match self.random.u16(..1000) {
+            0 => {
+                self.note("flush signal");
+                self.pacing.flushed();
+                process.output.flush();
+            }
+            1..=10 => {
+                let position = self.random.usize(..2);
+                self.reconnect(position);
+            }
+            _ => {}
         }
     }
 
@@ -232,7 +216,7 @@ impl Simulation {
         let world = &mut *self.cluster.world.lock();
         let path = self
             .scenario
-            .path("a", world.now / 1000 / SLICE_SECONDS * SLICE_SECONDS);
+            .path("a", world.wall() / 1000 / SLICE_SECONDS * SLICE_SECONDS);
         let bytes = format!("other {}\n", world.now).into_bytes();
         let lease = self
             .random
@@ -251,182 +235,121 @@ impl Simulation {
         };
     }
 
-    fn set_aside(&mut self, process: &Process) {
-        let (buffer, files, runs) = (&process.buffer, &process.files, &process.runs);
-        if let Some((key, _)) = buffer
-            .all_waiting()
-            .into_iter()
-            .find(|(key, _)| !runs.contains_key(key))
-            && let Some(changes) = files.withdraw(&key, Exit::Aside)
-            && let Ok(Some(batch)) = buffer.plan(&key, Limit::NONE)
-            && buffer.set_aside(&key, batch.span, changes).is_ok()
-        {
-            self.note("set aside");
+    /// One in ten is late.
+    fn draw_event(&mut self, sender: usize) -> Event {
+        let lateness = if self.random.u8(..10) == 0 { 400 } else { 0 };
+        let second = self.cluster.world.lock().wall() / 1000 - lateness;
+        let tag = ["a", "a", "b"][self.random.usize(..3)];
+        self.judge
+            .new_event(sender, tag, second / SLICE_SECONDS * SLICE_SECONDS)
+    }
+
+    fn reconnect(&mut self, position: usize) {
+        let delay = [0, 0, 300][self.random.usize(..3)];
+        let now = self.now();
+        self.senders[position].reconnect(now + delay);
+        self.senders[position].advance_to(now);
+    }
+
+    /// Lets one sender and its connection take a step.
+    fn serve(&mut self, process: &Process, position: usize) {
+        if self.exchange(process, position).is_err() {
+            self.note("refused");
+            self.reconnect(position);
         }
     }
 
-    /// One in ten is late.
-    fn draw_event(&mut self, sender: usize, now: i64) -> Event {
-        let second = now / 1000 - if self.random.u8(..10) == 0 { 400 } else { 0 };
-        let slice = second / SLICE_SECONDS * SLICE_SECONDS;
-        let tag = ["a", "a", "b"][self.random.usize(..3)];
-        let path = self.scenario.path(tag, slice);
-        self.judge.new_event(sender, path, slice)
-    }
-
-    fn send(&mut self, process: &mut Process, position: usize) {
-        let now = self.now();
-        if self.senders[position].frame.is_empty() && self.frames_left > 0 {
+    fn exchange(&mut self, process: &Process, position: usize) -> Result<(), Refusal> {
+        if self.senders[position].has_ack()? {
+            if !self.is_healed && self.random.u8(..6) == 0 {
+                self.note("lost ack");
+                self.reconnect(position);
+            } else {
+                let frame = self.senders[position].take_ack();
+                self.judge.acknowledged(&frame, &self.cluster.world.lock());
+            }
+        }
+        let in_flight = self.senders[position].unacknowledged.len();
+        if in_flight < self.scenario.window && self.frames_left > 0 {
             self.frames_left -= 1;
             let events = 0..self.random.u8(1..7);
-            self.senders[position].frame = events.map(|_| self.draw_event(position, now)).collect();
+            let frame = events.map(|_| self.draw_event(position)).collect();
+            self.senders[position].unacknowledged.push_back(frame);
         }
-        let sender = &mut self.senders[position];
-        if sender.frame.is_empty() || sender.is_waiting {
-            return;
-        }
-        let (connection, fingerprint) = (sender.connection.clone(), sender.frame[0].number as u128);
-        let receipt = Receipt {
-            fingerprint,
-            frame: connection.next_frame(),
-            connection,
-        };
-        let moved_from = match process.resends.judge(&receipt) {
-            Verdict::Resent(from) => Some(from),
-            _ => None,
-        };
-        let mut transaction = process.buffer.transaction();
-        let time_bytes = self.scenario.time_bytes();
-        let pushed = sender
-            .frame
-            .iter()
-            .filter(|_| moved_from.is_none())
-            .try_for_each(|event| {
-                let lane = transaction.lane(&self.scenario.key(event.path.clone()))?;
-                transaction.push(lane, event.slice, |out| {
-                    out.extend([&[0; 8][..time_bytes], event.line().as_bytes()].concat())
-                })
-            });
-        let Ok(mut sealed) = pushed.and_then(|()| transaction.seal(now)) else {
-            return sender.reconnect();
-        };
-        sealed.receipt = Some(process.resends.note(&receipt, moved_from, Instant::now()));
-        process.queue.0.push(sealed);
-        process.queue.1.push(position);
-        sender.is_waiting = true;
-        if moved_from.is_some() {
-            self.note("resend");
-        }
+        self.senders[position].send(process)?;
+        let is_full = process.buffer.usage().bytes >= self.scenario.buffering.total_bytes;
+        let waits_for_room = is_full && self.senders[position].is_held_up();
+        self.cluster
+            .world
+            .lock()
+            .count("wait for room", waits_for_room.into());
+        Ok(())
     }
 
-    fn sync(&mut self, process: &mut Process) {
-        let (frames, senders) = &mut process.queue;
-        if frames.is_empty() || process.buffer.append(frames).is_err() {
-            return;
-        }
-        frames.clear();
-        let now = self.now();
-        for position in senders.drain(..) {
-            let sender = &mut self.senders[position];
-            if !self.is_healed && self.random.u8(..6) == 0 {
-                sender.reconnect();
-            } else {
-                self.judge.acknowledged(&sender.frame, now);
-                (sender.frame, sender.is_waiting) = (Vec::new(), false);
-            }
-        }
+    fn append(&mut self, process: &Process) {
+        let _ = process.output.append_queued();
+        self.judge.check_size(&process.buffer);
     }
 
-    /// Starts the runs that are due, and returns when the next one is.
-    fn launch(&mut self, process: &mut Process) -> Option<(i64, Key)> {
-        let now = self.now();
-        let waiting = process.buffer.all_waiting().into_iter().map(|(key, _)| key);
-        let keys: BTreeSet<Key> = waiting.chain(process.files.unfinished()).collect();
-        let (urgency, mut next) = (Urgency::calm(process.started), None);
-        for key in keys {
-            let waiting = process.buffer.waiting(&key);
-            let outlook = urgency.outlook(&self.scenario.rules.schedule, waiting, 0, now);
-            let Some(due) = process.files.due(&key, &outlook) else {
-                continue;
-            };
-            let due = due.max(process.not_before.get(&key).copied().unwrap_or(0));
-            if due <= now && !process.runs.contains_key(&key) {
-                let (files, own) = (process.files.clone(), key.clone());
-                process.runs.insert(
-                    key.clone(),
-                    Box::pin(async move { files.run(&own, &outlook, &mut Vec::new()).await }),
-                );
-                self.cluster
-                    .world
-                    .lock()
-                    .count("parked", commit_state::is_parked(&key).into());
-            }
-            // Data that is set aside holds its marker up for good.
-            let has_had_its_time =
-                now > process.started.max(self.last_change) + MARKER_PATIENCE_MILLIS;
-            let is_held_up = *key == *MARKERS
-                && has_had_its_time
-                && self.judge.only_asides_remain(&process.buffer);
-            next = next
-                .into_iter()
-                .chain((!is_held_up).then_some((due, key)))
-                .min();
+    /// Starts the jobs that are due, and returns how long it is until the next one is.
+    fn start_jobs(&mut self, process: &mut Process) -> Option<Duration> {
+        let mut jobs = Vec::new();
+        let sleep = process.output.start_jobs(|job| jobs.push(job));
+        for job in jobs {
+            self.pacing.started(process, &job, self.now());
+            let mut world = self.cluster.world.lock();
+            world.count("parked", commit_state::is_parked(&job.key).into());
+            let is_extra = process.jobs.len() >= self.scenario.slots.usual;
+            world.count("job beside slow ones", is_extra.into());
+            process.spawn(job);
         }
-        next
+        self.pacing.check_delays(process, self.now());
+        sleep
     }
 
-    fn poll(&mut self, process: &mut Process) {
-        let key = process
-            .runs
-            .keys()
-            .nth(self.random.usize(..process.runs.len()))
-            .unwrap()
-            .clone();
-        let run = process.runs.get_mut(&key).unwrap();
-        let Poll::Ready(result) = run.as_mut().poll(&mut Context::from_waker(Waker::noop())) else {
+    fn advance_job(&mut self, process: &mut Process) {
+        let Some((job, result)) = process.advance(self.random.usize(..process.jobs.len())) else {
             return;
         };
-        self.cluster.world.lock().say(format_args!(
-            "== {}: {result:?}",
-            process.files.describe(&key)
-        ));
-        process.runs.remove(&key);
-        process.not_before.remove(&key);
-        if *key != *MARKERS {
-            self.last_change = self.now();
+        let world = self.cluster.world.lock();
+        if world.is_verbose {
+            let file = process.sink.describe(&job.key);
+            world.say(format_args!("== {:?} {file}: {result:?}", job.kind));
         }
-        if result.is_err() {
-            let longest = [100, 5000, 60_000][self.random.usize(..3)];
-            process
-                .not_before
-                .insert(key, self.now() + self.random.i64(1..longest));
-        } else {
-            process.not_before.remove(MARKERS);
+        self.pacing.ended(process, &job, &result, world.now);
+        match *job.key == *MARKERS && job.kind == JobKind::Deliver {
+            true => self.last_marker_job = job.timing.now_millis,
+            false => self.last_change = world.highest_wall(),
         }
     }
 
-    /// Nothing runs, so time jumps. False once nothing is left to happen.
+    /// No job can move, so time jumps. False once nothing is left to happen.
     fn rest(&mut self, process: &mut Process) -> bool {
-        let next_run = self.launch(process).map(|(time, _)| time);
-        let is_sending = self.frames_left > 0 || self.senders.iter().any(|it| !it.frame.is_empty());
-        let mut world = self.cluster.world.lock();
-        let next_frame = is_sending.then(|| world.now + self.random.i64(0..8000));
-        let next = [next_run, next_frame, world.next_event()]
-            .into_iter()
-            .flatten()
-            .min();
-        if process.runs.is_empty() {
-            next.inspect(|&time| world.advance_to(time));
+        let running = process.jobs.len();
+        let sleep = self.start_jobs(process);
+        if process.jobs.len() > running {
+            return true;
         }
-        next.is_some()
-            || !self.is_healed
-            || !process.runs.is_empty() && !self.judge.only_asides_remain(&process.buffer)
-    }
-}
-
-impl Sender {
-    fn reconnect(&mut self) {
-        self.connection.end();
-        (self.connection, self.is_waiting) = (Connection::open(), false);
+        let has_frames = |sender: &Sender| !sender.unacknowledged.is_empty();
+        let is_sending = self.frames_left > 0 || self.senders.iter().any(has_frames);
+        let world = self.cluster.world.lock();
+        let (now, next_event) = (world.now, world.next_event());
+        let has_had_time = |wall: i64| wall > self.last_change + MARKER_PATIENCE_MILLIS;
+        let is_quiet = self.is_healed && !is_sending && next_event.is_none();
+        // Dead letters hold their marker up for good, and its job is repeated for ever.
+        let is_held_up = is_quiet && self.judge.only_dead_letters_remain(&process.buffer);
+        if is_quiet && sleep.is_none() || is_held_up && has_had_time(self.last_marker_job) {
+            return false;
+        }
+        drop(world);
+        // With no records left, long sleeps save the steps of that job until a sweep has ended.
+        let is_empty = is_quiet && process.buffer.usage().records == 0;
+        let lateness = if is_empty { 600_000 } else { LATE_TIMER_MILLIS };
+        let lateness = self.random.i64(0..lateness);
+        let next_job = sleep.map(|it| now + (it.as_millis() as i64).max(lateness));
+        let next_frame = is_sending.then(|| now + self.random.i64(0..8000));
+        let times = [next_job, next_frame, next_event];
+        self.advance_to(times.into_iter().flatten().min().unwrap_or(now));
+        true
     }
 }

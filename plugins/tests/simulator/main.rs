@@ -1,15 +1,18 @@
 //! A deterministic simulation of one collector.
 //!
-//! The buffer, the re-send check, the commit protocol, rolling and markers are the code that
-//! ships. The disk, the clock, the senders and HDFS are seeded models. After a faulty phase and a
-//! healed one, every acknowledged event must be in HDFS once, whole and in order, and the buffer
-//! must be empty.
+//! Staging, admission, the re-send check, the buffer and its writer, the scheduler, the retries, the
+//! commit protocol, rolling and markers are the code that ships. The disk, the clocks, the senders
+//! and HDFS are seeded models. After a faulty phase and a healed one, every acknowledged event must
+//! be in HDFS once, whole and in order, and the buffer must be empty.
 //!
 //! `SEEDS=0..100000` chooses the seeds; a single number replays one and prints what happened.
 
 mod cluster;
 mod collector;
+mod pacing;
+mod process;
 mod scenario;
+mod sender;
 mod verdict;
 mod world;
 
@@ -17,6 +20,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 const QUICK_SEEDS: Range<u64> = 0..400;
+/// Enough to tell one fault from several.
+const MAX_FAILURES: usize = 10;
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("SEEDS") else {
@@ -34,14 +39,19 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
     let seeds = seeds();
     let is_replay = seeds.end - seeds.start == 1;
     let mut seen = BTreeMap::new();
+    let mut failed = Vec::new();
     for seed in seeds.clone() {
         let Ok(tally) = std::panic::catch_unwind(|| collector::simulate(seed, is_replay)) else {
-            panic!("seed {seed} failed; SEEDS={seed} replays it");
+            eprintln!("seed {seed} failed; SEEDS={seed} replays it");
+            failed.push(seed);
+            assert!(failed.len() < MAX_FAILURES, "seeds {failed:?} failed");
+            continue;
         };
         for (what, count) in tally {
             *seen.entry(what).or_insert(0) += count;
         }
     }
+    assert!(failed.is_empty(), "seeds {failed:?} failed");
     println!("seeds {seeds:?}: {seen:#?}");
     // A simulation that never gets to a repair proves nothing about it.
     let expected = [
@@ -55,7 +65,12 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
         "resend",
         "late request",
         "sibling",
-        "set aside",
+        "dead letter",
+        "dropped",
+        "wait for room",
+        "clock step",
+        "hanging request",
+        "job beside slow ones",
         "death in recovery",
     ];
     for what in expected

@@ -9,7 +9,9 @@ use fastrand::Rng;
 use logchute_buffer::{Key, Options};
 use logchute_conf::Size;
 use logchute_core::placeholder::PathTemplate;
-use logchute_delivery::{Schedule, Slices};
+use logchute_core::testing;
+use logchute_delivery::stepped::SlotLimits;
+use logchute_delivery::{Buffering, Defaults, Schedule, Slices};
 use logchute_event::Zone;
 use logchute_plugins::codec::Spec;
 use logchute_plugins::output::webhdfs::Rules;
@@ -48,12 +50,14 @@ pub enum Encoding {
     SequenceFile,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Scenario {
     pub flavour: Flavour,
     pub kind: FileKind,
     pub encoding: Encoding,
     pub rules: Rules,
+    pub buffering: Buffering,
+    pub slots: SlotLimits,
     template: PathTemplate,
     /// The share of HDFS calls that go wrong.
     pub hdfs_faults: f64,
@@ -62,7 +66,13 @@ pub struct Scenario {
     /// The share of steps at which the process is doomed.
     pub deaths: f64,
     pub fills_disk: bool,
-    pub sets_aside: bool,
+    pub steps_clock: bool,
+    /// The conf lets retries run out.
+    pub gives_up: bool,
+    /// The conf drops the oldest records of a full buffer.
+    pub drops: bool,
+    /// How many frames a sender sends before it waits for an ack.
+    pub window: usize,
     pub frames: u32,
 }
 
@@ -134,6 +144,38 @@ fn draw_schedule(random: &mut Rng) -> Schedule {
     }
 }
 
+fn draw_buffering(random: &mut Rng, schedule: &Schedule, gives_up: bool, drops: bool) -> Buffering {
+    let retries = match gives_up {
+        true => pick(random, &["retry_timeout 20s", "retry_max_times 1"]),
+        false => "retry_forever true",
+    };
+    let limit = match drops {
+        true => "total_limit_size 150\noverflow_action drop_oldest_chunk",
+        false => pick_weighted(
+            random,
+            &[
+                ("", 5),
+                ("total_limit_size 150", 1),
+                ("total_limit_size 150\noverflow_action throw_exception", 1),
+                ("max_waiting_files 4", 1),
+            ],
+        ),
+    };
+    let longest = pick(random, &[5, 30]);
+    let (section, context) = testing::section(&format!(
+        "<match>\n<buffer>\ntimekey_use_utc true\nretry_max_interval {longest}s\n\
+         {retries}\n{limit}\n</buffer>\n</match>"
+    ));
+    let defaults = Defaults {
+        is_sliced: true,
+        needs_slices: true,
+        timekey: None,
+    };
+    let mut buffering = Buffering::read(&section, &context, defaults).unwrap();
+    buffering.schedule = schedule.clone();
+    buffering
+}
+
 fn draw_roll(random: &mut Rng) -> RollSettings {
     RollSettings {
         size: pick(random, &[None, Some(Size(250))]),
@@ -159,13 +201,25 @@ impl Scenario {
             fleet: None,
         });
         let has_faults = flavour != Flavour::Shared;
-        let mut rate = |rates: &[f64]| if has_faults { pick(random, rates) } else { 0.0 };
+        let (gives_up, drops) = (random.u8(..6) == 0, random.u8(..16) == 0);
+        let buffering = draw_buffering(random, &schedule, gives_up, drops);
+        // Only the counters say what was dropped, and they do not outlive the process.
+        let has_crashes = has_faults && !drops;
+        let mut rate = |is_on, rates: &[f64]| if is_on { pick(random, rates) } else { 0.0 };
         Self {
-            hdfs_faults: rate(&[0.0, 0.1, 0.3, 0.3, 0.6]),
-            disk_faults: rate(&[0.0, 0.0, 0.01, 0.05]),
-            deaths: rate(&[0.0, 0.005, 0.03]),
+            hdfs_faults: rate(has_faults, &[0.0, 0.1, 0.3, 0.3, 0.6]),
+            disk_faults: rate(has_crashes, &[0.0, 0.0, 0.01, 0.05]),
+            deaths: rate(has_crashes, &[0.0, 0.005, 0.03]),
             fills_disk: has_faults && random.u8(..5) == 0,
-            sets_aside: random.u8(..8) == 0,
+            steps_clock: random.u8(..4) == 0,
+            gives_up,
+            drops,
+            window: 1,
+            buffering,
+            slots: pick(
+                random,
+                &[(1, 4), (2, 8), (16, 512)].map(|(usual, most)| SlotLimits { usual, most }),
+            ),
             rules: Rules {
                 output: "simulated".to_owned(),
                 hostname: "host".to_owned(),
@@ -182,6 +236,11 @@ impl Scenario {
             encoding,
             template,
         }
+    }
+
+    /// Whether records are due as soon as they are stored.
+    pub fn is_immediate(&self) -> bool {
+        self.rules.schedule.interval == Some(Duration::ZERO) && self.kind != FileKind::Rolled
     }
 
     /// The length of the time that stands before a record's line in the buffer.

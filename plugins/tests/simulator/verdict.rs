@@ -5,18 +5,25 @@ use std::io::Read;
 use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Usage};
+use logchute_core::api::OutputCounters;
 use logchute_delivery::WORK_NOTES;
 use logchute_plugins::output::FileKind;
 
+use crate::process::Process;
 use crate::scenario::{Encoding, Flavour, SLICE_SECONDS, Scenario};
 use crate::world::World;
+
+/// Six events, each with a time of 8 bytes and a line of at most 13.
+const LARGEST_FRAME_BYTES: u64 = 6 * (8 + 13);
 
 #[derive(Clone, Debug)]
 pub struct Event {
     pub number: usize,
     pub sender: usize,
+    pub tag: &'static str,
     pub path: String,
     pub slice: i64,
+    /// The latest time that the wall clock had shown by its ack.
     acknowledged_at: Option<i64>,
 }
 
@@ -35,15 +42,32 @@ fn is_hidden(path: &str) -> bool {
     path.rsplit_once('/').unwrap().1.starts_with(['.', '_'])
 }
 
+/// The counters of a process whose buffer is empty add up.
+fn check_counters(it: &OutputCounters) {
+    let taken = it.recovered.get() + it.received.get();
+    let left = [
+        &it.resent,
+        &it.refused,
+        &it.written,
+        &it.set_aside,
+        &it.dropped,
+    ];
+    assert_eq!(
+        taken,
+        left.iter().map(|count| count.get()).sum::<u64>(),
+        "{it:?}"
+    );
+}
+
 pub struct Judge {
-    scenario: Scenario,
+    scenario: Arc<Scenario>,
     events: Vec<Event>,
     /// Each finished file as it was when it appeared.
     published: BTreeMap<String, Vec<u8>>,
 }
 
 impl Judge {
-    pub fn new(scenario: Scenario) -> Self {
+    pub fn new(scenario: Arc<Scenario>) -> Self {
         Self {
             scenario,
             events: Vec::new(),
@@ -51,27 +75,35 @@ impl Judge {
         }
     }
 
-    pub fn new_event(&mut self, sender: usize, path: String, slice: i64) -> Event {
+    pub fn new_event(&mut self, sender: usize, tag: &'static str, slice: i64) -> Event {
         self.events.push(Event {
             number: self.events.len(),
             sender,
-            path,
+            tag,
+            path: self.scenario.path(tag, slice),
             slice,
             acknowledged_at: None,
         });
         self.events.last().unwrap().clone()
     }
 
-    pub fn acknowledged(&mut self, frame: &[Event], now: i64) {
+    pub fn acknowledged(&mut self, frame: &[Event], world: &World) {
+        let now = world.highest_wall();
         frame
             .iter()
             .for_each(|event| self.events[event.number].acknowledged_at = Some(now));
     }
 
-    pub fn only_asides_remain(&self, buffer: &Buffer) -> bool {
+    pub fn only_dead_letters_remain(&self, buffer: &Buffer) -> bool {
         buffer.usage().records == 0
             && buffer.notes(WORK_NOTES).is_empty()
-            && buffer.asides().is_ok_and(|it| !it.is_empty())
+            && buffer.dead_letter_files().is_ok_and(|it| !it.is_empty())
+    }
+
+    /// A frame is admitted only below `total_limit_size`, so the last one passes it at most.
+    pub fn check_size(&self, buffer: &Buffer) {
+        let limit = self.scenario.buffering.total_bytes + LARGEST_FRAME_BYTES;
+        assert!(buffer.usage().bytes < limit, "the buffer is over its limit");
     }
 
     /// The text of a file, as a strict reader would find it.
@@ -127,8 +159,14 @@ impl Judge {
     }
 
     fn read(&self, path: &str, bytes: &[u8]) -> Vec<usize> {
-        // Left by a cut without an overwriting RENAME, or a failed CREATE whose batch is set aside.
-        if bytes.is_empty() && (self.scenario.flavour.is_httpfs() || self.scenario.sets_aside) {
+        // Left by a cut without an overwriting RENAME, or a failed CREATE whose batch left the buffer.
+        let Scenario {
+            flavour,
+            gives_up,
+            drops,
+            ..
+        } = *self.scenario;
+        if bytes.is_empty() && (flavour.is_httpfs() || gives_up || drops) {
             return Vec::new();
         }
         let text = self.text(bytes).filter(|text| !text.is_empty());
@@ -195,7 +233,10 @@ impl Judge {
                 .rules
                 .schedule
                 .waited_at(event.slice + SLICE_SECONDS);
-            assert!(world.now >= waited_at, "the marker in {marked} is early");
+            assert!(
+                world.highest_wall() >= waited_at,
+                "the marker in {marked} is early"
+            );
             let is_on_time = event.acknowledged_at.is_some_and(|time| time < waited_at);
             assert!(
                 !is_on_time || text.contains(&event.line()),
@@ -204,7 +245,8 @@ impl Judge {
         }
     }
 
-    pub fn conclude(&self, world: &World, buffer: &Arc<Buffer>) {
+    pub fn conclude(&self, world: &World, process: &Process) {
+        let (buffer, counters) = (&process.buffer, process.output.counters());
         let mut copies = vec![0; self.events.len()];
         for (path, bytes) in self.visible(world) {
             let mut last = [None; 2];
@@ -227,26 +269,36 @@ impl Judge {
         }
         let mut withheld = BTreeSet::new();
         let time_bytes = self.scenario.time_bytes();
-        for aside in buffer
-            .asides()
+        for letters in buffer
+            .dead_letter_files()
             .unwrap()
             .iter()
             .filter(|it| it.name.starts_with("aside"))
         {
             let count = |_: &[u8], _, records: logchute_buffer::Records| {
                 for record in records.iter() {
-                    let number = self
-                        .numbers(&aside.name, &String::from_utf8_lossy(&record[time_bytes..]))[0];
+                    let number = self.numbers(
+                        &letters.name,
+                        &String::from_utf8_lossy(&record[time_bytes..]),
+                    )[0];
                     copies[number] += 1;
                     withheld.insert(folder(&self.events[number].path));
                 }
                 Ok(())
             };
-            assert_eq!(buffer.read_aside(aside, count).unwrap(), 0);
+            assert_eq!(buffer.read_dead_letters(letters, count).unwrap(), 0);
         }
+        let mut missing = 0;
         for (event, copies) in self.events.iter().zip(copies) {
+            if copies == 0 && self.scenario.drops {
+                missing += 1;
+                withheld.insert(folder(&event.path));
+                continue;
+            }
             assert_eq!(copies, 1, "copies of {event:?}");
         }
+        assert_eq!(missing, counters.dropped.get(), "dropped events");
+        check_counters(counters);
         self.check_tidiness(world, buffer, &withheld);
     }
 

@@ -55,6 +55,7 @@ pub struct Inode {
 }
 
 pub struct World {
+    /// The true time, which never steps.
     pub now: i64,
     pub random: fastrand::Rng,
     pub flavour: Flavour,
@@ -67,6 +68,11 @@ pub struct World {
     pub late: Vec<(i64, Request)>,
     /// Names that have appeared since the verdict last looked.
     pub appeared: Vec<String>,
+    /// When each request that hangs will go on.
+    pub hanging: Vec<i64>,
+    /// How far the collector's wall clock is ahead, and the most that it showed before a step.
+    clock_error: i64,
+    highest_wall: i64,
     pub tally: Tally,
     pub is_verbose: bool,
 }
@@ -84,6 +90,9 @@ impl World {
             inodes: Vec::new(),
             late: Vec::new(),
             appeared: Vec::new(),
+            hanging: Vec::new(),
+            clock_error: 0,
+            highest_wall: 0,
             tally: Tally::new(),
             is_verbose,
         }
@@ -97,6 +106,23 @@ impl World {
 
     pub fn count(&mut self, what: &'static str, times: u64) {
         *self.tally.entry(what).or_default() += times;
+    }
+
+    /// The collector's wall clock.
+    pub fn wall(&self) -> i64 {
+        self.now + self.clock_error
+    }
+
+    /// The latest time that the wall clock has shown.
+    pub fn highest_wall(&self) -> i64 {
+        self.highest_wall.max(self.wall())
+    }
+
+    pub fn step_clock(&mut self, millis: i64) {
+        self.highest_wall = self.highest_wall();
+        self.clock_error += millis;
+        self.say(format_args!("-- the clock steps by {millis} ms"));
+        self.count("clock step", 1);
     }
 
     /// A moment from a few milliseconds to several minutes ahead.
@@ -120,11 +146,13 @@ impl World {
             .inodes
             .iter()
             .filter_map(|inode| Some(inode.lease.as_ref()?.0));
-        self.late.iter().map(|(time, _)| *time).chain(leases).min()
+        let late = self.late.iter().map(|(time, _)| *time);
+        late.chain(leases).chain(self.hanging.iter().copied()).min()
     }
 
     pub fn advance_to(&mut self, time: i64) {
         self.now = self.now.max(time);
+        self.hanging.retain(|&until| until > time);
         for inode in &mut self.inodes {
             match inode.lease.take_if(|(until, _)| *until <= self.now) {
                 Some((_, Closing::Gains(rest))) => inode.bytes.extend(rest),

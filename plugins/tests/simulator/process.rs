@@ -1,0 +1,159 @@
+//! The collector's process: the shipping output on the modelled disk, clock and HDFS.
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use logchute_buffer::{Buffer, Key};
+use logchute_core::api::{BoxFuture, Format, OutputCounters, Scratch, StartError};
+use logchute_delivery::stepped::{Clock, JobKind, StartedJob, SteppedOutput};
+use logchute_delivery::{Destination, Failure, Plan, Sink};
+use logchute_event::Event;
+use logchute_plugins::output::webhdfs::writing::WebHdfsSink;
+use parking_lot::Mutex;
+
+use crate::cluster::Cluster;
+use crate::scenario::Scenario;
+use crate::world::World;
+
+/// A job's result, and the keys that it woke.
+type Outcome = (Result<(), Failure>, Vec<Key>);
+type Run = Pin<Box<dyn Future<Output = Outcome>>>;
+
+/// Polls once. Nothing is ever woken, since the simulation polls at random.
+pub fn poll<T>(future: Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Option<T> {
+    match future.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
+    }
+}
+
+struct WorldClock {
+    world: Arc<Mutex<World>>,
+    /// An instant, and the world's time then.
+    start: (Instant, i64),
+}
+
+impl Clock for WorldClock {
+    fn wall_millis(&self) -> i64 {
+        self.world.lock().wall()
+    }
+
+    fn instant(&self) -> Instant {
+        self.start.0 + Duration::from_millis((self.world.lock().now - self.start.1) as u64)
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        let world = self.world.clone();
+        let until = world.lock().now + duration.as_millis() as i64;
+        Box::pin(std::future::poll_fn(move |_| {
+            match world.lock().now >= until {
+                true => Poll::Ready(()),
+                false => Poll::Pending,
+            }
+        }))
+    }
+}
+
+/// A `webhdfs` output whose client is the model.
+struct ModelOutput {
+    scenario: Arc<Scenario>,
+    cluster: Cluster,
+    seed: u64,
+    sink: OnceLock<Arc<WebHdfsSink<Cluster>>>,
+}
+
+impl Destination for ModelOutput {
+    fn identity(&self) -> String {
+        "model".to_owned()
+    }
+
+    fn key(&self, tag: &str, slice: i64, _: &[&[u8]]) -> Key {
+        self.scenario.key(self.scenario.path(tag, slice))
+    }
+
+    fn carrier(
+        &self,
+        buffer: Arc<Buffer>,
+        counters: Arc<OutputCounters>,
+    ) -> Result<Arc<dyn Sink>, StartError> {
+        let (hdfs, rules) = (self.cluster.clone(), Arc::new(self.scenario.rules.clone()));
+        let sink = WebHdfsSink::new(hdfs, buffer, rules, Arc::default(), counters, self.seed);
+        Ok(self.sink.get_or_init(|| Arc::new(sink)).clone())
+    }
+}
+
+/// A record's one field is its line.
+impl Format for ModelOutput {
+    fn write(&self, _: &str, event: Event<'_>, _: &mut Scratch, out: &mut Vec<u8>) {
+        let (_, line) = event.record.entries().next().unwrap();
+        out.extend(&[0; 8][..self.scenario.time_bytes()]);
+        out.extend(line.as_bytes().unwrap());
+    }
+}
+
+pub struct Process {
+    pub buffer: Arc<Buffer>,
+    pub output: SteppedOutput,
+    pub sink: Arc<WebHdfsSink<Cluster>>,
+    pub jobs: BTreeMap<Key, (StartedJob, Run)>,
+}
+
+impl Process {
+    pub fn start(
+        scenario: &Arc<Scenario>,
+        cluster: &Cluster,
+        buffer: Arc<Buffer>,
+        seed: u64,
+    ) -> Self {
+        let model = Arc::new(ModelOutput {
+            scenario: scenario.clone(),
+            cluster: cluster.clone(),
+            seed,
+            sink: OnceLock::new(),
+        });
+        let plan = Plan {
+            name: scenario.rules.output.clone(),
+            buffering: scenario.buffering.clone(),
+            format: model.clone(),
+            destination: model.clone(),
+        };
+        let clock = Arc::new(WorldClock {
+            world: cluster.world.clone(),
+            start: (Instant::now(), cluster.world.lock().now),
+        });
+        Self {
+            output: SteppedOutput::start(plan, buffer.clone(), clock, scenario.slots).unwrap(),
+            sink: model.sink.get().unwrap().clone(),
+            jobs: BTreeMap::new(),
+            buffer,
+        }
+    }
+
+    /// Takes a job that the scheduler has started, in place of the thread that would run it.
+    pub fn spawn(&mut self, job: StartedJob) {
+        let (sink, own) = (self.sink.clone(), job.clone());
+        let run = Box::pin(async move {
+            let mut woken = Vec::new();
+            let result = match own.kind {
+                JobKind::Deliver => sink.run(&own.key, &own.timing, &mut woken).await,
+                JobKind::GiveUp | JobKind::Drop => Ok(()),
+            };
+            (result, woken)
+        });
+        let other = self.jobs.insert(job.key.clone(), (job, run));
+        assert!(other.is_none(), "a key has two jobs");
+    }
+
+    /// Lets a job take a step, and returns it with the sink's result if that was its last.
+    pub fn advance(&mut self, position: usize) -> Option<(StartedJob, Result<(), Failure>)> {
+        let (job, run) = self.jobs.values_mut().nth(position)?;
+        let (result, woken) = poll(run.as_mut())?;
+        let job = job.clone();
+        self.jobs.remove(&job.key);
+        self.output.end(&job, result.clone(), woken);
+        Some((job, result))
+    }
+}
