@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 /// Begins the name of each note in which a sink keeps unfinished work; the key follows.
 pub const WORK_NOTES: &[u8] = b"work/";
-/// Begins the name of each note of a completion marker that is owed; the folder follows.
+/// Begins the name of each note of a pending completion marker; the folder follows.
 pub const MARKER_NOTES: &[u8] = b"marker/";
 
 /// The path in a key, which is all that follows its first zero byte.
@@ -44,7 +44,7 @@ pub trait Destination: Any + Send + Sync {
     /// the conf.
     fn key(&self, tag: &str, slice: i64, values: &[&[u8]]) -> Key;
 
-    /// Prepares to deliver from `buffer`, without any network traffic.
+    /// Makes the [`Sink`] that delivers from `buffer`, without any network traffic.
     fn carrier(
         &self,
         buffer: Arc<Buffer>,
@@ -64,7 +64,8 @@ pub trait Sink: Send + Sync {
         Vec::new()
     }
 
-    /// When `key` is next to be delivered. It must not block.
+    /// The wall time at which `key` is next to be delivered. It must not block. It is asked again
+    /// after a job, when records arrive, and when the wall clock steps.
     fn due(&self, _key: &Key, timing: &FlushTiming) -> Option<i64> {
         timing.flush_at
     }
@@ -93,7 +94,7 @@ pub trait Sink: Send + Sync {
 /// How records leave a buffer undelivered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// Into a file beside it, from which they can be queued again.
+    /// As dead letters, which can be queued again.
     Aside,
     /// To `<secondary>`, or dropped.
     ForGood,
@@ -104,15 +105,15 @@ pub enum Exit {
 pub struct FlushTiming {
     /// The wall clock.
     pub now_millis: i64,
-    /// What waits for it.
+    /// The records that wait under the key.
     pub waiting: Option<Waiting>,
-    /// When the flush settings make that due.
+    /// When the flush settings make those records due.
     pub flush_at: Option<i64>,
     /// A size limit, a full buffer or a signal makes it due, and not just the time.
     pub is_pressed: bool,
     /// The output is about to stop, so open files are to be finished.
     pub is_finishing: bool,
-    /// Since when senders count as having been served without a break.
+    /// Senders have been served without a break since then. A marker waits for them to catch up.
     pub taking_since_millis: i64,
 }
 
@@ -143,14 +144,15 @@ impl Job {
 pub enum Failure {
     /// This key fails; others may not.
     File {
-        /// All that is known.
+        /// The whole message.
         reason: String,
-        /// What stays the same whichever server is asked. A failure is logged again only when this changes.
+        /// The part of it that names no server. A failure is logged again only when this changes.
         cause: String,
     },
-    /// Every key would fail, so one asks for all until it works again.
+    /// Every key would fail. Only one is retried then, and the rest resume when it succeeds.
     Everything(String),
-    /// Nothing has failed, but the answer is not in yet; ask again soon. It ends no outage.
+    /// Nothing has failed, but the result is not known yet, so the job is repeated soon. This uses
+    /// up no attempt and ends no outage.
     Waiting(String),
 }
 

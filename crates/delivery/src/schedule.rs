@@ -8,7 +8,7 @@ use logchute_event::Zone;
 
 /// Late events of one slice are gathered for this long, so that each does not cost a write.
 const LATE_MILLIS: i64 = 1000;
-/// The most by which a host's flushes are shifted: enough to spread a fleet, and no delay to speak of.
+/// A host's flushes are shifted by at most this, which spreads many collectors and delays little.
 const MAX_OFFSET_MILLIS: i64 = 5000;
 /// A time further ahead than this is taken for a mistake.
 pub const FAR_AHEAD_SECONDS: i64 = 86_400;
@@ -18,9 +18,9 @@ pub const NO_SLICE: i64 = i64::MIN;
 /// Cuts time into slices by the clock of a zone.
 #[derive(Clone, Debug)]
 pub struct Slices {
-    /// The length of one.
+    /// The length of a slice.
     pub seconds: i64,
-    /// Whose clock counts.
+    /// The zone in which slices begin at round times.
     pub zone: Zone,
 }
 
@@ -72,7 +72,7 @@ pub struct Schedule {
     pub chunk_bytes: u64,
     /// `chunk_limit_records`.
     pub chunk_records: u64,
-    /// From the host name, so that a fleet does not reach the NameNode in one instant.
+    /// A digest of the host name, so that collectors do not all flush in the same instant.
     pub spread: u64,
 }
 
@@ -103,7 +103,7 @@ impl Schedule {
             - (since - self.offset_millis(period_millis)).rem_euclid(period_millis)
     }
 
-    /// When a span that ends at second `end` has been waited for.
+    /// The end of `timekey_wait` for a span that ends at second `end`.
     pub fn waited_at(&self, end: i64) -> i64 {
         let wait = self.wait.as_millis() as i64;
         end.saturating_mul(1000)

@@ -80,7 +80,7 @@ pub struct OutputCounters {
     pub written: Count,
     /// Given to `<secondary>`.
     pub diverted: Count,
-    /// Kept on disk, outside the queue.
+    /// Kept as dead letters.
     pub set_aside: Count,
     /// Dropped because the conf asks for that.
     pub dropped: Count,

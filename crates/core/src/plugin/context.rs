@@ -67,7 +67,7 @@ pub struct PluginLevel {
     pub level: LogLevel,
 }
 
-/// What holds for one reading of the conf.
+/// The state of one reading of the conf.
 struct Load {
     process: Process,
     system: System,
@@ -258,7 +258,7 @@ impl Context {
                 section: section.clone(),
             })
         });
-        // A plugin that gave up has not read the rest, which is not therefore unknown.
+        // A plugin that failed has not read all its parameters, so none is reported as unknown.
         configured.inspect_err(|_| section.ignore())
     }
 

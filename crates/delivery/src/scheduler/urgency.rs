@@ -8,10 +8,10 @@ use crate::schedule::Schedule;
 /// A record stamped further ahead than this shows that the clock has been set back.
 const CLOCK_SLACK_MILLIS: i64 = 5000;
 
-/// What holds for all keys of one buffer.
+/// The flushes and the stop that were asked for, which apply to all keys of one buffer.
 #[derive(Clone, Copy, Debug)]
 pub struct Urgency {
-    /// What arrived by then is due.
+    /// Records that arrived by this time are due.
     flushed_until_millis: i64,
     is_finishing: bool,
     /// See [`FlushTiming::taking_since_millis`].
@@ -19,7 +19,7 @@ pub struct Urgency {
 }
 
 impl Urgency {
-    /// Only the schedule counts.
+    /// No flush has been asked for, so only the schedule counts.
     pub fn calm(taking_since_millis: i64) -> Self {
         Self {
             flushed_until_millis: i64::MIN,
