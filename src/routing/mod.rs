@@ -77,6 +77,13 @@ impl Router for EntryPoint {
     fn frame(&self) -> Box<dyn Frame> {
         Box::new(RoutedFrame::new(self.routes.clone(), self.label))
     }
+
+    fn output_name(&self, tag: &str) -> Option<String> {
+        let route = self.routes.labels[self.label].route(tag);
+        let output = route.output.as_ref()?;
+        let status = output.status();
+        (status.buffer.is_some() || !output.stores().is_empty()).then_some(status.id)
+    }
 }
 
 /// An input's router, which a reload points at the new routes between two frames.
@@ -97,5 +104,9 @@ impl Switch {
 impl Router for Switch {
     fn frame(&self) -> Box<dyn Frame> {
         self.0.read().frame()
+    }
+
+    fn output_name(&self, tag: &str) -> Option<String> {
+        self.0.read().output_name(tag)
     }
 }

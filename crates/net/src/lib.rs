@@ -1,19 +1,24 @@
-//! The network side of the plugins: listeners, TLS, the monitoring port and the forward protocol.
+//! The network side of the plugins: listeners, TLS, HTTP and the forward protocol.
 //!
 //! Start with [`listener`], which accepts connections for a [`listener::Service`] and hands them
 //! on over a reload. [`transport`] reads the conf's addresses and [`tls`] its certificates.
-//! [`forward`] is the protocol that Fluentd and Fluent Bit speak, and [`monitor`] serves the
-//! metrics and the status page over HTTP.
+//! [`forward`] is the protocol that Fluentd and Fluent Bit speak. [`http`] serves the `http` input,
+//! and [`monitor`] with its metrics and status page.
 //!
 //! # Invariants
 //!
 //! - Nothing that a peer sends causes a panic.
-//! - What a peer can make this process hold is limited, by [`budget`] and [`inflate`].
+//! - The memory and the descriptors that peers can make this process hold are limited, by
+//!   [`budget`], [`inflate`] and `descriptors`. Delivery always has descriptors of its own.
+//! - Long work for one peer does not stop the others: see [`cpu`].
+//! - Every wait is measured on the monotonic clock.
 //! - This crate knows no buffer. It stores events only through a `Router`.
 
 pub mod added_fields;
 pub mod budget;
+pub mod cpu;
 pub mod forward;
+pub mod http;
 pub mod inflate;
 pub mod listener;
 pub mod monitor;
@@ -22,6 +27,7 @@ pub mod testing;
 pub mod tls;
 pub mod transport;
 
+mod descriptors;
 mod socket;
 
 use tokio::io::{AsyncRead, AsyncWrite};

@@ -1,6 +1,8 @@
 //! The part of an input that owns sockets: accepting, surviving a reload, and stopping.
 //!
 //! - A port has at most `connection_limit` connections. One more is reset.
+//! - While `descriptors` allows no more connections, new ones wait in the kernel's backlog. They
+//!   are not reset, since a sender that wants no ack would not notice.
 //! - A reload that keeps the address keeps the socket and its connections, and swaps only
 //!   [`Current`]. The TLS of a connection is that of the conf under which it was accepted.
 //! - A stop serves the connections that still wait in the kernel's backlog, and gives all
@@ -19,7 +21,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 use crate::Stream;
-use crate::socket::Socket;
+use crate::descriptors::{Descriptors, Permit, open_file_limit};
+use crate::socket::{Socket, reset_on_close};
 use crate::transport::Transport;
 
 /// How long a stop waits for connections whose frames find no room in a buffer.
@@ -39,7 +42,7 @@ pub trait Service: Send + Sync + Sized + 'static {
     fn transport(&self) -> &Transport;
 
     /// Speaks to one peer until the connection is over.
-    fn serve(peer: &Peer<Self>, stream: Box<dyn Stream>) -> impl Future<Output = ()> + Send;
+    fn serve(peer: &Peer<Self>, accepted: Accepted) -> impl Future<Output = ()> + Send;
 }
 
 /// What the conf now in force says about a source.
@@ -54,6 +57,7 @@ pub struct Current<S> {
 pub struct Port<S> {
     address: SocketAddr,
     current: RwLock<Arc<Current<S>>>,
+    descriptors: Descriptors,
     /// What has come in.
     pub counters: Arc<InputCounters>,
     /// Cancelled when the input stops.
@@ -67,20 +71,18 @@ impl<S> Port<S> {
     }
 }
 
-/// An accepted connection.
+/// The other end of a connection.
 pub struct Peer<S> {
     /// Where it comes from.
     pub address: SocketAddr,
-    /// Its socket.
-    pub(crate) socket: Socket,
     /// Where it came in.
     pub port: Arc<Port<S>>,
 }
 
-impl<S> Drop for Peer<S> {
-    fn drop(&mut self) {
-        self.port.counters.connections_closed.add(1);
-    }
+/// A connection that is past its TLS handshake. Dropping it frees its descriptor.
+pub struct Accepted {
+    pub(crate) stream: Box<dyn Stream>,
+    pub(crate) socket: Socket,
 }
 
 struct Running<S> {
@@ -121,6 +123,7 @@ impl<S: Service> Listener<S> {
         let port = Arc::new(Port {
             address,
             current: RwLock::new(self.current(router)),
+            descriptors: Descriptors::default(),
             counters: self.counters(),
             stopping: CancellationToken::new(),
         });
@@ -192,8 +195,10 @@ async fn run<S: Service>(listener: TcpListener, heartbeats: Option<UdpSocket>, p
         () = accept(&listener, &port, &mut connections) => {}
         () = answer_heartbeats(heartbeats) => {}
     }
-    admit_backlog(listener, &port, &mut connections);
-    let over = async { while connections.join_next().await.is_some() {} };
+    let over = async {
+        admit_backlog(listener, &port, &mut connections).await;
+        while connections.join_next().await.is_some() {}
+    };
     if tokio::time::timeout(STOP_GRACE, over).await.is_err() {
         warn!(
             source = S::NAME,
@@ -211,23 +216,44 @@ async fn accept<S: Service>(
     connections: &mut JoinSet<()>,
 ) {
     loop {
-        tokio::select! {
-            biased;
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept() => match accepted {
-                Ok((stream, address)) => admit(stream, address, port, connections),
-                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    warn!(source = S::NAME, %error, "cannot accept a connection; check the limit on open files");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
-            },
+        let next = async {
+            let permit = permit(port).await;
+            io::Result::Ok((listener.accept().await?, permit))
+        };
+        let mut next = std::pin::pin!(next);
+        let accepted = loop {
+            tokio::select! {
+                biased;
+                Some(_) = connections.join_next() => {}
+                accepted = &mut next => break accepted,
+            }
+        };
+        match accepted {
+            Ok(((stream, address), permit)) => admit(stream, address, permit, port, connections),
+            Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                warn!(source = S::NAME, %error, "cannot accept a connection; check the limit on open files");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
         }
     }
 }
 
+async fn permit<S: Service>(port: &Port<S>) -> Permit {
+    if let Some(permit) = port.descriptors.try_acquire() {
+        return permit;
+    }
+    warn!(
+        source = S::NAME,
+        address = %port.address,
+        limit = open_file_limit(),
+        "new connections wait, since delivery needs the remaining descriptors; raise the limit on open files"
+    );
+    port.descriptors.acquire().await
+}
+
 /// A sender that waits in the backlog may have written and closed, believing its events sent.
-fn admit_backlog<S: Service>(
+async fn admit_backlog<S: Service>(
     listener: TcpListener,
     port: &Arc<Port<S>>,
     connections: &mut JoinSet<()>,
@@ -236,11 +262,15 @@ fn admit_backlog<S: Service>(
         return;
     };
     let limit = port.current().service.transport().connection_limit;
-    let waiting = std::iter::from_fn(|| listener.accept().ok());
-    for (stream, address) in waiting.take(limit as usize) {
+    for _ in 0..limit {
+        let Ok((stream, address)) = listener.accept() else {
+            return;
+        };
+        let permit = port.descriptors.acquire().await;
+        while connections.try_join_next().is_some() {}
         let stream = stream.set_nonblocking(true).map(|()| stream);
         if let Ok(stream) = stream.and_then(TcpStream::from_std) {
-            admit(stream, address, port, connections);
+            admit(stream, address, permit, port, connections);
         }
     }
 }
@@ -248,6 +278,7 @@ fn admit_backlog<S: Service>(
 fn admit<S: Service>(
     stream: TcpStream,
     address: SocketAddr,
+    permit: Permit,
     port: &Arc<Port<S>>,
     connections: &mut JoinSet<()>,
 ) {
@@ -258,26 +289,21 @@ fn admit<S: Service>(
     if let Err(error) = transport.tune(&stream) {
         debug!(peer = %address, %error, "cannot set the socket's options");
     }
-    let socket = Socket::new(stream);
     if connections.len() as u64 >= transport.connection_limit {
         let limit = transport.connection_limit;
         warn!(source = S::NAME, peer = %address.ip(), limit, "connection refused: `connection_limit` is reached");
-        return socket.reset_on_close();
+        return reset_on_close(&stream);
     }
-    port.counters.connections_opened.add(1);
+    let socket = Socket::new(stream, permit, Arc::clone(&port.counters));
     let port = Arc::clone(port);
-    connections.spawn(serve_connection(Peer {
-        address,
-        socket,
-        port,
-    }));
+    connections.spawn(serve_connection(Peer { address, port }, socket));
 }
 
-async fn serve_connection<S: Service>(peer: Peer<S>) {
+async fn serve_connection<S: Service>(peer: Peer<S>, socket: Socket) {
     let service = Arc::clone(&peer.port.current().service);
     let opened = tokio::select! {
         biased;
-        opened = service.transport().open(peer.socket.clone()) => opened,
+        opened = service.transport().open(socket.clone()) => opened,
         () = peer.port.stopping.cancelled() => return,
     };
     drop(service);
@@ -296,7 +322,7 @@ async fn serve_connection<S: Service>(peer: Peer<S>) {
             return warn!(source = S::NAME, peer = %peer.address.ip(), %error, "the TLS handshake failed");
         }
     };
-    S::serve(&peer, stream).await;
+    S::serve(&peer, Accepted { stream, socket }).await;
 }
 
 fn bind_heartbeats(address: SocketAddr) -> Option<UdpSocket> {

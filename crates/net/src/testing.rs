@@ -143,6 +143,10 @@ pub struct Source {
 impl Source {
     pub async fn start<S: Service>(service: Configure<S>, lines: &str) -> Self {
         let input = configure(service, lines).unwrap_or_else(|report| panic!("{report}"));
+        Self::serve(input).await
+    }
+
+    pub async fn serve<S: Service>(input: Listener<S>) -> Self {
         let recorder = Recorder::new();
         input.start(Arc::new(recorder.clone())).await.unwrap();
         Self {

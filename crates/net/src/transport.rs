@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use logchute_conf::{Invalid, Parameters, Section, Size, parameters};
-use socket2::{Domain, SockRef, Type};
+use socket2::{Domain, SockRef, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
@@ -15,6 +15,9 @@ use crate::{Stream, tls};
 
 /// A peer that has not finished the TLS handshake by then only occupies a connection.
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The kernel's default is two hours, for which a vanished host would keep its descriptor.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
 
 parameters! {
     /// Where the source listens.
@@ -98,7 +101,8 @@ impl Transport {
     pub(crate) fn tune(&self, stream: &TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         if self.keepalive {
-            SockRef::from(stream).set_keepalive(true)?;
+            let probes = TcpKeepalive::new().with_time(KEEPALIVE_IDLE);
+            SockRef::from(stream).set_tcp_keepalive(&probes)?;
         }
         if let Some(Size(bytes)) = self.receive_buffer_size {
             SockRef::from(stream).set_recv_buffer_size(bytes.min(i32::MAX as u64) as usize)?;

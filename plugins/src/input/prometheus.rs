@@ -11,7 +11,8 @@ use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
 use logchute_core::api::Input;
 use logchute_core::monitor::{METRICS_CONTENT_TYPE, Observer};
 use logchute_core::{Context, Plugin};
-use logchute_net::monitor::{Request, Response, Routes, Server, respond, with_header};
+use logchute_net::http::{Request, Response};
+use logchute_net::monitor::{Routes, Server, respond, with_header};
 use logchute_net::transport::Listening;
 
 /// The `prometheus` input.

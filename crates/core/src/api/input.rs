@@ -30,6 +30,13 @@ pub trait Input: Send + Sync {
 pub trait Router: Send + Sync {
     /// Begins a group of events that each output stores entirely or not at all.
     fn frame(&self) -> Box<dyn Frame>;
+
+    /// The name of the output that stores events with this tag, if the tag alone tells that.
+    ///
+    /// An input asks only while an output is full, to leave further frames for it unread.
+    fn output_name(&self, _tag: &str) -> Option<String> {
+        None
+    }
 }
 
 /// Events on their way to the outputs. Dropping it stores nothing.

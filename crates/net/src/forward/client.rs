@@ -29,6 +29,9 @@ const READ_BYTES: usize = 256;
 /// `send_timeout` applies to each piece of this size, so that a slow link can carry a large frame.
 const WRITE_BYTES: usize = 256 << 10;
 
+/// Fluentd's chunks have this size unless they come from a file buffer.
+const REQUEST_PART_BYTES: usize = 8 << 20;
+
 /// A collector, and how to talk to it.
 #[derive(Clone)]
 pub struct Endpoint {
@@ -122,7 +125,17 @@ impl Client {
     }
 
     /// Sends a frame and, if it has an id, waits for its ack.
+    ///
+    /// The whole may take `send_timeout` plus `ack_timeout` for each 8 MiB of the frame.
     pub async fn send(&mut self, chunk: &Chunk) -> Result<(), SendError> {
+        let parts = chunk.size().div_ceil(REQUEST_PART_BYTES).try_into();
+        let time_limit = (self.send_timeout.saturating_add(self.ack_timeout))
+            .saturating_mul(parts.unwrap_or(u32::MAX));
+        let sent = timeout(time_limit, self.exchange(chunk)).await;
+        sent.map_err(|_| SendError::TimedOut("a server that reads too slowly"))?
+    }
+
+    async fn exchange(&mut self, chunk: &Chunk) -> Result<(), SendError> {
         self.write(&chunk.bytes).await?;
         let Some(id) = &chunk.id else {
             return Ok(());
@@ -228,6 +241,39 @@ mod tests {
             .log_in(&Login::default(), Duration::ZERO)
             .await
             .unwrap_err()
+    }
+
+    #[tokio::test]
+    async fn a_server_that_reads_slowly_cannot_keep_a_frame_in_flight() {
+        let (near, mut far) = tokio::io::duplex(WRITE_BYTES);
+        let mut endpoint = Endpoint::new("127.0.0.1", 0);
+        (endpoint.send_timeout, endpoint.ack_timeout) =
+            (Duration::from_millis(300), Duration::ZERO);
+        tokio::spawn(async move {
+            while far.read_exact(&mut vec![0; WRITE_BYTES]).await.is_ok() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        });
+        let chunk = Chunk::new(
+            "t",
+            &vec![0; 7 << 20],
+            0,
+            None,
+            super::super::Compression::Text,
+        );
+        let sent = Client::over(Box::new(near), &endpoint)
+            .send(&chunk.unwrap())
+            .await;
+        assert!(matches!(sent, Err(SendError::TimedOut(_))), "{sent:?}");
+    }
+
+    #[tokio::test]
+    async fn an_endless_reply_is_cut_off() {
+        let (near, mut far) = tokio::io::duplex(READ_BYTES);
+        tokio::spawn(async move { while far.write_all(b"\xdb\x7f\xff\xff\xff").await.is_ok() {} });
+        let mut client = Client::over(Box::new(near), &Endpoint::new("127.0.0.1", 0));
+        assert!(matches!(client.reply().await, Err(SendError::Unexpected)));
+        assert!(client.replies.len() <= 2 * REPLY_LIMIT_BYTES);
     }
 
     #[tokio::test]

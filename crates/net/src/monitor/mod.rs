@@ -2,19 +2,15 @@
 
 mod page;
 
-use std::convert::Infallible;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::body::Incoming;
+use hyper::body::Body;
 use hyper::header::{self, HeaderValue};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper::{Method, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use logchute_conf::{Invalid, Section};
 use logchute_core::Context;
 use logchute_core::api::{BoxFuture, Input, InputCounters, Router, StartError};
@@ -24,21 +20,14 @@ use serde::Serialize;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::debug;
 
-use crate::Stream;
-use crate::listener::{Listener, Peer, Service};
+use crate::http::{Connection, Request, Response, close_after};
+use crate::listener::{Accepted, Listener, Peer, Service};
 use crate::transport::Transport;
 
 /// A client that sends no whole request in this time loses its connection.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// Room for the cookies that a browser sends along; no route takes a body.
-const LARGEST_REQUEST_BYTES: usize = 32 << 10;
 /// The `Content-Type` of plain text.
 pub const TEXT: &str = "text/plain; charset=utf-8";
-
-/// A request whose body has not been read.
-pub type Request = hyper::Request<Incoming>;
-/// A response with its whole body.
-pub type Response = hyper::Response<Full<Bytes>>;
 
 /// What one kind of monitoring input adds to the common routes.
 pub trait Routes: Clone + Send + Sync + 'static {
@@ -99,18 +88,17 @@ impl<R: Routes> Service for Site<R> {
         &self.transport
     }
 
-    async fn serve(peer: &Peer<Self>, stream: Box<dyn Stream>) {
-        let port = Arc::clone(&peer.port);
-        let answer = service_fn(move |request| {
-            ready(Ok::<_, Infallible>(port.current().service.answer(&request)))
-        });
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(REQUEST_TIMEOUT)
-            .max_buf_size(LARGEST_REQUEST_BYTES)
-            .half_close(true)
-            .serve_connection(TokioIo::new(stream), answer);
-        if let Some(Err(error)) = peer.port.stopping.run_until_cancelled(connection).await {
+    async fn serve(peer: &Peer<Self>, accepted: Accepted) {
+        let answer = |request: Request| {
+            let mut response = peer.port.current().service.answer(&request);
+            if !request.body().is_end_stream() {
+                close_after(&mut response);
+            }
+            ready(response)
+        };
+        let connection = Connection::new(accepted);
+        let served = connection.serve(Some(REQUEST_TIMEOUT), &peer.port.stopping, answer);
+        if let Err(error) = served.await {
             debug!(source = R::NAME, peer = %peer.address, %error, "a request failed");
         }
     }

@@ -57,14 +57,15 @@ impl Fields {
         let delimiter = format!("\r\n--{boundary}").into_bytes();
         // The first delimiter may come without a line break before it.
         let (_, mut rest) = split(body, &delimiter[2..]).ok_or_else(malformed)?;
-        while !rest.starts_with(b"--") {
+        // As in Fluentd, the last delimiter may lack its two dashes.
+        while !rest.starts_with(b"--") && !rest.trim_ascii().is_empty() {
             let (part, after) = split(rest, &delimiter).ok_or_else(malformed)?;
             let (head, value) = split(part, b"\r\n\r\n").ok_or_else(malformed)?;
             let head = String::from_utf8_lossy(head);
             let name = head
                 .lines()
                 .find_map(|line| attribute(line, "name"))
-                .ok_or_else(malformed)?;
+                .unwrap_or_default();
             self.push(name.to_owned(), body.slice_ref(value))?;
             rest = after;
         }

@@ -11,32 +11,28 @@
 
 mod body;
 mod cors;
+mod encoding;
 mod form;
 mod records;
 mod request;
 #[cfg(test)]
 mod tests;
 
-use std::convert::Infallible;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::StatusCode;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
 use logchute_conf::{Invalid, Parameters, Section, Size, parameters};
+use logchute_core::api::{Input, Refusal};
+use logchute_core::{Context, Plugin, Warning};
+use logchute_net::budget::Budget;
+use logchute_net::http::Connection;
+use logchute_net::listener::{Accepted, Listener, Peer, Service};
+use logchute_net::tls::ServerSettings;
+use logchute_net::transport::{Listening, SocketOptions, Transport};
 
 use self::cors::Cors;
 use self::records::Reader;
-use logchute_core::api::{Input, Refusal};
-use logchute_core::{Context, Plugin};
-use logchute_net::Stream;
-use logchute_net::budget::{ALLOWANCE_BYTES, Budget};
-use logchute_net::listener::{Listener, Peer, Service};
-use logchute_net::tls::ServerSettings;
-use logchute_net::transport::{Listening, SocketOptions, Transport};
 
 /// The table's entry.
 pub const PLUGIN: Plugin<dyn Input> = Plugin {
@@ -78,9 +74,10 @@ parameters! {
         /// So does one that is larger after decompression, or with the added fields.
         decompression_size_limit: Size = "256m",
         /// The memory that bodies over 128k share while they arrive. One more body at a time may
-        /// go beyond it; the others wait.
+        /// go beyond it; the others wait. Bodies that wait for a full output have as much again.
         frame_memory_limit: Size = "32m",
-        /// A request gets 408 if 256k of its body take longer.
+        /// A request gets 408 if 256k of its body take longer. While other bodies queue for memory,
+        /// the time that this one has queued counts too.
         frame_timeout: Duration = "60s",
     }
 }
@@ -91,6 +88,8 @@ struct Http {
     reader: Reader,
     transport: Transport,
     budget: Budget,
+    unknown_encoding: Warning,
+    not_posted: Warning,
 }
 
 /// Why a request is not answered with success. None of its events are acknowledged.
@@ -132,6 +131,8 @@ impl Http {
         Ok(Self {
             budget: Budget::new(settings.frame_memory_limit.0),
             settings,
+            unknown_encoding: context.warning("unknown_encoding"),
+            not_posted: context.warning("not_posted"),
             cors: cors?,
             reader: reader?,
             transport: transport?,
@@ -147,26 +148,13 @@ impl Service for Http {
         &self.transport
     }
 
-    async fn serve(peer: &Peer<Self>, stream: Box<dyn Stream>) {
+    async fn serve(peer: &Peer<Self>, accepted: Accepted) {
         let idle = peer.port.current().service.settings.keepalive_timeout;
-        let answer = |request| async { Ok::<_, Infallible>(request::answer(peer, request).await) };
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(Some(idle).filter(|idle| !idle.is_zero()))
-            .max_buf_size(ALLOWANCE_BYTES / 2)
-            .half_close(true)
-            .title_case_headers(true)
-            .serve_connection(TokioIo::new(stream), service_fn(answer));
-        let mut connection = pin!(connection);
-        let served = tokio::select! {
-            biased;
-            served = connection.as_mut() => served,
-            () = peer.port.stopping.cancelled() => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
-            }
-        };
-        if let Some(error) = served.err().filter(hyper::Error::is_parse) {
+        let head_timeout = Some(idle).filter(|idle| !idle.is_zero());
+        let connection = Connection::new(accepted);
+        let answer = |request| request::answer(peer, &connection, request);
+        let served = connection.serve(head_timeout, &peer.port.stopping, answer);
+        if let Some(error) = served.await.err().filter(hyper::Error::is_parse) {
             peer.port.counters.refused_frames.add(1);
             tracing::warn!(peer = %peer.address.ip(), "closing an HTTP connection: {error}");
         }

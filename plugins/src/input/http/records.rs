@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use logchute_conf::{Invalid, Section};
-use logchute_core::Context;
 use logchute_core::api::{Frame, Router};
+use logchute_core::{Context, Warning};
 use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, Value, json, value_len_within};
 
 use super::Rejection;
@@ -15,6 +15,9 @@ use logchute_net::added_fields::{AddedFields, ExtendedRun, RUN_EVENTS};
 
 /// A record in an array lies one level down.
 const MAX_DEPTH: usize = DEFAULT_MAX_DEPTH + 1;
+
+/// The parameters that hold events.
+pub const EVENT_PARAMETERS: [&str; 3] = ["msgpack", "json", "ndjson"];
 
 /// A request, read and inflated.
 pub struct Posted {
@@ -29,18 +32,32 @@ pub struct Posted {
 impl Posted {
     /// Adds what the body holds to the fields, by its type.
     fn read_body(&mut self) -> Result<(), Rejection> {
-        let media_type = self.content_type.split(';').next().unwrap_or_default();
-        let name = match media_type.trim().to_ascii_lowercase().as_str() {
-            "application/x-www-form-urlencoded" => return self.fields.read_urlencoded(&self.body),
-            "multipart/form-data" => {
-                return self.fields.read_multipart(&self.body, &self.content_type);
-            }
-            "application/json" | "application/csp-report" => "json",
-            "application/msgpack" => "msgpack",
-            "application/x-ndjson" => "ndjson",
-            _ => return Ok(()),
+        // As in Fluentd, only the start counts, so `application/json-patch+json` is JSON too.
+        let media_type = self.content_type.trim().to_ascii_lowercase();
+        let is = |start| media_type.starts_with(start);
+        let name = if is("application/x-www-form-urlencoded") {
+            return self.fields.read_urlencoded(&self.body);
+        } else if is("multipart/form-data") {
+            return self.fields.read_multipart(&self.body, &self.content_type);
+        } else if is("application/x-ndjson") || is("application/jsonl") {
+            "ndjson"
+        } else if is("application/json") || is("application/csp-report") {
+            "json"
+        } else if is("application/msgpack") {
+            "msgpack"
+        } else {
+            return Ok(());
         };
         self.fields.push(name, self.body.clone())
+    }
+
+    /// How many of the fields hold events. Only one of them is read.
+    fn event_parameters(&self) -> usize {
+        let holds_events = |name: &Bytes| EVENT_PARAMETERS.iter().any(|known| name == known);
+        let fields = self.fields.iter();
+        fields
+            .filter(|(name, value)| holds_events(name) && !value.is_empty())
+            .count()
     }
 
     /// The time that the request gives to all its events.
@@ -74,6 +91,7 @@ pub struct Reader {
     parser: Arc<Parser>,
     /// Whether the parser gets the body as it is, whatever its type.
     takes_text: bool,
+    unread_parameter: Warning,
 }
 
 impl Reader {
@@ -93,7 +111,11 @@ impl Reader {
             None if takes_text => Parser::configure(source, context),
             None => source.with_only(FLAT_NAMES, |it| (in_http::PLUGIN.configure)(it, context)),
         }?;
-        Ok(Self { parser, takes_text })
+        Ok(Self {
+            parser,
+            takes_text,
+            unread_parameter: context.warning("unread_parameter"),
+        })
     }
 
     /// Emits the events of a request, which may come to `limit_bytes`, into a new frame.
@@ -105,6 +127,11 @@ impl Reader {
     ) -> Result<(Box<dyn Frame>, Tally), Rejection> {
         if !self.takes_text {
             posted.read_body()?;
+            if posted.event_parameters() > 1 {
+                let message = "a request has events in several parameters, and only one of them is \
+                               read, as in Fluentd; send one array of records";
+                self.unread_parameter.raise(1, message);
+            }
         }
         let mut events = Events {
             posted: &posted,
@@ -116,11 +143,16 @@ impl Reader {
             tally: Tally::default(),
         };
         match self.takes_text {
-            true => events.parse(Value::Bin(&posted.body))?,
+            true => events.parse(Value::Bin(without_bom(&posted.body)))?,
             false => events.take_fields()?,
         }
         events.finish()
     }
+}
+
+/// Windows programs begin a UTF-8 file with a byte order mark.
+fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 /// The events of one request on their way into its frame.
@@ -140,9 +172,9 @@ impl Events<'_> {
         if let Some(packed) = fields.get("msgpack") {
             self.take_msgpack(packed)
         } else if let Some(text) = fields.get("json") {
-            self.take_json(text, &mut Vec::new())
+            self.take_json(without_bom(text), &mut Vec::new())
         } else if let Some(text) = fields.get("ndjson") {
-            let mut lines = text
+            let mut lines = without_bom(text)
                 .split(|&byte| byte == b'\n')
                 .filter(|line| !line.trim_ascii().is_empty());
             let mut packed = Vec::new();

@@ -5,19 +5,22 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::body::Incoming;
+use hyper::body::Body;
 use hyper::header::{self, AsHeaderName, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{HeaderMap, Method, Request, Response, StatusCode};
+use hyper::{HeaderMap, Method, StatusCode, Uri};
 use logchute_core::api::Frame;
-use logchute_net::budget::Reservation;
+use logchute_net::added_fields::AddedFields;
+use logchute_net::budget::{OUTPUT_WAIT, Reservation, Route};
+use logchute_net::cpu;
+use logchute_net::http::{Connection, Request, Response, close_after};
 use logchute_net::listener::{Current, Peer};
+use tokio::time::timeout;
 use tracing::warn;
 
 use super::form::Fields;
-use super::records::{Posted, Tally};
-use super::{Http, Rejection, Settings, body};
-use logchute_net::added_fields::AddedFields;
+use super::records::{EVENT_PARAMETERS, Posted, Tally};
+use super::{Http, Rejection, Settings, body, encoding};
 
 /// A transparent GIF of one pixel.
 const PIXEL: &[u8] =
@@ -26,26 +29,30 @@ const PIXEL: &[u8] =
 /// A larger body is parsed on a blocking thread, or it would hold up this one's other connections.
 const LIGHT_BODY_BYTES: usize = 16 << 10;
 
-type Answer = Response<Full<Bytes>>;
-
 /// Stores a request's events, and then says so.
-pub async fn answer(peer: &Peer<Http>, request: Request<Incoming>) -> Answer {
-    let service = Arc::clone(&peer.port.current().service);
+pub async fn answer(peer: &Peer<Http>, connection: &Connection, request: Request) -> Response {
+    let current = peer.port.current();
+    let service = &current.service;
+    let mut is_body_read = request.body().is_end_stream();
     let admitted = match *request.method() {
-        // Load balancers check health this way.
-        Method::GET | Method::HEAD => return text(StatusCode::OK, ""),
+        Method::GET | Method::HEAD => Some(HeaderMap::new()),
         Method::OPTIONS => service.cors.preflight(request.headers()),
         _ => service.cors.admit(request.headers()),
     };
-    let outcome = match admitted {
-        None => Err(Rejection(
+    let outcome = match (&admitted, request.method()) {
+        (None, _) => Err(Rejection(
             StatusCode::FORBIDDEN,
             "`cors_allow_origins` does not allow this".into(),
         )),
-        Some(_) if request.method() == Method::OPTIONS => Ok(text(StatusCode::OK, "")),
-        Some(_) => store(peer, &service, request)
-            .await
-            .map(|()| success(&service.settings)),
+        // Load balancers check health with a GET.
+        (_, &Method::GET | &Method::HEAD | &Method::OPTIONS) => {
+            warn_of_unposted_events(service, &request);
+            Ok(text(StatusCode::OK, ""))
+        }
+        _ => {
+            let stored = store(peer, &current, connection, request, &mut is_body_read).await;
+            stored.map(|()| success(&service.settings))
+        }
     };
     let mut answer = outcome.unwrap_or_else(|Rejection(status, reason)| {
         peer.port.counters.refused_frames.add(1);
@@ -55,33 +62,80 @@ pub async fn answer(peer: &Peer<Http>, request: Request<Incoming>) -> Answer {
         text(status, format!("{status}\n{reason}\n"))
     });
     answer.headers_mut().extend(admitted.unwrap_or_default());
+    if !is_body_read {
+        close_after(&mut answer);
+    }
     answer
+}
+
+fn warn_of_unposted_events(http: &Http, request: &Request) {
+    let query = query(request.uri()).unwrap_or_default();
+    let has_events = EVENT_PARAMETERS
+        .iter()
+        .any(|name| query.get(name).is_some());
+    if request.method() != Method::OPTIONS && (has_events || !request.body().is_end_stream()) {
+        let message = "the events in a GET request are not stored, as in Fluentd; use POST";
+        http.not_posted.raise(1, message);
+    }
 }
 
 async fn store(
     peer: &Peer<Http>,
-    http: &Http,
-    request: Request<Incoming>,
+    current: &Arc<Current<Http>>,
+    connection: &Connection,
+    request: Request,
+    is_body_read: &mut bool,
 ) -> Result<(), Rejection> {
+    let (http, counters) = (&*current.service, &peer.port.counters);
     let (head, incoming) = request.into_parts();
-    let (counters, mut reservation) = (&peer.port.counters, Reservation::default());
-    let sent = body::read(incoming, http, &mut reservation).await?;
+    let (tag, mut reservation) = (tag(&http.settings, &head.uri), Reservation::default());
+    let route = Route {
+        router: &*current.router,
+        tag: &tag,
+    };
+    let mut body = body::read(incoming, http, &mut reservation, route).await?;
+    *is_body_read = true;
     let read_at = Instant::now();
-    counters.bytes.add(sent.len() as u64);
+    counters.bytes.add(body.len() as u64);
     let encoding = header_text(&head.headers, header::CONTENT_ENCODING);
-    let body = body::decode(sent, encoding, http, &mut reservation).await?;
-    let posted = posted(peer, &http.settings, &head, body.into())?;
+    if let Some(method) = encoding::compression(encoding, &body, &http.unknown_encoding)? {
+        body = body::inflate(body, method, http, &mut reservation, route).await?;
+    }
+    let bytes = body.len();
+    let posted = posted(peer, &http.settings, tag.clone(), &head, body.into())?;
     let (frame, tally) = emit(peer.port.current(), posted).await?;
     counters.invalid_entries.add(tally.invalid);
     if let Some(reason) = tally.first_invalid {
         warn!(peer = %peer.address.ip(), path = head.uri.path(), entries = tally.invalid, "skipped an entry that is no event: {reason}");
     }
-    let durable = frame.submit(None).await?;
+    let mut queued = frame.submit(None);
+    let durable = match timeout(OUTPUT_WAIT, &mut queued).await {
+        Ok(durable) => durable?,
+        Err(_) => {
+            reservation.wait_for_output(&http.budget, bytes, route);
+            unless_client_leaves(connection, queued).await??
+        }
+    };
     drop(reservation);
-    durable.await?;
+    unless_client_leaves(connection, durable).await??;
     counters.events.add(tally.events);
     counters.ack_latency.observe(read_at.elapsed());
     Ok(())
+}
+
+/// A client that leaves without an answer has to post again, so nothing is kept for it.
+async fn unless_client_leaves<T>(
+    connection: &Connection,
+    wait: impl Future<Output = T>,
+) -> Result<T, Rejection> {
+    tokio::select! {
+        biased;
+        ready = wait => Ok(ready),
+        () = connection.client_gone() => Err(Rejection(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the client left while its events waited for an output".into(),
+        )),
+    }
 }
 
 async fn emit(
@@ -95,39 +149,45 @@ async fn emit(
         service.reader.emit(posted, &**router, limit_bytes)
     };
     if is_light {
-        return emit();
+        return cpu::run(false, emit);
     }
     let emitted = tokio::task::spawn_blocking(emit).await;
     emitted.map_err(|error| Rejection(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
+fn tag(settings: &Settings, uri: &Uri) -> String {
+    let path = uri.path().strip_prefix('/').unwrap_or(uri.path());
+    let tag = path.trim_end_matches('/').replace('/', ".");
+    match &settings.add_tag_prefix {
+        Some(prefix) => format!("{prefix}.{tag}"),
+        None => tag,
+    }
+}
+
+fn query(uri: &Uri) -> Result<Fields, Rejection> {
+    let mut query = Fields::default();
+    query.read_urlencoded(uri.query().unwrap_or_default().as_bytes())?;
+    Ok(query)
+}
+
 fn posted(
     peer: &Peer<Http>,
     settings: &Settings,
+    tag: String,
     head: &Parts,
     body: Bytes,
 ) -> Result<Posted, Rejection> {
-    let mut query = Fields::default();
-    query.read_urlencoded(head.uri.query().unwrap_or_default().as_bytes())?;
-    let path = head.uri.path();
-    let tag = path
-        .strip_prefix('/')
-        .unwrap_or(path)
-        .trim_end_matches('/')
-        .replace('/', ".");
+    let query = query(&head.uri)?;
     Ok(Posted {
-        tag: match &settings.add_tag_prefix {
-            Some(prefix) => format!("{prefix}.{tag}"),
-            None => tag,
-        },
-        added: added(peer, settings, &head.headers, &query),
+        tag,
+        added: added_fields(peer, settings, &head.headers, &query),
         fields: query,
         content_type: header_text(&head.headers, header::CONTENT_TYPE).to_owned(),
         body,
     })
 }
 
-fn added(
+fn added_fields(
     peer: &Peer<Http>,
     settings: &Settings,
     headers: &HeaderMap,
@@ -175,7 +235,7 @@ fn header_text(headers: &HeaderMap, name: impl AsHeaderName) -> &str {
         .unwrap_or_default()
 }
 
-fn success(settings: &Settings) -> Answer {
+fn success(settings: &Settings) -> Response {
     match (settings.respond_with_empty_img, settings.use_204_response) {
         (true, _) => typed(StatusCode::OK, "image/gif; charset=utf-8", PIXEL),
         (false, true) => text(StatusCode::NO_CONTENT, ""),
@@ -183,11 +243,11 @@ fn success(settings: &Settings) -> Answer {
     }
 }
 
-fn text(status: StatusCode, body: impl Into<Bytes>) -> Answer {
+fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
     typed(status, "text/plain", body)
 }
 
-fn typed(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Answer {
+fn typed(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     let mut answer = Response::new(Full::new(body.into()));
     *answer.status_mut() = status;
     answer

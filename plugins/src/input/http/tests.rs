@@ -1,6 +1,7 @@
 use std::io::Write;
 
 use logchute_event::Time;
+use logchute_net::listener::Listener;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -72,7 +73,31 @@ async fn every_way_of_posting_gives_the_same_events() {
     let multipart = format!(
         "--B\r\nContent-Disposition: form-data; filename=\"f\"; name=\"json\"\r\n\r\n{both}\r\n--B--\r\n"
     );
-    let cases: [(&str, &[&str], &[u8]); 11] = [
+    let open_ended = multipart.replace("--B--", "--B");
+    let cases: [(&str, &[&str], &[u8]); 18] = [
+        ("", &[JSON, "Content-Encoding: UTF-8"], both.as_bytes()),
+        (
+            "",
+            &[JSON, "Content-Encoding: gzip, ISO-8859-1"],
+            &gzip(both),
+        ),
+        (
+            "",
+            &["Content-Type: application/json-patch+json"],
+            both.as_bytes(),
+        ),
+        (
+            "",
+            &["Content-Type: application/jsonl"],
+            b"{\"a\":\"x y\"}\n{\"b\":200}",
+        ),
+        ("", &[JSON], b"\xef\xbb\xbf[{\"a\":\"x y\"},{\"b\":200}]"),
+        (r#"?json=[{"a":"x+y"},{"b":200}]"#, &[], b""),
+        (
+            "",
+            &["Content-Type: multipart/form-data; boundary=B"],
+            open_ended.as_bytes(),
+        ),
         ("", &[JSON], both.as_bytes()),
         ("", &[FORM], br#"other=1&json=[{"a":"x+y"},%7B"b":200}]"#),
         (
@@ -128,6 +153,76 @@ async fn the_answer_waits_for_the_sync_and_a_stop_waits_for_the_answer() {
         source.recorder.syncs.send_replace(true)
     });
     assert!(answer(stream).await.starts_with("200"));
+}
+
+#[tokio::test]
+async fn raw_queries_are_read_in_each_request_of_a_connection_and_bodies_stay_as_they_are() {
+    let source = start("").await;
+    let mut stream = TcpStream::connect(source.address).await.unwrap();
+    let raw = "POST /t?json={\"a\":\"<é>\"} HTTP/1.1\r\n\r\n";
+    let form =
+        format!("POST /t HTTP/1.1\r\n{FORM}\r\nContent-Length: 19\r\n\r\nA /?\"&json={{\"b\":12}}");
+    for request in [raw, &form, raw] {
+        stream.write_all(request.as_bytes()).await.unwrap();
+        let mut head = Vec::new();
+        while !head.ends_with(b"\r\n\r\n") {
+            head.push(stream.read_u8().await.unwrap());
+        }
+        assert!(head.starts_with(b"HTTP/1.1 200"));
+    }
+    let expected = [r#"t {"a":"<é>"}"#, r#"t {"b":12}"#, r#"t {"a":"<é>"}"#];
+    assert_eq!(source.recorder.lines(), expected);
+}
+
+#[tokio::test]
+async fn a_client_that_sends_its_whole_body_first_can_read_an_early_refusal() {
+    let source = start("body_size_limit 1k\ncors_allow_origins https://a.test").await;
+    let body = vec![b' '; 20 << 20];
+    for (header, status) in [
+        (JSON, "413"),
+        ("Origin: https://b.test", "403"),
+        ("no header", "400"),
+    ] {
+        let answer = ask(&source, "POST /t", &[header], &body).await;
+        assert!(answer.starts_with(status), "{answer}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_waiting_request_is_dropped_if_its_client_leaves_and_answered_if_it_only_half_closes() {
+    let source = start("").await;
+    source.recorder.has_room.send_replace(false);
+    drop(begin(&source, "POST /left", &[JSON], b"{}").await);
+    let waiting = begin(&source, "POST /waited", &[JSON], b"{}").await;
+    let counters = source.input.counters();
+    until("one is closed", || counters.connections_closed.get() == 1).await;
+    waiting.readable().await.unwrap();
+    source.recorder.has_room.send_replace(true);
+    assert!(answer(waiting).await.starts_with("200 OK"));
+    assert_eq!(source.recorder.lines(), ["waited {}"]);
+}
+
+#[tokio::test]
+async fn what_fluentd_passes_over_in_silence_is_counted() {
+    let (section, context) =
+        logchute_core::testing::section("<source>\nbind 127.0.0.1\nport 0\n</source>");
+    let http = Http::configure(&section, &context).unwrap();
+    let source = Source::serve(Listener::new(http)).await;
+    for (target, header, body, kind) in [
+        ("GET /t?json={}", FORM, "", "not_posted"),
+        (
+            "POST /t",
+            "Content-Encoding: latin1",
+            "",
+            "unknown_encoding",
+        ),
+        ("POST /t?json={}", FORM, "json={}", "unread_parameter"),
+    ] {
+        assert_eq!(context.warning(kind).count(), 0);
+        ask(&source, target, &[header], body).await;
+        assert_eq!(context.warning(kind).count(), 1, "{kind}");
+    }
 }
 
 #[tokio::test]

@@ -34,6 +34,16 @@ pub struct Acks {
     waiting_bytes: usize,
     /// The rest of the reply that is being written.
     reply: Option<Vec<u8>>,
+    probe: Probe,
+}
+
+/// The first byte of the next ack, which is written early to learn whether the sender is there.
+#[derive(Default)]
+enum Probe {
+    #[default]
+    None,
+    Due(u8),
+    Written,
 }
 
 impl Acks {
@@ -46,6 +56,26 @@ impl Acks {
     /// Queues a message of the handshake. Nothing else may be waiting.
     pub fn reply(&mut self, message: Vec<u8>) {
         self.reply = Some(message);
+    }
+
+    /// Has the first byte of the next ack written at once, and says whether there will be an ack.
+    ///
+    /// A sender that has closed answers that with a reset, and one that has only shut down its
+    /// writing side does not. All acks on a connection begin with the same byte.
+    pub fn probe(&mut self, next_ack: Option<&[u8]>) -> bool {
+        let waiting = self.waiting.iter().find_map(|it| it.ack.as_deref());
+        let Some(&[first, ..]) = waiting.or(next_ack) else {
+            return self.reply.is_some();
+        };
+        if let Probe::None = self.probe {
+            self.probe = Probe::Due(first);
+        }
+        true
+    }
+
+    /// Whether everything has been acknowledged.
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.reply.is_none()
     }
 
     /// Whether enough waits that no more should be read.
@@ -66,6 +96,10 @@ impl Acks {
                 let _ = ready!(poll_send(context, stream, reply));
                 self.reply = None;
             }
+            if let Probe::Due(first) = self.probe {
+                (self.reply, self.probe) = (Some(vec![first]), Probe::Written);
+                continue;
+            }
             let Some(first) = self.waiting.front_mut() else {
                 self.waiting.shrink_to(4);
                 return Poll::Ready(Ok(()));
@@ -80,6 +114,10 @@ impl Acks {
             }
             self.waiting_bytes -= first.bytes;
             self.reply = self.waiting.pop_front().and_then(|stored| stored.ack);
+            if let (Some(ack), Probe::Written) = (&mut self.reply, &self.probe) {
+                ack.remove(0);
+                self.probe = Probe::None;
+            }
         }
     }
 }

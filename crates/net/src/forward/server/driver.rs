@@ -1,29 +1,35 @@
 //! Runs a [`Session`] on a socket.
 
-use std::future::{pending, poll_fn};
+use std::future::pending;
 use std::io::{self, ErrorKind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use crate::budget::{PROGRESS_BYTES, Reservation};
-use crate::listener::Peer;
-use crate::{Stream, random_bytes};
-use logchute_core::api::{Connection, Refusal};
+use futures_util::future::poll_immediate;
+use logchute_core::api::{BoxFuture, Connection, Durable, Refusal};
 use logchute_event::Time;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 use tracing::{error, warn};
 
 use super::Server;
-use super::acks::{Acks, Submitted};
+use super::acks::Submitted;
 use super::fault::Fault;
+use super::link::Link;
 use super::session::{Session, Step};
 use super::submission::{Scope, Submission};
+use crate::budget::{Entry, OUTPUT_WAIT, Reservation, Route};
+use crate::listener::{Accepted, Peer};
+use crate::socket::Socket;
+use crate::{cpu, random_bytes};
 
-/// After reading so much, a connection lets others run and its `frame_timeout` starts again.
-const TURN_BYTES: usize = PROGRESS_BYTES;
+/// After reading so much, a connection lets others run.
+const TURN_BYTES: usize = 256 << 10;
+
+/// What a connection's task holds beside its frames, roughly.
+const TASK_BYTES: usize = 16 << 10;
 
 /// How much more is read after a stop. It covers what the kernel may hold for a sender that wants
 /// no acks, and that will therefore never send it again.
@@ -33,7 +39,8 @@ const AFTER_STOP_BYTES: usize = 8 << 20;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Speaks the protocol to one peer until the connection is over.
-pub async fn serve(peer: &Peer<Server>, stream: Box<dyn Stream>) {
+pub async fn serve(peer: &Peer<Server>, accepted: Accepted) {
+    let socket = accepted.socket.clone();
     let connection = Connection::open();
     let session = Session::new(
         Arc::clone(&connection),
@@ -45,24 +52,23 @@ pub async fn serve(peer: &Peer<Server>, stream: Box<dyn Stream>) {
             Ok(session) => session,
             Err(error) => return error!(%error, "no random bytes for a handshake"),
         },
-        link: Link {
-            peer,
-            stream,
-            acks: Acks::default(),
-        },
+        peer,
+        link: Link::new(accepted, &peer.port.counters),
         connection: &connection,
         reservation: Reservation::default(),
+        tag: String::new(),
+        read_ahead: None,
         hostname: None,
         read_at: Instant::now(),
         turn_bytes: 0,
-        turn_waited: Duration::ZERO,
         after_stop_bytes: 0,
         closes_cleanly: false,
     };
     // A re-sent frame is recognised only once its first connection has ended, which may be while
     // the original still waits for room and nothing is being read.
     let watch = async {
-        peer.socket.hung_up().await;
+        socket.hung_up().await;
+        drop(socket);
         connection.end();
         pending().await
     };
@@ -73,51 +79,19 @@ pub async fn serve(peer: &Peer<Server>, stream: Box<dyn Stream>) {
     }
 }
 
-/// The socket, with the acks that must keep flowing whatever else the connection waits for.
-struct Link<'a> {
-    peer: &'a Peer<Server>,
-    stream: Box<dyn Stream>,
-    acks: Acks,
-}
-
-impl Link<'_> {
-    fn poll_acks(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Refusal>> {
-        self.acks
-            .poll(context, &mut *self.stream, &self.peer.port.counters)
-    }
-
-    /// Acknowledges until `poll` is ready.
-    async fn until<T>(
-        &mut self,
-        mut poll: impl FnMut(&mut Self, &mut Context<'_>) -> Poll<T>,
-    ) -> Result<T, Refusal> {
-        poll_fn(|context| {
-            let _all_done = self.poll_acks(context)?;
-            poll(self, context).map(Ok)
-        })
-        .await
-    }
-
-    async fn during<T>(&mut self, future: impl Future<Output = T>) -> Result<T, Refusal> {
-        let mut future = pin!(future);
-        self.until(|_, context| future.as_mut().poll(context)).await
-    }
-
-    async fn settle(&mut self) -> Result<(), Refusal> {
-        poll_fn(|context| self.poll_acks(context)).await
-    }
-}
-
 struct Driver<'a> {
     session: Session,
+    peer: &'a Peer<Server>,
     link: Link<'a>,
     connection: &'a Connection,
     reservation: Reservation,
+    /// That of the frame that holds the reservation.
+    tag: String,
+    /// Counts what was moved out of the socket after its sender hung up.
+    read_ahead: Option<Box<Entry>>,
     hostname: Option<String>,
     read_at: Instant,
     turn_bytes: usize,
-    /// How long this turn's bytes have been waited for while that held others up.
-    turn_waited: Duration,
     after_stop_bytes: usize,
     closes_cleanly: bool,
 }
@@ -125,8 +99,8 @@ struct Driver<'a> {
 impl Drop for Driver<'_> {
     fn drop(&mut self) {
         self.connection.end();
-        if !self.closes_cleanly {
-            self.link.peer.socket.reset_on_close();
+        if let Some(socket) = self.link.socket.as_ref().filter(|_| !self.closes_cleanly) {
+            socket.reset_on_close();
         }
     }
 }
@@ -164,7 +138,7 @@ impl Driver<'_> {
 
     /// The session's next step, unless the sender's name has to be looked up first.
     fn step(&mut self) -> Result<Option<Step>, Fault> {
-        let current = self.link.peer.port.current();
+        let current = self.peer.port.current();
         let rules = &current.service.rules;
         let needs_hostname =
             rules.settings.source_hostname_key.is_some() && self.session.has_bytes();
@@ -174,15 +148,15 @@ impl Driver<'_> {
         let scope = Scope {
             rules,
             router: &*current.router,
-            address: self.link.peer.address.ip(),
+            address: self.peer.address.ip(),
             hostname: self.hostname.as_deref().unwrap_or_default(),
             now: Time::now(),
         };
-        self.session.step(scope).map(Some)
+        cpu::run(self.session.has_large_frame(), || self.session.step(scope)).map(Some)
     }
 
     async fn look_up_hostname(&mut self) {
-        let address = self.link.peer.address.ip();
+        let address = self.peer.address.ip();
         let name =
             tokio::task::spawn_blocking(move || dns_lookup::lookup_addr(&address).ok()).await;
         self.hostname = Some(name.ok().flatten().unwrap_or_else(|| address.to_string()));
@@ -190,35 +164,36 @@ impl Driver<'_> {
 
     async fn make_room(&mut self) -> Result<(), Refusal> {
         let bytes = self.session.memory_bytes();
-        if !self.reservation.covers(bytes) {
-            let service = Arc::clone(&self.link.peer.port.current().service);
-            self.link
-                .during(Box::pin(self.reservation.cover(&service.budget, bytes)))
-                .await?;
+        match self.reservation.covers(bytes) {
+            true => Ok(()),
+            false => Box::pin(self.reserve(bytes)).await,
         }
-        Ok(())
+    }
+
+    async fn reserve(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let current = self.peer.port.current();
+        if !self.reservation.is_held() {
+            let tag = current.service.rules.tag(self.session.arriving_tag());
+            self.tag = tag.unwrap_or_default().into_owned();
+        }
+        let route = Route {
+            router: &*current.router,
+            tag: &self.tag,
+        };
+        let covered = (self.reservation).cover(&current.service.budget, bytes, route);
+        self.link.during(covered).await
     }
 
     /// Reads once. False means that nothing more will come.
     async fn read(&mut self) -> Result<bool, Fault> {
         if self.turn_bytes >= TURN_BYTES {
-            (self.turn_bytes, self.turn_waited) = (0, Duration::ZERO);
+            self.turn_bytes = 0;
             self.link.during(tokio::task::yield_now()).await?;
         }
-        let peer = self.link.peer;
-        let started = Instant::now();
-        let read = if self.reservation.is_held() || self.session.is_challenged() {
-            let time_limit = peer.port.current().service.rules.settings.frame_timeout;
-            let read = Box::pin(timeout(
-                time_limit.saturating_sub(self.turn_waited),
-                self.read_or_stop(),
-            ))
-            .await;
-            self.turn_waited += started.elapsed();
-            read.map_err(|_| Fault::Stalled)??
-        } else {
-            self.turn_waited = Duration::ZERO;
-            self.read_or_stop().await?
+        let peer = self.peer;
+        let read = match self.reservation.is_held() || self.session.is_challenged() {
+            true => Box::pin(self.read_in_time()).await?,
+            false => self.read_or_stop().await?,
         };
         let len = read.unwrap_or_else(|error| {
             if error.kind() == ErrorKind::InvalidData {
@@ -235,11 +210,23 @@ impl Driver<'_> {
         Ok(len > 0)
     }
 
+    async fn read_in_time(&mut self) -> Result<io::Result<usize>, Fault> {
+        let frame_timeout = (self.peer.port.current().service.rules.settings).frame_timeout;
+        let len = |read: &Result<io::Result<usize>, Refusal>| match read {
+            Ok(Ok(len)) => *len,
+            _ => 0,
+        };
+        let mut reservation = std::mem::take(&mut self.reservation);
+        let read = (reservation.read(frame_timeout, self.read_or_stop(), len)).await;
+        self.reservation = reservation;
+        Ok(read.map_err(|_| Fault::Stalled)??)
+    }
+
     async fn read_or_stop(&mut self) -> Result<io::Result<usize>, Refusal> {
         if self.after_stop_bytes >= AFTER_STOP_BYTES {
             return Ok(Ok(0));
         }
-        let (session, peer, connection) = (&mut self.session, self.link.peer, self.connection);
+        let (session, peer, connection) = (&mut self.session, self.peer, self.connection);
         let mut stopping = pin!(peer.port.stopping.cancelled());
         let read = self.link.until(|link, context| {
             let polled = pin!(link.stream.read_buf(&mut session.buffer())).poll(context);
@@ -248,7 +235,9 @@ impl Driver<'_> {
                 Poll::Ready(Ok(_)) => {}
                 Poll::Pending => {
                     session.rest();
-                    if stopping.as_mut().poll(context).is_ready() && !peer.socket.has_unread() {
+                    if stopping.as_mut().poll(context).is_ready()
+                        && !link.socket.as_ref().is_some_and(Socket::has_unread)
+                    {
                         return Poll::Ready(Ok(0));
                     }
                 }
@@ -265,15 +254,28 @@ impl Driver<'_> {
             ack,
             tally,
         } = submission;
-        let peer = self.link.peer;
+        let peer = self.peer;
         if let Some((tag, reason)) = tally.first_invalid {
             warn!(peer = %peer.address.ip(), tag, entries = tally.invalid, "skipped an entry that is no event: {reason}");
         }
         peer.port.counters.invalid_entries.add(tally.invalid);
         peer.port.counters.other_signals.add(tally.other_signals);
         let (bytes, events, read_at) = (tally.bytes, tally.events, self.read_at);
-        let durable = self.link.during(frame.submit(receipt)).await??;
-        (self.reservation, self.turn_waited) = (Reservation::default(), Duration::ZERO);
+        let durable = if ack.is_some() && self.link.is_sender_gone {
+            None
+        } else {
+            let mut queued = frame.submit(receipt);
+            match self.link.during(poll_immediate(&mut queued)).await? {
+                Some(durable) => Some(durable?),
+                None => Box::pin(self.wait_for_room(queued, ack.as_deref(), bytes)).await?,
+            }
+        };
+        self.reservation = Reservation::default();
+        let Some(durable) = durable else {
+            peer.port.counters.refused_frames.add(1);
+            warn!(peer = %peer.address.ip(), "a sender left while its frame waited for room in an output; the frame is neither stored nor acknowledged");
+            return Ok(());
+        };
         self.link.acks.push(Submitted {
             durable,
             ack,
@@ -288,8 +290,56 @@ impl Driver<'_> {
         self.link.until(has_room).await
     }
 
+    /// Waits for a frame to be queued. If it asks for an ack and its sender goes, it is dropped, as
+    /// it will be sent again. Other frames are kept, since their senders write and close.
+    async fn wait_for_room(
+        &mut self,
+        mut queued: BoxFuture<'static, Result<Durable, Refusal>>,
+        ack: Option<&[u8]>,
+        bytes: usize,
+    ) -> Result<Option<Durable>, Refusal> {
+        if let Ok(durable) = self.link.during(timeout(OUTPUT_WAIT, &mut queued)).await? {
+            return durable.map(Some);
+        }
+        let current = self.peer.port.current();
+        let budget = &current.service.budget;
+        let route = Route {
+            router: &*current.router,
+            tag: &self.tag,
+        };
+        let needs_counting = !self.reservation.is_held();
+        self.reservation.wait_for_output(budget, bytes, route);
+        let poll = |_: &mut Link<'_>, context: &mut Context<'_>| queued.as_mut().poll(context);
+        if let Some(durable) = self.link.until_hang_up(ack, poll).await? {
+            return durable.map(Some);
+        }
+        if ack.is_some() {
+            return Ok(None);
+        }
+        // Where memory is short, the socket goes on holding the rest.
+        if self.read_ahead.is_none() && !budget.waiting.is_over_threshold() {
+            let read = self.session.unsubmitted_bytes();
+            let mut held = TASK_BYTES + read.len() + if needs_counting { bytes } else { 0 };
+            held += self.link.read_ahead(read).await;
+            self.read_ahead = Some(Box::new(budget.waiting.add_closed_connection(held)));
+        }
+        self.link.during(queued).await?.map(Some)
+    }
+
+    /// Waits for the last syncs, without the socket once its sender has no use for it.
+    async fn settle_last(&mut self) -> Result<(), Refusal> {
+        let settled = |link: &mut Link<'_>, _: &mut Context<'_>| match link.acks.is_empty() {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        };
+        if self.link.until_hang_up(None, settled).await?.is_none() {
+            self.link.close_socket();
+        }
+        self.link.settle().await
+    }
+
     async fn close(&mut self, received: Result<(), Fault>) {
-        let peer = self.link.peer;
+        let peer = self.peer;
         let report = |fault: &Fault| {
             peer.port.counters.refused_frames.add(1);
             warn!(peer = %peer.address.ip(), "closing a forward connection: {fault}");
@@ -300,7 +350,7 @@ impl Driver<'_> {
         self.session.discard();
         self.reservation = Reservation::default();
         let settled = match received {
-            Ok(()) => Ok(self.link.settle().await),
+            Ok(()) => Ok(self.settle_last().await),
             Err(_) => timeout(CLOSE_TIMEOUT, self.link.settle()).await,
         };
         if let Ok(Err(refusal)) = &settled {

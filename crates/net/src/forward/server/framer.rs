@@ -8,7 +8,7 @@ use logchute_event::{Cursor, ScanError, Scanner, Token, Value, value_len_within}
 use super::fault::Fault;
 
 /// Tags and chunk ids are copied into tables and replies, which must stay small.
-const LONGEST_NAME_BYTES: usize = 16 << 10;
+pub const LONGEST_NAME_BYTES: usize = 16 << 10;
 
 /// The entries of a Forward frame beyond this many are measured again when they are unpacked.
 /// Remembering them all could take four times the frame's own memory.

@@ -14,6 +14,7 @@ mod fault;
 mod framer;
 mod inbox;
 mod json;
+mod link;
 mod security;
 mod session;
 mod settings;
@@ -25,9 +26,8 @@ mod unpack;
 use logchute_conf::{Declaration, Invalid, Parameters, Section};
 use logchute_core::Context;
 
-use crate::Stream;
 use crate::budget::Budget;
-use crate::listener::{Peer, Service};
+use crate::listener::{Accepted, Peer, Service};
 use crate::tls::ServerSettings;
 use crate::transport::{Listening, SocketOptions, Transport};
 
@@ -78,7 +78,7 @@ impl Service for Server {
         &self.transport
     }
 
-    fn serve(peer: &Peer<Self>, stream: Box<dyn Stream>) -> impl Future<Output = ()> + Send {
-        driver::serve(peer, stream)
+    fn serve(peer: &Peer<Self>, accepted: Accepted) -> impl Future<Output = ()> + Send {
+        driver::serve(peer, accepted)
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use crate::forward::handshake::{self, Helo};
 use bytes::BufMut;
 use logchute_core::api::{Connection, Receipt};
-use logchute_event::pack;
+use logchute_event::{Cursor, Token, pack};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::fault::Fault;
-use super::framer::{Body, Envelope, Found, Framer, Limits, Measure};
+use super::framer::{Body, Envelope, Found, Framer, LONGEST_NAME_BYTES, Limits, Measure};
 use super::inbox::{Inbox, READ_BYTES};
 use super::json::{self, Text};
 use super::settings::Rules;
@@ -19,6 +19,13 @@ use super::unpack::{Unpacking, take_stretch};
 
 /// The most that is read at once for a frame that has declared its size.
 const LARGEST_READ_BYTES: usize = 1 << 20;
+
+/// A frame reserves its declared size up to this many times what has arrived, so that a sender that
+/// stalls early holds little.
+const DECLARED_FACTOR: usize = 32;
+
+/// Measuring, converting or hashing a frame of this size in one step takes long.
+const LARGE_FRAME_BYTES: usize = 16 << 20;
 
 /// The usual options after a payload fit in this, which saves them a read of their own.
 const OPTIONS_BYTES: usize = 256;
@@ -121,7 +128,9 @@ impl Session {
             Some(unpacking) => held + unpacking.inflated_bytes(),
             // A declared size counts only after a read's worth of the frame has arrived.
             None if held < READ_BYTES => held + READ_BYTES,
-            None => self.framer.at_least().max(held + self.read_bytes()),
+            None => {
+                (self.framer.at_least().min(held * DECLARED_FACTOR)).max(held + self.read_bytes())
+            }
         }
     }
 
@@ -173,6 +182,32 @@ impl Session {
             Phase::Frames => self.next_submission(scope),
             Phase::Over => Ok(Step::Close),
         }
+    }
+
+    /// Whether the next step may take long, however light the frame's events are.
+    pub(super) fn has_large_frame(&self) -> bool {
+        self.unpacking.is_none() && self.held_bytes() >= LARGE_FRAME_BYTES
+    }
+
+    /// The tag of the frame that is arriving or being unpacked, if it has one.
+    pub(super) fn arriving_tag(&self) -> Option<&[u8]> {
+        let tag = match (&self.text, self.inbox.pending()) {
+            (Some(text), []) => text.inbox.pending().split(|&byte| byte == b'"').nth(1)?,
+            (_, frame) => {
+                let mut cursor = Cursor::new(frame);
+                match (cursor.token()?, cursor.token()?) {
+                    (Token::Array(_), Token::Str(tag) | Token::Bin(tag)) => tag,
+                    _ => return None,
+                }
+            }
+        };
+        (tag.len() <= LONGEST_NAME_BYTES).then_some(tag)
+    }
+
+    /// A copy of what has been read and not submitted.
+    pub(super) fn unsubmitted_bytes(&self) -> Vec<u8> {
+        let text = self.text.as_ref().map(|text| text.inbox.pending());
+        [self.inbox.pending(), text.unwrap_or_default()].concat()
     }
 
     fn wire(&mut self) -> &mut Inbox {

@@ -44,10 +44,12 @@ parameters! {
         /// A frame is refused if a record in it has more levels of maps and arrays.
         pub nesting_limit: NonZeroU16 = "512",
         /// The memory that frames over 128k share while they arrive. One more frame at a time may
-        /// go beyond it, up to the frame limit; the others wait.
+        /// go beyond it, up to the frame limit; the others wait. Frames that wait for a full output
+        /// have as much again.
         pub frame_memory_limit: Size = "32m",
         /// A connection is reset if it takes longer over its handshake, or over 256k of a frame
-        /// that holds shared memory.
+        /// that holds shared memory. While other frames queue for memory, the time that this one
+        /// has queued counts too.
         pub frame_timeout: Duration = "60s",
         /// Has no effect: a refusal resets the connection, and every other close is clean.
         _linger_timeout as "linger_timeout": Option<i64>,

@@ -11,6 +11,9 @@ use crate::added_fields::{AddedFields, ExtendedRun, RUN_EVENTS};
 /// Fluent Bit's group start and end are entries with these seconds, signed or not.
 const GROUP_MARKERS: [i64; 4] = [-1, -2, 0xffff_ffff, 0xffff_fffe];
 
+/// Only a very large record makes a run larger than this, and formatting it can take long.
+const LARGE_RUN_BYTES: usize = 768 << 10;
+
 /// What a session needs from its caller for one step.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
@@ -154,12 +157,13 @@ impl<'a> Run<'a> {
         }
         match self.scope.rules.tag(self.tag) {
             Some(tag) => {
-                emit(
-                    &mut *self.submission.frame,
-                    &tag,
-                    &self.events,
-                    &self.scope.added(),
-                )?;
+                let (frame, events) = (&mut *self.submission.frame, &self.events);
+                let mut emit = || emit(frame, &tag, events, &self.scope.added());
+                let bytes: usize = events.iter().map(|it| it.record.bytes().len()).sum();
+                match bytes > LARGE_RUN_BYTES {
+                    true => crate::cpu::block(emit)?,
+                    false => emit()?,
+                }
                 self.submission.tally.events += self.events.len() as u64;
             }
             None => self.skip(self.events.len() as u64, "its tag is not a string"),

@@ -7,7 +7,8 @@ use base64::engine::general_purpose::STANDARD;
 use hyper::header::CONTENT_SECURITY_POLICY;
 use ring::digest::{SHA256, digest};
 
-use super::{Response, respond, with_header};
+use super::{respond, with_header};
+use crate::http::Response;
 
 const STYLE: &str = include_str!("status.css");
 const SCRIPT: &str = include_str!("status.js");

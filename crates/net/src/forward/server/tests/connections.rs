@@ -80,7 +80,7 @@ async fn reading_pauses_while_too_many_submissions_wait_for_their_sync() {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_sender_that_leaves_while_the_buffer_is_full_is_noticed_and_its_frames_are_stored() {
+async fn a_sender_that_leaves_during_a_short_wait_for_room_is_noticed_and_its_frames_are_stored() {
     for resets in [false, true] {
         let source = start("").await;
         source.recorder.has_room.send_replace(false);
@@ -102,6 +102,70 @@ async fn a_sender_that_leaves_while_the_buffer_is_full_is_noticed_and_its_frames
         source.recorder.has_room.send_replace(true);
         until("all are stored", || source.recorder.events().len() == 3).await;
     }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_long_wait_frees_the_sockets_of_senders_that_left_and_keeps_what_will_not_come_again() {
+    let source = start("").await;
+    source.recorder.has_room.send_replace(false);
+    let plain = |tag: &str| msgpack(&format!(r#"["{tag}",1,{{"n":1}}]"#));
+    drop(send(&source, &acked("left", "a")).await);
+    drop(send(&source, &plain("kept").repeat(6000)).await);
+    drop(send(&source, &[acked("left", "b"), plain("kept")].concat()).await);
+    let mut half_closed = send(&source, &acked("waited", "c")).await;
+    half_closed.shutdown().await.unwrap();
+    let mut mixed = send(&source, &[plain("waited"), acked("waited", "d")].concat()).await;
+    mixed.shutdown().await.unwrap();
+    let counters = source.input.counters();
+    until("three are closed", || {
+        counters.connections_closed.get() == 3
+    })
+    .await;
+    until("the half-closed one is probed", || !is_silent(&half_closed)).await;
+    assert_eq!(counters.refused_frames.get(), 2);
+
+    source.recorder.has_room.send_replace(true);
+    expect_ack(&mut half_closed, "c").await;
+    expect_ack(&mut mixed, "d").await;
+    source.input.stop().await;
+    let count = |tag| {
+        source
+            .recorder
+            .events()
+            .iter()
+            .filter(|it| it.0 == tag)
+            .count()
+    };
+    assert_eq!(["left", "kept", "waited"].map(count), [0, 6001, 3]);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_stuck_sync_frees_the_socket_of_a_sender_that_left() {
+    let source = start("").await;
+    source.recorder.syncs.send_replace(false);
+    drop(send(&source, &acked("t", "a")).await);
+    let counters = source.input.counters();
+    until("it is closed", || counters.connections_closed.get() == 1).await;
+    source.recorder.syncs.send_replace(true);
+    until("it is counted", || counters.events.get() == 1).await;
+}
+
+#[tokio::test]
+async fn senders_that_stall_in_large_frames_time_out_together() {
+    let source = start("frame_memory_limit 0\nframe_timeout 1").await;
+    let (frame, mut stalled) = (large(300_000), Vec::new());
+    for _ in 0..12 {
+        stalled.push(send(&source, &frame[..70_000]).await);
+    }
+    let counters = source.input.counters();
+    until("all queue", || counters.bytes.get() >= 12 * 65_536).await;
+    // The last in the queue keeps its time, since nobody waits for it.
+    let (started, last) = (std::time::Instant::now(), stalled.len() as u64);
+    until("all are reset", || counters.refused_frames.get() == last).await;
+    assert!(started.elapsed().as_secs() < last - 1);
+    expect_ack(&mut send(&source, &frame).await, "large").await;
 }
 
 #[tokio::test]
