@@ -67,3 +67,16 @@ macro_rules! released_forward_paths {
         };
     };
 }
+
+/// The old names in `output::stdout`, which invokes this.
+macro_rules! released_stdout_paths {
+    () => {
+        #[doc(hidden)]
+        pub fn set_log(write: fn(&[u8])) {
+            set_log_writer(move |lines| {
+                write(lines);
+                Ok(())
+            });
+        }
+    };
+}

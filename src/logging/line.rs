@@ -72,7 +72,15 @@ impl Line {
             };
             object.insert(format!("{prefix}{name}"), value.clone());
         }
-        format!("{}\n", Value::Object(object))
+        // JSON allows DEL and the C1 controls in a string, and a terminal obeys them.
+        let mut line = String::new();
+        for c in Value::Object(object).to_string().chars() {
+            match c.is_control() {
+                true => _ = write!(line, "\\u{:04x}", u32::from(c)),
+                false => line.push(c),
+            }
+        }
+        line + "\n"
     }
 
     pub(super) fn to_event(&self, time: Time) -> LogEvent {

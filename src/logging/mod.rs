@@ -1,34 +1,47 @@
 //! The collector's own log: Fluentd's text or JSON lines, with repeats folded.
 //!
 //! - No value can forge a line, since control characters are escaped.
-//! - Logging never fails its caller, and never waits for an output.
+//! - Logging never fails its caller. In the collector it never waits either: a thread writes the
+//!   lines, and those that do not fit into its queue are dropped, counted and reported.
 //! - What is logged while a line is routed as an event does not become an event itself.
 
+mod file;
 mod fold;
 mod line;
 mod settings;
-mod sink;
+mod writer;
 
-use std::sync::OnceLock;
+use std::io;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use logchute_conf::{Report, Severity};
+use logchute_core::LineQueue;
 use logchute_core::api::StartError;
+use logchute_core::monitor::DROPPED_LOG_LINES;
 use logchute_event::{Time, Zone};
+use logchute_plugins::output::stdout;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::mpsc;
 use tracing::{Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use file::OpenFile;
 use fold::Folding;
 use line::Line;
 pub use line::LogEvent;
 pub use settings::{Format, Overrides, RotateAge, Settings};
-pub use sink::Console;
-use sink::Sink;
+pub use writer::Console;
+use writer::Writer;
 
 /// How late a count of repeats may be logged.
 const REPEATS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How much may wait for a log that is not read.
+const QUEUE_BYTES: usize = 1 << 20;
+
+/// How long the exit waits for each stream that is read slowly.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 static LOGGER: OnceLock<Logger> = OnceLock::new();
 
@@ -41,38 +54,41 @@ struct Logger {
     settings: RwLock<Settings>,
     zone: Zone,
     folding: Mutex<Folding>,
-    sink: Mutex<Sink>,
+    writer: Arc<Writer>,
+    /// A command has none, so that its log and its own messages stay in order.
+    queue: Option<LineQueue>,
+    /// How many dropped lines the log has reported.
+    reported_drops: Mutex<u64>,
     events: RwLock<Option<mpsc::Sender<LogEvent>>>,
 }
 
 /// Begins to log. What `overrides` sets, no conf changes.
 pub fn init(overrides: Overrides, console: Console) -> Result<(), StartError> {
+    let writer = Arc::new(Writer::new(console));
     let logger = LOGGER.get_or_init(|| Logger {
         overrides,
         settings: RwLock::default(),
         zone: Zone::local(),
         folding: Mutex::default(),
-        sink: Mutex::new(Sink::new(console)),
+        writer: writer.clone(),
+        queue: matches!(console, Console::Stdout)
+            .then(|| LineQueue::start(QUEUE_BYTES, move |lines| writer.write_anywhere(lines))),
+        reported_drops: Mutex::default(),
         events: RwLock::default(),
     });
     let subscriber = tracing_subscriber::registry().with(logger);
     if tracing::subscriber::set_global_default(subscriber).is_ok() {
         log_panics();
-        logchute_plugins::output::stdout::set_log(write_raw);
+        stdout::set_log_writer(|lines| logger.writer.write(lines));
         std::thread::spawn(|| {
             loop {
                 std::thread::sleep(REPEATS_INTERVAL);
                 logger.write_repeats(Some(Instant::now()));
+                logger.report_drops();
             }
         });
     }
     configure(&Settings::default())
-}
-
-fn write_raw(lines: &[u8]) {
-    if let Some(logger) = LOGGER.get() {
-        logger.sink.lock().write(lines);
-    }
 }
 
 /// A daemon has no standard error.
@@ -102,7 +118,7 @@ pub fn configure(settings: &Settings) -> Result<(), StartError> {
         return Ok(());
     };
     let settings = settings.clone().overridden_by(&logger.overrides);
-    logger.sink.lock().direct_to(settings.file())?;
+    logger.open_file(&settings)?;
     *logger.settings.write() = settings;
     tracing::callsite::rebuild_interest_cache();
     Ok(())
@@ -110,7 +126,10 @@ pub fn configure(settings: &Settings) -> Result<(), StartError> {
 
 /// Opens the log file again, after logrotate has moved it.
 pub fn reopen() {
-    let reopened = LOGGER.get().map(|logger| logger.sink.lock().reopen());
+    let reopened = LOGGER.get().map(|logger| {
+        let settings = logger.settings.read().clone();
+        logger.open_file(&settings)
+    });
     if let Some(Err(error)) = reopened {
         tracing::error!(%error, "the log goes on in the file that was open");
     }
@@ -123,10 +142,23 @@ pub fn is_in_file() -> bool {
         .is_some_and(|logger| logger.settings.read().file().is_some())
 }
 
-/// Logs the repeats that are still being counted.
+/// Writes all that is left: printed events, counts of repeats and of dropped lines, and the queue.
 pub fn finish() {
+    if !stdout::flush(FLUSH_TIMEOUT) {
+        tracing::warn!("exiting with events unprinted, since nothing reads standard output");
+    }
     if let Some(logger) = LOGGER.get() {
+        flush();
         logger.write_repeats(None);
+        logger.report_drops();
+        flush();
+    }
+}
+
+/// Waits until the lines so far are written, unless the log is not read.
+pub fn flush() {
+    if let Some(queue) = LOGGER.get().and_then(|logger| logger.queue.as_ref()) {
+        queue.flush(FLUSH_TIMEOUT);
     }
 }
 
@@ -157,11 +189,50 @@ pub async fn without_events(routing: impl Future<Output = ()>) {
     IS_ROUTING_LOG.scope((), routing).await;
 }
 
+fn count_failure(written: io::Result<()>) {
+    if written.is_err() {
+        DROPPED_LOG_LINES.add(1);
+    }
+}
+
 impl Logger {
+    fn open_file(&self, settings: &Settings) -> Result<(), StartError> {
+        let file = settings.file().map(OpenFile::open).transpose()?;
+        self.writer.direct_to(file);
+        Ok(())
+    }
+
+    /// Says how many lines have been dropped, once the queue has room for that.
+    fn report_drops(&self) {
+        let (mut reported, dropped) = (self.reported_drops.lock(), DROPPED_LOG_LINES.get());
+        if let Some(queue) = self.queue.as_ref().filter(|queue| queue.has_room())
+            && dropped > *reported
+        {
+            let notice = Line {
+                level: Level::WARN,
+                message:
+                    "lines of this log were dropped, since it was not read or could not be written"
+                        .into(),
+                fields: [("lines".into(), (dropped - *reported).into())]
+                    .into_iter()
+                    .collect(),
+                may_be_event: false,
+            };
+            let text = notice.render(&self.settings.read(), &self.zone.at(Time::now()));
+            // Counting this line's own failure would call for another.
+            queue.push(text.into_bytes(), drop);
+            *reported = dropped;
+        }
+    }
+
     fn write(&self, line: &Line) {
         let time = Time::now();
         let text = line.render(&self.settings.read(), &self.zone.at(time));
-        self.sink.lock().write(text.as_bytes());
+        match &self.queue {
+            None => count_failure(self.writer.write_anywhere(text.as_bytes())),
+            Some(queue) if queue.has_room() => queue.push(text.into_bytes(), count_failure),
+            Some(_) => DROPPED_LOG_LINES.add(1),
+        }
         if line.may_be_event
             && let Some(events) = &*self.events.read()
             && let Ok(room) = events.try_reserve()

@@ -54,6 +54,7 @@ impl Daemon {
 
     /// Lets [`launch`] return, and detaches from the terminal.
     pub(super) fn report_ready(&self) -> io::Result<()> {
+        crate::logging::flush();
         let null = File::options().read(true).write(true).open("/dev/null")?;
         unistd::write(io::stdin(), b"1")?;
         unistd::dup2_stdin(&null)?;

@@ -13,6 +13,7 @@ mod forward_output;
 mod layout;
 mod monitoring;
 mod peers;
+mod pressure;
 mod reload;
 mod rolling;
 mod routing;

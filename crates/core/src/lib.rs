@@ -19,12 +19,14 @@ pub mod plural;
 pub mod regexp;
 pub mod testing;
 
+mod line_queue;
 mod pattern;
 mod pipeline;
 mod plugin;
 mod system;
 mod warning;
 
+pub use line_queue::LineQueue;
 pub use pattern::Pattern;
 pub use pipeline::{Pipeline, Plugins, RoutingCounters, Running};
 pub use plugin::{Common, Context, Plugin, PluginLevel, Process, Reference, Registry, Table};

@@ -1,10 +1,11 @@
 //! `@type stdout`: prints events and lets them go on.
 
+use std::io;
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Section};
-use logchute_core::api::{Filter, Filtered};
-use logchute_core::{Context, Plugin};
+use logchute_core::api::{Filter, Filtered, Scratch};
+use logchute_core::{Context, Plugin, Warning};
 use logchute_event::Event;
 
 use crate::output::stdout::{self, Printer};
@@ -17,13 +18,36 @@ pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
 };
 
 fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Filter>, Invalid> {
-    Ok(Arc::new(Printer::configure(section, context)?))
+    Ok(Arc::new(Stdout {
+        printer: Printer::configure(section, context)?,
+        not_printed: context.warning("not_printed"),
+    }))
 }
 
-impl Filter for Printer {
+struct Stdout {
+    printer: Printer,
+    not_printed: Warning,
+}
+
+impl Filter for Stdout {
     fn apply(&self, tag: &str, event: Event<'_>, _: &mut Vec<u8>) -> Filtered {
+        let not_printed = self.not_printed.clone();
+        let on_written = move |written: io::Result<()>| {
+            if let Err(error) = written {
+                let message = format_args!("an event goes on without being printed: {error}");
+                not_printed.raise(1, message);
+            }
+        };
         // That nobody reads the copy is no reason to hold the event back.
-        let _ = self.print(tag, &[event]);
+        if self.printer.block_for_room() {
+            let mut line = Vec::new();
+            (self.printer).write(tag, event, &mut Scratch::default(), &mut line);
+            self.printer.queue().push(line, on_written);
+        } else {
+            on_written(Err(io::Error::other(
+                "nothing reads standard output or the log",
+            )));
+        }
         Filtered::Keep
     }
 }

@@ -20,6 +20,15 @@ pub struct Collector {
 
 impl Collector {
     pub fn spawn(command: &mut Command, setup: &Setup) -> Self {
+        Self::start(command, setup, None)
+    }
+
+    /// Its log then holds only standard error.
+    pub fn spawn_with_stdout(command: &mut Command, setup: &Setup, stdout: Stdio) -> Self {
+        Self::start(command, setup, Some(stdout))
+    }
+
+    fn start(command: &mut Command, setup: &Setup, stdout: Option<Stdio>) -> Self {
         let socket = setup.path(&format!("notify-{}", fastrand::u32(..)));
         let notices = UnixDatagram::bind(&socket).unwrap();
         notices.set_nonblocking(true).unwrap();
@@ -27,7 +36,11 @@ impl Collector {
         let stream = || log.as_file().try_clone().unwrap();
         command.env("NOTIFY_SOCKET", socket).stdin(Stdio::null());
         Self {
-            child: command.stdout(stream()).stderr(stream()).spawn().unwrap(),
+            child: command
+                .stdout(stdout.unwrap_or_else(|| stream().into()))
+                .stderr(stream())
+                .spawn()
+                .unwrap(),
             port: setup.port,
             log,
             notices,

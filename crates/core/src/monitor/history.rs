@@ -19,13 +19,8 @@ const MAX_SAMPLES: usize = 300;
 pub struct History {
     /// When the process began to keep it.
     pub started: SystemTime,
-    samples: Mutex<Samples>,
-}
-
-#[derive(Default)]
-struct Samples {
-    kept: VecDeque<Sample>,
-    last: Option<Instant>,
+    /// With monotonic times, so that a step of the clock changes no rate.
+    samples: Mutex<VecDeque<(Instant, Sample)>>,
 }
 
 impl Default for History {
@@ -50,21 +45,31 @@ impl History {
 
     fn offer(&self, now: Instant, take: impl FnOnce() -> Sample) {
         let mut samples = self.samples.lock();
-        if samples.last.is_some_and(|last| now - last < INTERVAL) {
+        if samples
+            .back()
+            .is_some_and(|(last, _)| now - *last < INTERVAL)
+        {
             return;
         }
-        if samples.kept.len() == MAX_SAMPLES {
-            samples.kept.pop_front();
+        if samples.len() == MAX_SAMPLES {
+            samples.pop_front();
         }
-        samples.kept.push_back(take());
-        samples.last = Some(now);
+        samples.push_back((now, take()));
     }
 
     /// The samples from the oldest on, ending with one of `snapshot`.
     pub fn until(&self, snapshot: &Snapshot) -> Vec<Sample> {
-        let (samples, now) = (self.samples.lock(), sample(snapshot));
-        let earlier = samples.kept.iter().filter(|sample| sample.time < now.time);
-        earlier.copied().chain([now]).collect()
+        self.ending_with(snapshot.instant, sample(snapshot))
+    }
+
+    fn ending_with(&self, now: Instant, last: Sample) -> Vec<Sample> {
+        let samples = self.samples.lock();
+        let earlier = samples.iter().filter_map(|&(taken, sample)| {
+            let age_millis = (now - taken).as_millis() as f64;
+            let time = (last.time * 1e3 - age_millis).round() / 1e3;
+            (time < last.time).then_some(Sample { time, ..sample })
+        });
+        earlier.chain([last]).collect()
     }
 }
 
@@ -98,7 +103,21 @@ mod tests {
             history.offer(start + Duration::from_secs(second), sample);
         }
         let samples = history.samples.lock();
-        let kept = samples.kept.iter().map(|sample| sample.received);
+        let kept = samples.iter().map(|(_, sample)| sample.received);
         assert!(kept.eq((1400..2000).step_by(2)));
+    }
+
+    #[test]
+    fn samples_keep_their_distance_when_the_clock_steps() {
+        let (history, start) = (History::default(), Instant::now());
+        let at = |time| Sample {
+            time,
+            ..Sample::default()
+        };
+        history.offer(start, || at(5000.0));
+        history.offer(start + INTERVAL, || at(5002.0));
+        let samples = history.ending_with(start + INTERVAL * 2, at(100.0));
+        let times = Vec::from_iter(samples.iter().map(|sample| sample.time));
+        assert_eq!(times, [96.0, 98.0, 100.0]);
     }
 }

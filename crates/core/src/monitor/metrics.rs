@@ -1,10 +1,15 @@
 //! The `logchute_` metrics. Every label comes from the conf or from a fixed set, never from an
 //! event, so the number of series is bounded.
 
+use std::sync::LazyLock;
+
 use super::Snapshot;
 use super::exposition::{Exposition, Labels};
 use super::snapshot::{failing, open_connections};
 use crate::api::{BufferStatus, ClusterStatus, Count, InputCounters, OutputCounters};
+
+/// Lines of the collector's own log that could not be written.
+pub static DROPPED_LOG_LINES: LazyLock<Count> = LazyLock::new(Count::default);
 
 /// Adds all of logchute's own metrics.
 pub fn add(out: &mut Exposition, snapshot: &Snapshot) {
@@ -47,6 +52,7 @@ fn collector(out: &mut Exposition, snapshot: &Snapshot) {
         ("error_events", &routing.errors, "Events that a plugin could not handle."),
         ("reloads", &routing.reloads, "Confs loaded again and put to work."),
         ("failed_reloads", &routing.failed_reloads, "Reloads after which the old conf ran on."),
+        ("dropped_log_lines", &DROPPED_LOG_LINES, "Lines of the collector's log that could not be written."),
     ]);
     for warning in snapshot.pipeline.warnings() {
         let labels = [("plugin", warning.plugin()), ("kind", warning.kind())];

@@ -14,6 +14,7 @@ mod process;
 mod snapshot;
 
 pub use exposition::{METRICS_CONTENT_TYPE, is_label_name};
+pub use metrics::DROPPED_LOG_LINES;
 pub use observer::Observer;
 pub use snapshot::Snapshot;
 

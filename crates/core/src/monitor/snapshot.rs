@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use logchute_conf::Section;
 
@@ -23,6 +23,8 @@ const MONITORS: [&str; 4] = [
 pub struct Snapshot {
     /// When it was taken.
     pub(super) time: SystemTime,
+    /// The same on the monotonic clock.
+    pub(super) instant: Instant,
     /// What it was taken of.
     pub pipeline: Pipeline,
     /// Each `<source>`.
@@ -50,6 +52,7 @@ impl Snapshot {
         outputs.retain(|output| names.insert(output.status.id.clone()));
         Self {
             time: SystemTime::now(),
+            instant: Instant::now(),
             pipeline: pipeline.clone(),
             inputs: pipeline.inputs(),
             filters: pipeline.filters(),

@@ -1,4 +1,4 @@
-//! Where lines go: the console, or a file that is rotated.
+//! The log's file, and its rotation.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -14,53 +14,7 @@ use super::settings::{LogFile, RotateAge};
 const DEFAULT_GENERATIONS: u32 = 5;
 const DEFAULT_ROTATE_BYTES: u64 = 1 << 20;
 
-/// The stream that gets the log when there is no file.
-#[derive(Clone, Copy)]
-pub enum Console {
-    /// As with Fluentd.
-    Stdout,
-    /// For commands whose output is their result.
-    Stderr,
-}
-
-pub(super) struct Sink {
-    console: Console,
-    file: Option<OpenFile>,
-}
-
-impl Sink {
-    pub(super) fn new(console: Console) -> Self {
-        Self {
-            console,
-            file: None,
-        }
-    }
-
-    pub(super) fn direct_to(&mut self, file: Option<LogFile>) -> Result<(), StartError> {
-        self.file = file.map(OpenFile::open).transpose()?;
-        Ok(())
-    }
-
-    pub(super) fn reopen(&mut self) -> Result<(), StartError> {
-        self.direct_to(self.file.as_ref().map(|open| open.settings.clone()))
-    }
-
-    /// A log that cannot be written must not stop the collector, and there is nobody to tell.
-    pub(super) fn write(&mut self, line: &[u8]) {
-        let is_in_file = self
-            .file
-            .as_mut()
-            .is_some_and(|file| file.write(line).is_ok());
-        if !is_in_file {
-            let _ = match self.console {
-                Console::Stdout => io::stdout().write_all(line),
-                Console::Stderr => io::stderr().write_all(line),
-            };
-        }
-    }
-}
-
-struct OpenFile {
+pub(super) struct OpenFile {
     settings: LogFile,
     file: File,
     bytes: u64,
@@ -68,7 +22,7 @@ struct OpenFile {
 }
 
 impl OpenFile {
-    fn open(settings: LogFile) -> Result<Self, StartError> {
+    pub(super) fn open(settings: LogFile) -> Result<Self, StartError> {
         let path = settings.path.clone();
         let open = || {
             fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
@@ -85,7 +39,7 @@ impl OpenFile {
             .map_err(|error| StartError(format!("cannot open the log {}: {error}", path.display())))
     }
 
-    fn write(&mut self, line: &[u8]) -> io::Result<()> {
+    pub(super) fn write(&mut self, line: &[u8]) -> io::Result<()> {
         let now = Time::now();
         // If the file cannot be rotated, it grows on.
         if let Ok(true) = self.rotate_if_due(now)
@@ -106,7 +60,7 @@ impl OpenFile {
             (Some(RotateAge::Period(format)), _) => {
                 let [ended, present] =
                     [self.last_write, now].map(|time| Zone::local().at(time).format(format));
-                (ended != present).then(|| self.sibling(ended))
+                (ended != present).then(|| self.unused_sibling(&ended))
             }
         };
         let Some(old_name) = old_name else {
@@ -130,6 +84,16 @@ impl OpenFile {
             fs::rename(self.sibling(number), self.sibling(number + 1))?;
         }
         Ok(Some(self.sibling(0)))
+    }
+
+    /// A period ends twice if the clock steps back, and its first file must not be replaced.
+    fn unused_sibling(&self, suffix: &str) -> PathBuf {
+        let (mut path, mut number) = (self.sibling(suffix), 0);
+        while path.exists() {
+            number += 1;
+            path = self.sibling(format!("{suffix}.{number}"));
+        }
+        path
     }
 
     fn sibling(&self, suffix: impl ToString) -> PathBuf {
@@ -185,5 +149,9 @@ mod tests {
         file.write(b"new\n").unwrap();
         let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
         assert_eq!(["log", "log.202403"].map(read), ["new\n", "old\n"]);
+
+        file.last_write = Time::from_seconds(1_710_504_000);
+        file.write(b"newer\n").unwrap();
+        assert_eq!(["log.202403", "log.202403.1"].map(read), ["old\n", "new\n"]);
     }
 }
