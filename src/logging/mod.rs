@@ -40,7 +40,7 @@ const REPEATS_INTERVAL: Duration = Duration::from_secs(1);
 /// How much may wait for a log that is not read.
 const QUEUE_BYTES: usize = 1 << 20;
 
-/// How long the exit waits for each stream that is read slowly.
+/// How long the exit waits for streams that are read slowly.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 static LOGGER: OnceLock<Logger> = OnceLock::new();
@@ -144,21 +144,22 @@ pub fn is_in_file() -> bool {
 
 /// Writes all that is left: printed events, counts of repeats and of dropped lines, and the queue.
 pub fn finish() {
-    if !stdout::flush(FLUSH_TIMEOUT) {
+    let deadline = Instant::now() + FLUSH_TIMEOUT;
+    if !stdout::flush(deadline) {
         tracing::warn!("exiting with events unprinted, since nothing reads standard output");
     }
     if let Some(logger) = LOGGER.get() {
-        flush();
+        logger.flush(deadline);
         logger.write_repeats(None);
         logger.report_drops();
-        flush();
+        logger.flush(deadline);
     }
 }
 
 /// Waits until the lines so far are written, unless the log is not read.
 pub fn flush() {
-    if let Some(queue) = LOGGER.get().and_then(|logger| logger.queue.as_ref()) {
-        queue.flush(FLUSH_TIMEOUT);
+    if let Some(logger) = LOGGER.get() {
+        logger.flush(Instant::now() + FLUSH_TIMEOUT);
     }
 }
 
@@ -200,6 +201,12 @@ impl Logger {
         let file = settings.file().map(OpenFile::open).transpose()?;
         self.writer.direct_to(file);
         Ok(())
+    }
+
+    fn flush(&self, deadline: Instant) {
+        if let Some(queue) = &self.queue {
+            queue.flush(deadline);
+        }
     }
 
     /// Says how many lines have been dropped, once the queue has room for that.

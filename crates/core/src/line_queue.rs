@@ -102,19 +102,19 @@ impl LineQueue {
 
     /// Blocks until there is room, and gives false if the stream is stuck instead.
     pub fn block_for_room(&self) -> bool {
-        self.block_until_below(self.0.limit_bytes, Duration::MAX)
+        self.block_until_below(self.0.limit_bytes, None)
     }
 
-    /// Blocks until all is written, and gives false if the stream is stuck or time is up.
-    pub fn flush(&self, time_limit: Duration) -> bool {
-        self.block_until_below(1, time_limit)
+    /// Blocks until all is written, and gives false if the stream is stuck or `deadline` comes.
+    pub fn flush(&self, deadline: Instant) -> bool {
+        self.block_until_below(1, Some(deadline))
     }
 
-    fn block_until_below(&self, bytes: usize, time_limit: Duration) -> bool {
-        let (mut state, started) = (self.0.state.lock(), Instant::now());
+    fn block_until_below(&self, bytes: usize, deadline: Option<Instant>) -> bool {
+        let mut state = self.0.state.lock();
         while state.bytes >= bytes {
             let until_stuck = STUCK_AFTER.saturating_sub(state.last_progress.elapsed());
-            let left = until_stuck.min(time_limit.saturating_sub(started.elapsed()));
+            let left = deadline.map_or(until_stuck, |at| until_stuck.min(at - Instant::now()));
             if left.is_zero() {
                 return false;
             }
@@ -180,7 +180,8 @@ mod tests {
             pushed.extend_from_slice(&lines);
             queue.push(lines, Result::unwrap);
         }
-        assert!(!queue.block_for_room() && queue.is_stuck() && !queue.flush(Duration::MAX));
+        assert!(!queue.block_for_room() && queue.is_stuck());
+        assert!(!queue.flush(Instant::now() + STUCK_AFTER * 1000));
 
         let mut read = Vec::new();
         while read.len() < pushed.len() {

@@ -1,7 +1,4 @@
 //! Prometheus's text format.
-//!
-//! The client library wants to own the counters and adds `_total` to their names. Ours live in the
-//! plugins, and Fluentd's have names that must not change.
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};

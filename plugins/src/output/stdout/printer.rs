@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::Instant;
 
 use logchute_conf::{Invalid, Parameters, Section};
 use logchute_core::api::{Format, Scratch};
@@ -29,8 +29,8 @@ pub fn set_log_writer(write: impl Fn(&[u8]) -> io::Result<()> + Send + Sync + 's
 }
 
 /// Blocks until the queued events are printed, or gives false.
-pub fn flush(time_limit: Duration) -> bool {
-    let flushed = [&TO_LOG, &TO_STDOUT].map(|it| it.get().is_none_or(|it| it.flush(time_limit)));
+pub fn flush(deadline: Instant) -> bool {
+    let flushed = [&TO_LOG, &TO_STDOUT].map(|it| it.get().is_none_or(|it| it.flush(deadline)));
     flushed == [true; 2]
 }
 
@@ -124,7 +124,7 @@ fn escape_controls(out: &mut Vec<u8>, start: usize) -> bool {
 /// The control character that UTF-8 `text` begins with, and its length.
 fn control(text: &[u8]) -> Option<(u8, usize)> {
     match *text {
-        [code @ (..b'\t' | b'\n'..b' ' | 0x7f), ..] => Some((code, 1)),
+        [code @ (..=0x08 | 0x0a..=0x1f | 0x7f), ..] => Some((code, 1)),
         [0xc2, code @ 0x80..0xa0, ..] => Some((code, 2)),
         _ => None,
     }
