@@ -8,6 +8,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use rustls::{Error, InconsistentKeys};
 
+use super::verify::MAKE_A_NEW_ONE;
+
 /// Why a certificate or key cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {}: {reason}", path.display())]
@@ -48,7 +50,7 @@ pub fn certified_key(
         .map_err(|_| {
             FileError::new(
                 key,
-                "the key must be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519",
+                format!("the key must be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519; {MAKE_A_NEW_ONE}"),
             )
         })?;
     let certified = CertifiedKey::new(certificates, signer);

@@ -3,12 +3,13 @@
 use std::error::Error;
 use std::path::Path;
 
-use pkcs8::der::asn1::{AnyRef, ObjectIdentifier};
-use pkcs8::der::{self, Decode, Reader, SliceReader, Tag, Tagged};
+use pkcs8::der::asn1::ObjectIdentifier;
+use pkcs8::der::{Tag, Tagged};
 use rcgen::{CertificateParams, DistinguishedName, DnType, DnValue, Issuer, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::sign::CertifiedKey;
 
+use super::certificate::{Certificate, children};
 use super::files::{self, FileError};
 
 /// Reads an authority's certificate and key.
@@ -54,15 +55,9 @@ pub fn certificate(
 
 /// The name in a certificate, with each string of the same type, since names compare as bytes.
 fn subject(certificate: &[u8]) -> Result<DistinguishedName, Box<dyn Error>> {
-    let signed = *children(AnyRef::from_der(certificate)?)?
-        .first()
-        .ok_or("it is empty")?;
-    // The signature's algorithm, the issuer and the dates are the sequences before it.
-    let mut sequences = children(signed)?
-        .into_iter()
-        .filter(|field| field.tag() == Tag::Sequence);
+    let certificate = Certificate::parse(certificate).ok_or("it is malformed")?;
     let mut name = DistinguishedName::new();
-    for set in children(sequences.nth(3).ok_or("it has none")?)? {
+    for set in children(certificate.subject)? {
         let attribute = *children(set)?.first().ok_or("it has an empty part")?;
         let [kind, value] = children(attribute)?[..] else {
             return Err("it has a malformed part".into());
@@ -87,13 +82,4 @@ fn subject(certificate: &[u8]) -> Result<DistinguishedName, Box<dyn Error>> {
         name.push(kind, value);
     }
     Ok(name)
-}
-
-fn children(parent: AnyRef<'_>) -> der::Result<Vec<AnyRef<'_>>> {
-    let mut reader = SliceReader::new(parent.value())?;
-    let mut children = Vec::new();
-    while !reader.is_finished() {
-        children.push(reader.decode()?);
-    }
-    Ok(children)
 }

@@ -1,9 +1,13 @@
 //! TLS for the forward protocol and HTTP, from the PEM files that a Fluentd conf names.
 
+mod certificate;
 mod client;
 mod files;
 mod generate;
 mod server;
+mod signature;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 use std::sync::Arc;

@@ -161,7 +161,7 @@ fn key_signed_by(
         .map_err(|error| section.error("ca_cert_path", error))
 }
 
-fn clients(path: &Path) -> Result<Arc<dyn ClientCertVerifier>, FileError> {
+pub(super) fn clients(path: &Path) -> Result<Arc<dyn ClientCertVerifier>, FileError> {
     let listed = files::certificates(path)?;
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(listed.iter().cloned());

@@ -1,10 +1,12 @@
 //! Judging a peer's certificate as OpenSSL does, where rustls alone is stricter.
+//!
+//! A certificate that the conf lists is pinned: nobody need vouch for it, so its version and its
+//! own signature do not matter. Its dates and name are checked, and the peer must hold its key.
 
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
@@ -13,28 +15,75 @@ use rustls::{
     SignatureScheme,
 };
 
-/// Whether `error` is only that a certificate which the conf trusts is marked as an authority,
-/// as those from `openssl req -x509` are. Its dates have been checked by then.
-fn is_trusted_itself(
-    error: &Error,
-    presented: &CertificateDer<'_>,
-    listed: &[CertificateDer<'_>],
-) -> bool {
-    matches!(error, Error::InvalidCertificate(CertificateError::Other(_)))
-        && listed.contains(presented)
+use super::certificate::Certificate;
+use super::signature::{algorithms, check_tls12, check_tls13, schemes};
+
+/// How to make a certificate that every peer accepts.
+pub(super) const MAKE_A_NEW_ONE: &str = "make a new one with `openssl req -x509 -newkey rsa:2048 \
+    -nodes -days 825 -subj /CN=HOST -addext subjectAltName=DNS:HOST -keyout key.pem -out cert.pem`";
+
+pub(super) fn parse<'a>(presented: &'a CertificateDer<'_>) -> Result<Certificate<'a>, Error> {
+    Certificate::parse(presented).ok_or(CertificateError::BadEncoding.into())
 }
 
-fn parse<'a>(presented: &'a CertificateDer<'a>) -> Result<ParsedCertificate<'a>, Error> {
-    let fix = "it must be X.509 version 3, which `openssl x509 -req` makes only with `-extfile`";
-    ParsedCertificate::try_from(presented)
-        .map_err(|error| Error::General(format!("{error}; {fix}")))
+/// Replaces rustls's error, which is only a code, if the certificate's age explains it.
+fn explain(error: Error, presented: &CertificateDer<'_>) -> Error {
+    let Ok(certificate) = parse(presented) else {
+        return error;
+    };
+    let problem = match (certificate.key_flaw(), certificate.form_flaw()) {
+        (Some(flaw), _) => format!("{flaw}, which cannot be verified;"),
+        (None, Some(flaw)) => format!(
+            "{flaw}, so it is accepted only if it is itself among the trusted certificates; add it \
+             to them, or"
+        ),
+        (None, None) => return error,
+    };
+    Error::General(format!("the peer's certificate {problem} {MAKE_A_NEW_ONE}"))
 }
 
-fn algorithms() -> WebPkiSupportedAlgorithms {
-    super::provider().signature_verification_algorithms
+/// Fails for a key that cannot be verified in every scheme. Only a pinned one gets to try.
+pub(super) fn refuse_weak_key(presented: &CertificateDer<'_>) -> Result<(), Error> {
+    match parse(presented).is_ok_and(|it| it.key_flaw().is_some()) {
+        true => Err(explain(CertificateError::BadSignature.into(), presented)),
+        false => Ok(()),
+    }
 }
 
-/// Whatever is decided about a certificate, the peer has to prove that it holds the key.
+fn check_dates(pinned: &Certificate<'_>, now: UnixTime) -> Result<(), Error> {
+    let [start, end] = pinned.validity.map(|time| time.as_secs());
+    match now.as_secs() {
+        now if now < start => Err(CertificateError::NotValidYet.into()),
+        now if now > end => Err(CertificateError::Expired.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Old certificates have no subjectAltName, and give the host as their common name.
+fn check_pinned_name(presented: &CertificateDer<'_>, name: &ServerName<'_>) -> Result<(), Error> {
+    let pinned = parse(presented)?;
+    if pinned.has_alt_names {
+        return verify_server_name(&ParsedCertificate::try_from(presented)?, name);
+    }
+    let (host, own) = (name.to_str(), pinned.common_name().unwrap_or_default());
+    let is_match = match (own.strip_prefix("*."), host.split_once('.'), name) {
+        (Some(domain), Some((_, rest)), ServerName::DnsName(_)) => {
+            domain.eq_ignore_ascii_case(rest)
+        }
+        _ => own.eq_ignore_ascii_case(&host),
+    };
+    is_match.then_some(()).ok_or_else(|| {
+        let (expected, presented) = (name.to_owned(), vec![own.to_owned()]);
+        CertificateError::NotValidForNameContext {
+            expected,
+            presented,
+        }
+        .into()
+    })
+}
+
+/// The methods that both verifiers share. Where any certificate is accepted, a proof that the peer
+/// holds its key would show nothing, so any kind of key will do.
 macro_rules! verify_signatures {
     () => {
         fn verify_tls12_signature(
@@ -43,7 +92,10 @@ macro_rules! verify_signatures {
             certificate: &CertificateDer<'_>,
             signature: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            verify_tls12_signature(message, certificate, signature, &algorithms())
+            match self.accepts_anyone() {
+                true => Ok(HandshakeSignatureValid::assertion()),
+                false => check_tls12(message, certificate, signature),
+            }
         }
 
         fn verify_tls13_signature(
@@ -52,11 +104,14 @@ macro_rules! verify_signatures {
             certificate: &CertificateDer<'_>,
             signature: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            verify_tls13_signature(message, certificate, signature, &algorithms())
+            match self.accepts_anyone() {
+                true => Ok(HandshakeSignatureValid::assertion()),
+                false => check_tls13(message, certificate, signature),
+            }
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-            algorithms().supported_schemes()
+            schemes()
         }
     };
 }
@@ -66,6 +121,12 @@ macro_rules! verify_signatures {
 pub struct Clients {
     pub standard: Arc<dyn ClientCertVerifier>,
     pub listed: Vec<CertificateDer<'static>>,
+}
+
+impl Clients {
+    fn accepts_anyone(&self) -> bool {
+        false
+    }
 }
 
 impl ClientCertVerifier for Clients {
@@ -79,16 +140,15 @@ impl ClientCertVerifier for Clients {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        parse(presented)?;
-        match self
-            .standard
-            .verify_client_cert(presented, intermediates, now)
-        {
-            Err(error) if is_trusted_itself(&error, presented, &self.listed) => {
-                Ok(ClientCertVerified::assertion())
-            }
-            verdict => verdict,
+        if self.listed.contains(presented) {
+            check_dates(&parse(presented)?, now)?;
+            return Ok(ClientCertVerified::assertion());
         }
+        let verdict = self
+            .standard
+            .verify_client_cert(presented, intermediates, now);
+        let verified = verdict.map_err(|error| explain(error, presented))?;
+        refuse_weak_key(presented).map(|()| verified)
     }
 
     verify_signatures!();
@@ -103,6 +163,12 @@ pub struct Servers {
     pub check_name: bool,
 }
 
+impl Servers {
+    fn accepts_anyone(&self) -> bool {
+        self.roots.is_none()
+    }
+}
+
 impl ServerCertVerifier for Servers {
     fn verify_server_cert(
         &self,
@@ -112,21 +178,26 @@ impl ServerCertVerifier for Servers {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if let Some(roots) = &self.roots {
-            let parsed = parse(presented)?;
-            match verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                roots,
-                intermediates,
-                now,
-                algorithms().all,
-            ) {
-                Err(error) if is_trusted_itself(&error, presented, &self.listed) => {}
-                verdict => verdict?,
-            }
+        let Some(roots) = &self.roots else {
+            return Ok(ServerCertVerified::assertion());
+        };
+        if self.listed.contains(presented) {
+            check_dates(&parse(presented)?, now)?;
             if self.check_name {
-                verify_server_name(&parsed, name)?;
+                check_pinned_name(presented, name)?;
             }
+            return Ok(ServerCertVerified::assertion());
+        }
+        let explained = |error| explain(error, presented);
+        let (parsed, all) = (
+            ParsedCertificate::try_from(presented).map_err(explained)?,
+            algorithms().all,
+        );
+        verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, all)
+            .map_err(explained)?;
+        refuse_weak_key(presented)?;
+        if self.check_name {
+            verify_server_name(&parsed, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }
