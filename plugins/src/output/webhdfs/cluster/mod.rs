@@ -1,6 +1,7 @@
 //! The parameters that say which cluster an output writes to, and how it gets in.
 
 mod addresses;
+mod principal;
 #[cfg(test)]
 mod tests;
 
@@ -49,7 +50,8 @@ parameters! {
         proxy: Option<Secret>,
         /// The longest wait for a connection.
         open_timeout: Duration = "30s",
-        /// The longest time in which a request makes no progress. An upload may take longer.
+        /// The longest time in which a request makes no progress. A transfer may take longer, but
+        /// is given up when it is twice this behind a rate of 4 KiB a second.
         read_timeout: Duration = "60s",
 
         /// The user to write as. With Kerberos or a token, those decide.
@@ -62,7 +64,8 @@ parameters! {
         kerberos: bool = "false",
         /// The keys to log in with, read again at each login. Without it the ticket cache is used.
         kerberos_keytab: Option<PathBuf>,
-        /// Who to log in as; `_HOST` stands for this host. The default is the keytab's first.
+        /// Who to log in as; `_HOST` stands for this host's canonical name. The default is the
+        /// keytab's first.
         kerberos_principal: Option<String>,
         /// With Kerberos, keeps one delegation token alive. Otherwise the NameNode makes one for
         /// every write.
@@ -77,7 +80,8 @@ parameters! {
 
         /// Uses HTTPS. The default is false, or with `nameservice` what `dfs.http.policy` demands.
         ssl: Option<bool>,
-        /// A PEM file of certificates to trust besides the system's.
+        /// A PEM file of authorities to trust besides the system's, or of the servers' own
+        /// certificates.
         ssl_ca_file: Option<PathBuf>,
         /// `none` trusts any server.
         ssl_verify_mode: VerifyMode = "peer",
@@ -115,6 +119,7 @@ pub struct Cluster {
     /// All but TLS, whose files are read when connecting.
     client: client::Settings,
     settings: Settings,
+    hostname: String,
 }
 
 impl Cluster {
@@ -122,7 +127,7 @@ impl Cluster {
     pub fn configure(section: &Section, context: &Context) -> Result<Self, Invalid> {
         let settings = Settings::read(section)?;
         let namenodes = settings.namenodes(section);
-        let login = settings.login(section, context);
+        let login = settings.login(section);
         let proxy = settings.proxy(section);
         settings.check_values(section)?;
         let client = client::Settings {
@@ -140,14 +145,28 @@ impl Cluster {
             block_size: settings.hdfs_block_size.map(|size| size.0),
             counters: context.kept(),
         };
-        let cluster = Self { client, settings };
+        let hostname = context.hostname().to_owned();
+        let cluster = Self {
+            client,
+            settings,
+            hostname,
+        };
         cluster.warn_of_plain_http(section);
         Ok(cluster)
     }
 
-    /// A client. This reads the local certificates and keys, and touches no network.
+    /// A client. This reads the local certificates and keys, and may look up this host's name. It
+    /// asks no server of the cluster.
     pub fn connect(&self) -> Result<Client, StartError> {
         let mut client = self.client.clone();
+        if let Login::Kerberos(Kerberos {
+            principal: Some(name),
+            keytab,
+            ..
+        }) = &mut client.login
+        {
+            *name = principal::for_this_host(name, &self.hostname, keytab.as_deref());
+        }
         if self.uses_tls() {
             client.tls = Some(self.settings.connector()?.config());
         }
@@ -182,7 +201,7 @@ impl Cluster {
 }
 
 impl Settings {
-    fn login(&self, section: &Section, context: &Context) -> Result<Login, Invalid> {
+    fn login(&self, section: &Section) -> Result<Login, Invalid> {
         for name in ["kerberos_keytab", "kerberos_principal"] {
             if section.has(name) && !self.kerberos {
                 section.warn(name, "has no effect without `kerberos true`");
@@ -196,7 +215,7 @@ impl Settings {
         }
         match (self.kerberos, &self.password, &self.delegation_token_file) {
             (false, None, None) => Ok(Login::Simple),
-            (true, None, None) => Ok(Login::Kerberos(self.kerberos(context.hostname()))),
+            (true, None, None) => Ok(Login::Kerberos(self.kerberos())),
             (false, Some(_), None) if self.username.is_none() => Err(section.missing("username")),
             (false, Some(password), None) => Ok(Login::Password(password.expose().to_owned())),
             (false, None, Some(_)) if self.doas.is_some() => {
@@ -210,15 +229,14 @@ impl Settings {
         }
     }
 
-    fn kerberos(&self, hostname: &str) -> Kerberos {
+    fn kerberos(&self) -> Kerberos {
         let policy = TokenPolicy {
             renew_interval: self.renew_kerberos_delegation_token_interval,
             max_lifetime: self.kerberos_delegation_token_max_lifetime,
         };
-        let for_this_host = |name: &String| name.replace("_HOST", &hostname.to_lowercase());
         Kerberos {
             keytab: self.kerberos_keytab.clone(),
-            principal: self.kerberos_principal.as_ref().map(for_this_host),
+            principal: self.kerberos_principal.clone(),
             tokens: self.renew_kerberos_delegation_token.then_some(policy),
         }
     }
