@@ -28,6 +28,7 @@ mod server;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod variants;
 mod writes;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -119,6 +120,10 @@ struct State {
     roles: Vec<Role>,
     injected: Vec<Injected>,
     unsupported: Vec<String>,
+    /// A NameNode that does not know that it has been deposed.
+    deposed: Option<(usize, variants::Snapshot)>,
+    is_router: bool,
+    decodes_twice: bool,
     held: usize,
     redirects: usize,
     counts: HashMap<(&'static str, Hop), usize>,

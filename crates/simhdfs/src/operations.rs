@@ -13,7 +13,10 @@ use crate::storage::Node;
 use crate::writes::RequestBody;
 use crate::{Cluster, Fault, Front, Role};
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'+');
+
+/// Hadoop's default for `dfs.ls.limit`.
+const PAGE_ENTRIES: usize = 1000;
 
 impl Cluster {
     /// `None` drops the connection.
@@ -43,6 +46,7 @@ impl Cluster {
             Some(Fault::LateReply) => drop(self.hold().await),
             _ => {}
         }
+        let result = result.map_err(|exception| self.reported(call, exception));
         Some(result.unwrap_or_else(|exception| exception.answer(call.op, &self.options.front)))
     }
 
@@ -88,14 +92,20 @@ impl Cluster {
                     "Operation category READ is not supported in state standby"
                 );
             }
-            (Role::Observer, "TRUNCATE" | "RENAME" | "DELETE" | "MKDIRS") => throw!(
+            (Role::Observer, "TRUNCATE" | "RENAME" | "DELETE" | "MKDIRS" | "SETTIMES") => throw!(
                 ObserverRetryOnActiveException,
                 "Operation category WRITE is not supported in state observer"
             ),
             (Role::Observer, _) => throw!(FileNotFoundException, "File does not exist: {path}"),
         }
+        if let (Some(node), "GETFILESTATUS") = (self.stale_status(call)?, op) {
+            return Ok(Reply::json(json!({"FileStatus": describe("", node)})));
+        }
         let is_httpfs = self.options.front == Front::HttpFs;
         match op {
+            "LISTSTATUS_BATCH" if self.is_router() => {
+                throw!(UnsupportedOperationException, "{op} is not supported")
+            }
             _ if call.is_upload() => self.upload(call, body, fault).await,
             "OPEN" if is_httpfs || call.hop == Hop::DataNode => self.open(call),
             "APPEND" | "OPEN" if !is_httpfs => {
@@ -142,6 +152,7 @@ impl Cluster {
     }
 
     fn namespace_operation(&self, call: &Call) -> Result<Reply> {
+        let is_router = self.is_router();
         let (mut namespace, path) = (self.namespace.lock(), call.path.as_str());
         let boolean = |value: bool| json!({ "boolean": value });
         let value = match call.op {
@@ -151,6 +162,21 @@ impl Cluster {
                 let entries: Value = entries.map(|(name, node)| describe(&name, node)).collect();
                 json!({"FileStatuses": {"FileStatus": entries}})
             }
+            "LISTSTATUS_BATCH" => {
+                let after = call
+                    .parameter("startafter")
+                    .or(call.parameter("startAfter"));
+                let mut entries = namespace.list(path)?;
+                entries.retain(|(name, _)| Some(name.as_str()) > after);
+                let remaining = entries.len().saturating_sub(PAGE_ENTRIES);
+                let page = entries.into_iter().take(PAGE_ENTRIES);
+                let page: Value = page.map(|(name, node)| describe(&name, node)).collect();
+                json!({"DirectoryListing": {
+                    "partialListing": {"FileStatuses": {"FileStatus": page}},
+                    "remainingEntries": remaining,
+                }})
+            }
+            "SETTIMES" => return namespace.status(path).map(|_| Reply::new(200, "")),
             "GET_BLOCK_LOCATIONS" => {
                 let holders = self
                     .datanode_ports
@@ -174,7 +200,7 @@ impl Cluster {
                 let to = call.parameter("destination").unwrap_or_default();
                 match call.parameter("renameoptions") {
                     Some(options) if self.options.front != Front::HttpFs => {
-                        namespace.rename(path, to, options == "OVERWRITE")?;
+                        namespace.rename(path, to, options == "OVERWRITE" || is_router)?;
                         return Ok(Reply::new(200, ""));
                     }
                     _ => boolean(namespace.move_file(path, to)?),

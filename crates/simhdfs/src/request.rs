@@ -18,9 +18,11 @@ const OPERATIONS: &[(&str, &str)] = &[
     ("GETFILESTATUS", "GET"),
     ("GET_BLOCK_LOCATIONS", "GET"),
     ("LISTSTATUS", "GET"),
+    ("LISTSTATUS_BATCH", "GET"),
     ("MKDIRS", "PUT"),
     ("OPEN", "GET"),
     ("RENAME", "PUT"),
+    ("SETTIMES", "PUT"),
     ("TRUNCATE", "POST"),
 ];
 
@@ -44,7 +46,7 @@ pub struct Call {
     pub hop: Hop,
     /// Which of the NameNodes, gateways or DataNodes got it.
     pub server: usize,
-    /// Its parameters, decoded.
+    /// Its parameters, decoded. Names are in lower case, except at Knox, which tells cases apart.
     pub query: BTreeMap<String, String>,
     /// Its headers, by lower-case name.
     pub headers: BTreeMap<String, String>,
@@ -59,6 +61,15 @@ impl Call {
         if let Some(opaque) = query.get("_") {
             query = parameters(&BASE64_URL_SAFE_NO_PAD.decode(opaque).ok()?);
         }
+        if !matches!(cluster.options.front, Front::Knox { .. }) {
+            let lowered = |(name, value): (String, _)| (name.to_ascii_lowercase(), value);
+            query = query.into_iter().map(lowered).collect();
+        }
+        let decode = |path: &str| Some(percent_decode_str(path).decode_utf8().ok()?.into_owned());
+        let mut path = decode(path)?;
+        if cluster.state.lock().decodes_twice && (head.method == "GET" || hop == Hop::DataNode) {
+            path = decode(&path.replace('+', " "))?;
+        }
         let asked = query.get("op").map(|op| op.to_ascii_uppercase());
         let known =
             |(op, method): &&(&str, &str)| asked.as_deref() == Some(op) && head.method == *method;
@@ -67,10 +78,7 @@ impl Call {
         let headers = head.headers.iter();
         Some(Self {
             op: OPERATIONS.iter().find(known).map_or("", |&(op, _)| op),
-            path: match path {
-                "" => "/".to_owned(),
-                path => percent_decode_str(path).decode_utf8().ok()?.into_owned(),
-            },
+            path: if path.is_empty() { "/".into() } else { path },
             hop: if redirected { Hop::DataNode } else { hop },
             server,
             query,

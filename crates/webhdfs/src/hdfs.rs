@@ -48,7 +48,8 @@ pub enum Probe {
 pub struct Status {
     /// Its length, which lags while the file is open.
     pub length: u64,
-    /// Its inode, which a RENAME keeps. Old gateways leave it out.
+    /// Its inode, which a RENAME keeps. Old gateways leave it out, and behind a Router a file in
+    /// another subcluster can have the same.
     pub file_id: Option<u64>,
     /// Whether it is a folder.
     pub is_folder: bool,
@@ -66,7 +67,8 @@ pub struct Entry {
 /// A cluster. Paths are absolute and not URL-encoded.
 ///
 /// An implementation may repeat any call but [`Hdfs::upload`] on another NameNode. A change that
-/// returned an error may still be applied later. Answers come from the active NameNode only.
+/// returned an error may still be applied later. Answers come from a NameNode that takes itself for
+/// the active one. It may have been deposed, and then they are old: see [`Hdfs::verify_active`].
 pub trait Hdfs: Sync {
     /// Where a write is to be sent.
     type Location: Send;
@@ -104,7 +106,8 @@ pub trait Hdfs: Sync {
     /// RENAME that never overwrites: `AlreadyExists` or `NotFound` if the server said no.
     fn rename(&self, from: &str, to: &str) -> impl Future<Output = Result<(), Error>> + Send;
 
-    /// RENAME that overwrites in one step. `Unsupported` through HttpFS.
+    /// RENAME that overwrites in one step. `Unsupported` through HttpFS, and between the
+    /// subclusters of a Router.
     fn replace(&self, from: &str, to: &str) -> impl Future<Output = Result<(), Error>> + Send;
 
     /// Starts a real TRUNCATE; the probe tells when it is over.
@@ -115,6 +118,25 @@ pub trait Hdfs: Sync {
 
     /// LISTSTATUS; empty for a missing folder.
     fn list(&self, folder: &str) -> impl Future<Output = Result<Vec<Entry>, Error>> + Send;
+
+    /// As [`Hdfs::list`], without holding the whole folder in memory.
+    fn list_each(
+        &self,
+        folder: &str,
+        visit: impl FnMut(Entry) + Send,
+    ) -> impl Future<Output = Result<(), Error>> + Send {
+        async move {
+            self.list(folder).await?.into_iter().for_each(visit);
+            Ok(())
+        }
+    }
+
+    /// Makes sure that later answers about `path` include every change made so far, which those of
+    /// a deposed NameNode do not. It costs a write to the NameNode's journal.
+    fn verify_active(&self, path: &str) -> impl Future<Output = Result<(), Error>> + Send {
+        let _ = path;
+        async { Ok(()) }
+    }
 
     /// How many DataNodes hold the last block, if the file has one and the server tells.
     fn replicas(&self, path: &str) -> impl Future<Output = Result<Option<u32>, Error>> + Send;

@@ -45,6 +45,9 @@ impl World {
         if self.is_unlucky(0.01) {
             self.degraded_until = self.some_time();
         }
+        if self.is_unlucky(0.2) {
+            self.depose();
+        }
         match self.now < self.away_until || self.is_unlucky(0.1) {
             true => Err(error(ErrorKind::NoNameNode)),
             false => Ok(()),
@@ -52,18 +55,16 @@ impl World {
     }
 
     fn status(&self, path: &str) -> Option<Status> {
-        let &inode = self.names.get(path)?;
-        let length = self.inodes[inode].listed_length as u64;
-        Some(Status {
-            length,
-            file_id: Some(inode as u64),
-            is_folder: false,
-        })
+        Some(self.describe(path)?.0)
     }
 
     /// A change at the NameNode, which the client repeats on another when one does not answer.
     fn change(&mut self, request: Request) -> Result<(), Error> {
         self.reach_namenode()?;
+        if let Some(kind) = self.refusal(&request) {
+            return Err(error(kind));
+        }
+        self.write_journal();
         if self.is_unlucky(1.0) {
             let fate = self.random.u8(..4);
             let (lands_late, is_repeated) = (fate < 2, fate % 2 == 1);
@@ -214,7 +215,7 @@ impl Hdfs for Cluster {
     async fn locate(&self, op: WriteOp, path: &str) -> Result<Self::Location, Error> {
         self.ask("locate", path, |world| {
             let checks = op == WriteOp::Append && !world.flavour.is_httpfs();
-            match checks && world.file(path).is_none() {
+            match checks && world.status(path).is_none() {
                 true => Err(ErrorKind::NotFound),
                 false => Ok((op, path.to_owned())),
             }
@@ -233,7 +234,12 @@ impl Hdfs for Cluster {
             "Content-Length is wrong for {path}"
         );
         self.call(&format!("{op:?} {length}"), &path, |world| {
-            world.upload(op, &path, bytes)
+            match world.upload(op, &path, bytes) {
+                Upload::Failed(it) if op == WriteOp::Append => {
+                    Upload::Failed(error(world.reported(it.kind, &path)))
+                }
+                upload => upload,
+            }
         })
         .await
     }
@@ -245,12 +251,7 @@ impl Hdfs for Cluster {
 
     async fn probe(&self, path: &str) -> Result<Probe, Error> {
         self.ask("probe", path, |world| {
-            Ok(world
-                .file(path)
-                .map_or(Probe::Missing, |file| match file.lease {
-                    Some(_) => Probe::Open,
-                    None => Probe::Closed(file.bytes.len() as u64),
-                }))
+            Ok(world.describe(path).map_or(Probe::Missing, |it| it.1))
         })
         .await
     }
@@ -309,6 +310,14 @@ impl Hdfs for Cluster {
                 })
             };
             Ok(world.names.keys().filter_map(entry).collect())
+        })
+        .await
+    }
+
+    async fn verify_active(&self, path: &str) -> Result<(), Error> {
+        self.ask("verify", path, |world| {
+            world.write_journal();
+            Ok(())
         })
         .await
     }

@@ -13,6 +13,7 @@ mod pacing;
 mod process;
 mod scenario;
 mod sender;
+mod topology;
 mod verdict;
 mod world;
 
@@ -71,6 +72,8 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
         "clock step",
         "hanging request",
         "job beside slow ones",
+        "deposed NameNode",
+        "error hidden by a Router",
         "death in recovery",
     ];
     for what in expected

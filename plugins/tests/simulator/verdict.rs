@@ -158,7 +158,7 @@ impl Judge {
             .collect()
     }
 
-    fn read(&self, path: &str, bytes: &[u8]) -> Vec<usize> {
+    fn read(&self, world: &World, path: &str, bytes: &[u8]) -> Vec<usize> {
         // Left by a cut without an overwriting RENAME, or a failed CREATE whose batch left the buffer.
         let Scenario {
             flavour,
@@ -166,7 +166,8 @@ impl Judge {
             drops,
             ..
         } = *self.scenario;
-        if bytes.is_empty() && (flavour.is_httpfs() || gives_up || drops) {
+        let cannot_replace = flavour.is_httpfs() || world.topology.is_router;
+        if bytes.is_empty() && (cannot_replace || gives_up || drops) {
             return Vec::new();
         }
         let text = self.text(bytes).filter(|text| !text.is_empty());
@@ -189,7 +190,7 @@ impl Judge {
                 self.check_marker(world, folder(&path));
             } else if self.scenario.kind != FileKind::Append && !is_hidden(&path) {
                 let bytes = world.file(&path).unwrap().bytes.clone();
-                let records = self.read(&path, &bytes).len() as u64;
+                let records = self.read(world, &path, &bytes).len() as u64;
                 let limit = self
                     .scenario
                     .rules
@@ -251,7 +252,7 @@ impl Judge {
         for (path, bytes) in self.visible(world) {
             let mut last = [None; 2];
             for event in self
-                .read(path, bytes)
+                .read(world, path, bytes)
                 .into_iter()
                 .map(|number| &self.events[number])
             {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use logchute_webhdfs::ErrorKind;
 
 use crate::scenario::Flavour;
+use crate::topology::Topology;
 
 /// The beginning of a slice.
 const START_MILLIS: i64 = 1_700_000_100_000;
@@ -59,6 +60,7 @@ pub struct World {
     pub now: i64,
     pub random: fastrand::Rng,
     pub flavour: Flavour,
+    pub topology: Topology,
     pub fault_rate: f64,
     pub away_until: i64,
     /// Until then no pipeline can be rebuilt.
@@ -81,6 +83,7 @@ impl World {
     pub fn new(random: fastrand::Rng, flavour: Flavour, fault_rate: f64, is_verbose: bool) -> Self {
         Self {
             now: START_MILLIS,
+            topology: Topology::new(&random),
             random,
             flavour,
             fault_rate,

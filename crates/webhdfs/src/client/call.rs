@@ -12,6 +12,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
+/// The limit on a reply that is a status, a token, or an exception with its stack trace.
+pub(super) const MAX_REPLY_BYTES: usize = 1 << 20;
+
 /// Query parameters.
 pub(super) type Query = Vec<(&'static str, String)>;
 
@@ -21,7 +24,9 @@ pub(super) struct Call {
     pub method: Method,
     pub op: &'static str,
     pub path: String,
+    pub max_reply_bytes: usize,
     query: Query,
+    is_encoded_twice: bool,
 }
 
 impl Call {
@@ -30,7 +35,9 @@ impl Call {
             method,
             op,
             path: path.to_owned(),
+            max_reply_bytes: MAX_REPLY_BYTES,
             query: Vec::new(),
+            is_encoded_twice: false,
         }
     }
 
@@ -49,9 +56,34 @@ impl Call {
         self
     }
 
+    /// Lets the reply hold `bytes` of data.
+    pub fn allowing(mut self, bytes: usize) -> Self {
+        self.max_reply_bytes = self.max_reply_bytes.max(bytes);
+        self
+    }
+
+    /// For a server that decodes the path twice.
+    pub fn encoded_twice(mut self) -> Self {
+        self.is_encoded_twice = true;
+        self
+    }
+
+    /// Whether a reply past the limit is handed on unread, and not refused.
+    pub fn is_streamed(&self) -> bool {
+        self.op == "LISTSTATUS"
+    }
+
+    /// Whether the client can do without it, as it must where a gateway does not pass it on.
+    pub fn is_optional(&self) -> bool {
+        matches!(
+            self.op,
+            "GET_BLOCK_LOCATIONS" | "LISTSTATUS_BATCH" | "SETTIMES"
+        )
+    }
+
     /// An observer serves reads, and a standby may hand out a redirect.
     pub fn is_for_the_active_only(&self) -> bool {
-        matches!(self.op, "TRUNCATE" | "RENAME" | "DELETE")
+        matches!(self.op, "TRUNCATE" | "RENAME" | "DELETE" | "SETTIMES")
     }
 
     /// A URL drops `.` and `..`, which would turn a name that HDFS refuses into another path.
@@ -68,7 +100,10 @@ impl Call {
     pub fn url(&self, base: &Url, identity: &Query) -> Url {
         let mut url = base.clone();
         let prefix = base.path().trim_end_matches('/');
-        let path = utf8_percent_encode(&self.path, ESCAPED);
+        let mut path = encode_path(&self.path);
+        if self.is_encoded_twice {
+            path = encode_path(&path);
+        }
         url.set_path(&format!("{prefix}/webhdfs/v1{path}"));
         let mut query = format!("op={}", self.op);
         for (name, value) in self.query.iter().chain(identity) {
@@ -78,4 +113,8 @@ impl Call {
         url.set_query(Some(&query));
         url
     }
+}
+
+pub(super) fn encode_path(path: &str) -> String {
+    utf8_percent_encode(path, ESCAPED).to_string()
 }

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::call::Call;
+use super::failover::Server;
 use super::fault::Fault;
 use super::reply::Reply;
 use super::{Client, authority};
@@ -135,7 +136,7 @@ impl Client {
     async fn fetch(&self, location: &Location) -> Result<Vec<u8>, Fault> {
         let headers = self.second_hop_headers(location).await?;
         let url = location.url.clone();
-        let reply = self.0.transport.send(Method::GET, url, headers).await;
+        let reply = self.0.transport.send(&location.call, url, headers).await;
         let reply = reply.map_err(|reason| {
             let address = location.url.host_str().and_then(|host| host.parse().ok());
             self.0
@@ -200,21 +201,21 @@ impl Client {
             location: String,
         }
 
-        self.ask(call, |reply, index| {
+        self.ask(call, |reply, server| {
             let target = match reply.header(LOCATION) {
                 Some(target) if reply.status.is_redirection() => target.to_owned(),
                 _ if call.method == Method::GET => return Ok(FirstHop::Data(reply.body)),
                 _ => reply.json::<Redirect>()?.location,
             };
-            self.follow(call, index, &target).map(FirstHop::Redirect)
+            self.follow(call, server, &target).map(FirstHop::Redirect)
         })
         .await
     }
 
-    fn follow(&self, call: &Call, index: usize, target: &str) -> Result<Location, Fault> {
+    fn follow(&self, call: &Call, server: Server, target: &str) -> Result<Location, Fault> {
         let namenodes = &self.settings().namenodes;
-        let base = &namenodes[index];
-        let url = base.join(target).map_err(|error| {
+        let base = &namenodes[server.index];
+        let mut url = base.join(target).map_err(|error| {
             let reason = format!("the redirect's target is no URL: {error}");
             Fault::new(ErrorKind::Other, reason)
         })?;
@@ -228,9 +229,18 @@ impl Client {
             );
             return Err(Fault::new(ErrorKind::Other, reason));
         }
+        let gateway = namenodes.iter().position(|n| n.origin() == url.origin());
+        if gateway.is_none() {
+            server.decoding.respell(&mut url, &call.path);
+        } else if let Some(user) = &self.settings().doas
+            && url.query_pairs().all(|(name, _)| name == "_")
+        {
+            // Knox hides the query in `_`, and takes the user from each request anew.
+            url.query_pairs_mut().append_pair("doAs", user);
+        }
         Ok(Location {
             call: call.clone(),
-            gateway: namenodes.iter().position(|n| n.origin() == url.origin()),
+            gateway,
             url,
         })
     }

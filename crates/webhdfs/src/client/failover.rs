@@ -2,8 +2,10 @@
 //!
 //! A call tries each NameNode once, beginning with the one that answered last. An observer
 //! answers reads from a stale view without saying so, so among several NameNodes a read is trusted
-//! only from one that has just answered a call that the active one alone serves.
+//! only from one that has just answered a call that the active one alone serves. Before
+//! another server takes over, it must also show that it is not deposed (`deposed`).
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -11,6 +13,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 
 use super::call::Call;
+use super::decoding::Decoding;
 use super::fault::Fault;
 use super::reply::Reply;
 use super::{Client, authority};
@@ -20,7 +23,17 @@ use crate::{Error, ErrorKind, Hop};
 const PROOF_LASTS: Duration = Duration::from_secs(2);
 
 /// No such file exists, so probing it needs no permission and touches no lease.
-const PROOF_PATH: &str = "/.logchute-active-check";
+pub(super) const PROOF_PATH: &str = "/.logchute-active-check";
+
+/// How long a server that did not say what it is gets no such question again.
+const SILENCE_LASTS: Duration = Duration::from_secs(60);
+
+/// The configured server that gave a reply.
+#[derive(Clone, Copy)]
+pub(super) struct Server {
+    pub index: usize,
+    pub decoding: Decoding,
+}
 
 /// What a NameNode that answers is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +55,8 @@ struct FailoverState {
     active: Option<usize>,
     /// When it proved that, unless it has failed since.
     proved: Option<Instant>,
+    /// When each last let a question about its role time out.
+    silent: HashMap<usize, Instant>,
 }
 
 impl Failover {
@@ -50,8 +65,37 @@ impl Failover {
         state.proved.and(state.active)
     }
 
+    pub fn first(&self) -> usize {
+        self.0.lock().first
+    }
+
+    pub fn begin_with(&self, index: usize) {
+        self.0.lock().first = index;
+    }
+
+    pub fn note_silent(&self, index: usize) {
+        self.0.lock().silent.insert(index, Instant::now());
+    }
+
+    pub fn is_silent(&self, index: usize) -> bool {
+        let since = self.0.lock().silent.get(&index).copied();
+        since.is_some_and(|since| since.elapsed() < SILENCE_LASTS)
+    }
+
+    fn would_take_over(&self, index: usize) -> bool {
+        self.0.lock().active.is_some_and(|active| active != index)
+    }
+
+    /// Notes a proof, unless another has taken over while it was on its way.
+    fn proved(&self, index: usize) {
+        let mut state = self.0.lock();
+        if *state.active.get_or_insert(index) == index {
+            (state.first, state.proved) = (index, Some(Instant::now()));
+        }
+    }
+
     fn round(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
-        let first = self.0.lock().first;
+        let first = self.first();
         (first..count).chain(0..first)
     }
 
@@ -60,8 +104,8 @@ impl Failover {
         state.active == Some(index) && state.proved.is_some_and(|at| at.elapsed() < PROOF_LASTS)
     }
 
-    /// True if it has taken over from another.
-    fn proved(&self, index: usize) -> bool {
+    /// False if another call has noted this already.
+    fn take_over(&self, index: usize) -> bool {
         let mut state = self.0.lock();
         let took_over = state.active.replace(index).is_some_and(|old| old != index);
         state.first = index;
@@ -101,7 +145,7 @@ impl Client {
     pub(super) async fn ask<T>(
         &self,
         call: &Call,
-        interpret: impl Fn(Reply, usize) -> Result<T, Fault>,
+        interpret: impl Fn(Reply, Server) -> Result<T, Fault>,
     ) -> Result<T, Error> {
         let asked = self.ask_each(call, interpret).await;
         asked.map_err(|(host, fault)| self.error(call, Hop::NameNode, host, fault))
@@ -111,13 +155,14 @@ impl Client {
     pub(super) async fn ask_each<T>(
         &self,
         call: &Call,
-        interpret: impl Fn(Reply, usize) -> Result<T, Fault>,
+        interpret: impl Fn(Reply, Server) -> Result<T, Fault>,
     ) -> Result<T, (String, Fault)> {
         let namenodes = &self.settings().namenodes;
         let mut failures = Vec::new();
         for index in self.0.failover.round(namenodes.len()) {
             let reply = self.ask_if_active(index, call).await;
-            let result = reply.and_then(|reply| interpret(reply, index));
+            let result =
+                reply.and_then(|(reply, decoding)| interpret(reply, Server { index, decoding }));
             match result {
                 Err(fault) if fault.is_of_this_server() => {
                     self.0.failover.failed(index, namenodes.len());
@@ -125,7 +170,7 @@ impl Client {
                 }
                 _ => {
                     if !self.needs_proof(call) && call.has_valid_path() {
-                        self.note_active(index);
+                        self.0.failover.proved(index);
                     }
                     return result.map_err(|fault| (authority(&namenodes[index]), fault));
                 }
@@ -139,22 +184,28 @@ impl Client {
         settings.namenodes.len() > 1 && !settings.has_gateways() && !call.is_for_the_active_only()
     }
 
-    async fn ask_if_active(&self, index: usize, call: &Call) -> Result<Reply, Fault> {
+    async fn ask_if_active(&self, index: usize, call: &Call) -> Result<(Reply, Decoding), Fault> {
         if !call.has_valid_path() {
             let reason = "a path must be absolute, and free of `.` and `..`";
             return Err(Fault::new(ErrorKind::BadPath, reason));
         }
-        if self.needs_proof(call) && !self.0.failover.has_proof(index) {
+        let failover = &self.0.failover;
+        let takes_over = failover.would_take_over(index);
+        if takes_over || (self.needs_proof(call) && !failover.has_proof(index)) {
             match self.exchange(index, &Call::probe(PROOF_PATH)).await {
                 Err(fault) if fault.is_of_this_server() => return Err(fault),
-                _ => self.note_active(index),
+                _ => failover.proved(index),
             }
         }
-        self.exchange(index, call).await
+        if takes_over {
+            self.require_a_change(index, &call.path).await?;
+            self.note_takeover(index);
+        }
+        self.exchange_exactly(index, call).await
     }
 
-    fn note_active(&self, index: usize) {
-        if self.0.failover.proved(index) {
+    fn note_takeover(&self, index: usize) {
+        if self.0.failover.take_over(index) {
             let namenode = authority(&self.settings().namenodes[index]);
             let failovers = &self.settings().counters.failovers;
             failovers.fetch_add(1, Ordering::Relaxed);

@@ -71,6 +71,10 @@ const KINDS: &[(ErrorKind, &[&str])] = &[
             "in startup mode",
             "has not been initialized",
             "still not started",
+            // A Router says these of a subcluster that is down.
+            "No namenode",
+            "Cannot locate a registered namenode",
+            "Cannot get a connection",
             AT_A_DATANODE,
         ],
     ),

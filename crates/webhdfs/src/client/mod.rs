@@ -5,16 +5,24 @@
 //! can neither promise that a socket is closed nor read an answer after a failed write.
 //!
 //! - An upload is sent once. Any other call may be repeated on another NameNode.
+//! - Every request has a deadline (`pace`) and a limit on its reply.
+//! - An answer that a Router (`blocks`) or a deposed NameNode (`deposed`) could get wrong is
+//!   checked with a second call.
 //! - No redirect is followed by the HTTP library, and none from HTTPS to HTTP at all.
 //! - Passwords, cookies and tickets go only to configured servers, and into no [`Error`].
 
+mod blocks;
 mod call;
 mod datanodes;
+mod decoding;
+mod deposed;
 mod failover;
 mod fault;
+mod listing;
 mod login;
 mod nameservice;
 mod operations;
+mod pace;
 mod reply;
 mod settings;
 mod socket;
@@ -25,7 +33,7 @@ mod upload;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub use logchute_core::api::ClusterStatus;
 use parking_lot::Mutex;
@@ -41,7 +49,7 @@ use self::login::Credentials;
 pub use self::nameservice::Nameservice;
 pub use self::settings::{Kerberos, Login, Settings, SetupError, TokenPolicy};
 use self::transport::Transport;
-use crate::{Error, Hop};
+use crate::{Error, ErrorKind, Hop};
 
 /// Counts of calls and failovers. A client that replaces another at a reload shares its counters.
 #[derive(Default)]
@@ -60,6 +68,8 @@ struct Shared {
     credentials: Credentials,
     failover: Failover,
     failed_datanodes: FailedDataNodes,
+    /// The server has refused LISTSTATUS_BATCH.
+    lacks_paging: AtomicBool,
 }
 
 impl Client {
@@ -73,6 +83,7 @@ impl Client {
             credentials: Credentials::new(&settings)?,
             failover: Failover::default(),
             failed_datanodes: FailedDataNodes::default(),
+            lacks_paging: AtomicBool::default(),
             settings,
         })))
     }
@@ -119,6 +130,12 @@ impl Client {
         };
         self.count(op, outcome);
         result
+    }
+
+    /// An error that the client finds in the active server's answers.
+    fn refusal(&self, call: &Call, kind: ErrorKind, reason: &str) -> Error {
+        let fault = Fault::new(kind, reason);
+        self.error(call, Hop::NameNode, self.active_host(), fault)
     }
 
     /// Every [`Error`] is made here, so that each is redacted.

@@ -4,54 +4,34 @@ use std::convert::Infallible;
 
 use reqwest::Method;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::Client;
+use super::blocks::Located;
 use super::call::Call;
 use super::datanodes::Location;
 use super::fault::{self, Fault};
 use super::reply::Reply;
 use crate::{Body, Entry, Error, ErrorKind, Hdfs, Hop, Probe, Status, Upload, WriteOp};
 
+/// The most entries that are held in memory at once: HDFS's default limit on a folder.
+const MAX_LISTED: usize = 1 << 20;
+
+const CONTRADICTION: &str = "the server says both that the file exists and that it does not";
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct FileStatus {
+pub(super) struct FileStatus {
     #[serde(default)]
-    path_suffix: String,
-    length: u64,
+    pub path_suffix: String,
+    pub length: u64,
     file_id: Option<u64>,
     r#type: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Described<T> {
-    file_status: T,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Listing {
-    file_statuses: Described<Vec<FileStatus>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Located {
-    located_blocks: Blocks,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Blocks {
-    file_length: u64,
-    is_under_construction: bool,
-    last_located_block: Option<Block>,
-}
-
-#[derive(Deserialize)]
-struct Block {
-    locations: Vec<IgnoredAny>,
+pub(super) struct Described<T> {
+    pub file_status: T,
 }
 
 #[derive(Deserialize)]
@@ -103,12 +83,14 @@ impl Hdfs for Client {
     }
 
     async fn status(&self, path: &str) -> Result<Option<Status>, Error> {
+        let status = self.file_status(path).await?;
+        if status.is_some() || self.blocks(path).await?.known().is_none() {
+            return Ok(status);
+        }
         let call = Call::new(Method::GET, "GETFILESTATUS", path);
-        let found = self.ask(&call, |reply, _| {
-            let described: Described<FileStatus> = reply.json()?;
-            Ok(Some(Entry::from(described.file_status).status))
-        });
-        self.counted(call.op, unless_missing(found.await))
+        let contradiction = || self.refusal(&call, ErrorKind::Other, CONTRADICTION);
+        let status = self.file_status(path).await?;
+        status.ok_or_else(contradiction).map(Some)
     }
 
     async fn probe(&self, path: &str) -> Result<Probe, Error> {
@@ -120,11 +102,12 @@ impl Hdfs for Client {
         });
         let Err::<Infallible, _>((host, fault)) = refused.await;
         let probe = match fault.kind {
-            ErrorKind::NotFound => Some(Probe::Missing),
+            ErrorKind::NotFound => return self.counted("PROBE", self.probe_again(&call).await),
             ErrorKind::Leased => Some(Probe::Open),
             ErrorKind::Other => current_size(&fault.reason).map(Probe::Closed),
+            // An erasure-coded file refuses TRUNCATE before its lease is looked at.
             ErrorKind::Unsupported if fault.reason.contains("with striped block") => {
-                self.probe_by_blocks(path).await?
+                self.blocks(path).await?.known().map(|it| it.probe())
             }
             _ => None,
         };
@@ -139,7 +122,8 @@ impl Hdfs for Client {
         }
         let call = Call::new(Method::GET, "OPEN", path)
             .with("offset", offset)
-            .with("length", length);
+            .with("length", length)
+            .allowing(length);
         self.counted(call.op, self.download(&call, length).await)
     }
 
@@ -150,7 +134,7 @@ impl Hdfs for Client {
 
     async fn replace(&self, from: &str, to: &str) -> Result<(), Error> {
         let call = rename_call(from, to, "OVERWRITE");
-        let replaced = match self.settings().httpfs {
+        let replaced = match self.settings().httpfs || self.may_be_apart(from, to).await? {
             true => Ok(false),
             false => self.ask(&call, |reply, _| renamed(&reply)).await,
         };
@@ -170,58 +154,82 @@ impl Hdfs for Client {
 
     async fn delete(&self, path: &str) -> Result<bool, Error> {
         let call = Call::new(Method::DELETE, "DELETE", path).with("recursive", false);
-        let deleted = self.ask(&call, |reply, _| boolean(&reply));
-        self.counted(call.op, unless_missing(deleted.await))
+        let delete = async || {
+            let deleted = self.ask(&call, |reply, _| boolean(&reply));
+            self.counted(call.op, unless_missing(deleted.await))
+        };
+        if delete().await? {
+            return Ok(true);
+        }
+        // "Nothing there" may come from a deposed NameNode, or leave out a subcluster that is down.
+        self.verify_active(path).await?;
+        Ok(self.status(path).await?.is_some() && delete().await?)
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
-        let call = Call::new(Method::GET, "LISTSTATUS", folder);
-        let listed = self.ask(&call, |reply, _| {
-            let files = reply.json::<Listing>()?.file_statuses.file_status;
-            // A file lists itself, without a name.
-            let named = files.into_iter().filter(|f| !f.path_suffix.is_empty());
-            Ok(named.map(Entry::from).collect())
-        });
-        self.counted(call.op, unless_missing(listed.await))
+        let mut entries = Vec::new();
+        let keep = |entry| entries.extend((entries.len() <= MAX_LISTED).then_some(entry));
+        self.list_each(folder, keep).await?;
+        if entries.len() > MAX_LISTED {
+            let call = Call::new(Method::GET, "LISTSTATUS", folder);
+            let reason =
+                format!("the folder has over {MAX_LISTED} entries; use one that has fewer");
+            return Err(self.refusal(&call, ErrorKind::Other, &reason));
+        }
+        Ok(entries)
+    }
+
+    async fn list_each(&self, folder: &str, visit: impl FnMut(Entry) + Send) -> Result<(), Error> {
+        let listed = self.visit_folder(folder, visit).await;
+        self.counted("LISTSTATUS", unless_missing(listed))
     }
 
     async fn replicas(&self, path: &str) -> Result<Option<u32>, Error> {
-        let last = self.blocks(path).await?.and_then(|b| b.last_located_block);
-        Ok(last.map(|block| block.locations.len() as u32))
+        Ok(self
+            .blocks(path)
+            .await?
+            .known()
+            .and_then(|it| it.replicas()))
+    }
+
+    async fn verify_active(&self, path: &str) -> Result<(), Error> {
+        self.counted("SETTIMES", self.verify(path).await)
     }
 }
 
 impl Client {
-    /// `None` if the server does not tell: the call is internal, and gateways may refuse it.
-    async fn blocks(&self, path: &str) -> Result<Option<Blocks>, Error> {
-        let call = Call::new(Method::GET, "GET_BLOCK_LOCATIONS", path)
-            // The last block is reported whichever range is asked for.
-            .with("offset", 0)
-            .with("length", 1);
-        let told = self.ask(&call, |reply, _| {
-            Ok(reply.json().ok().map(|told: Located| told.located_blocks))
+    /// GETFILESTATUS, as the server answers it.
+    async fn file_status(&self, path: &str) -> Result<Option<Status>, Error> {
+        let call = Call::new(Method::GET, "GETFILESTATUS", path);
+        let found = self.ask(&call, |reply, _| {
+            let described: Described<FileStatus> = reply.json()?;
+            Ok(Some(Entry::from(described.file_status).status))
         });
-        let blocks = match told.await {
-            Err(error) if !error.kind.is_cluster_wide() => Ok(None),
-            result => result,
-        };
-        self.counted(call.op, blocks)
+        self.counted(call.op, unless_missing(found.await))
     }
 
-    /// An erasure-coded file refuses TRUNCATE before its lease is looked at.
-    async fn probe_by_blocks(&self, path: &str) -> Result<Option<Probe>, Error> {
-        let probe = |blocks: Blocks| match blocks.is_under_construction {
-            true => Probe::Open,
-            false => Probe::Closed(blocks.file_length),
-        };
-        Ok(self.blocks(path).await?.map(probe))
+    /// The probe of a file that TRUNCATE did not find. Through a Router, it has reached the file's
+    /// subcluster all the same, and so has begun to recover an expired lease.
+    async fn probe_again(&self, call: &Call) -> Result<Probe, Error> {
+        if self.status(&call.path).await?.is_none() {
+            return Ok(Probe::Missing);
+        }
+        match self.blocks(&call.path).await? {
+            Located::Known(blocks) => Ok(blocks.probe()),
+            Located::Missing => Err(self.refusal(call, ErrorKind::Other, CONTRADICTION)),
+            Located::Unknown => {
+                let reason = "the server does not say whether the file is open";
+                Err(self.refusal(call, ErrorKind::Unsupported, reason))
+            }
+        }
     }
 
-    /// HttpFS ignores the options: it moves a file into a folder, and says only "false".
+    /// The new name is looked up first. A Router would not see a file of that name in another
+    /// subcluster, and HttpFS ignores the options: it moves a file into a folder, and says only
+    /// "false".
     async fn rename_only(&self, call: &Call, to: &str) -> Result<(), Error> {
-        let onto_folder =
-            self.settings().httpfs && self.status(to).await?.is_some_and(|to| to.is_folder);
-        if !onto_folder && self.ask(call, |reply, _| renamed(&reply)).await? {
+        let is_free = self.status(to).await?.is_none();
+        if is_free && self.ask(call, |reply, _| renamed(&reply)).await? {
             return Ok(());
         }
         let (kind, reason) = if self.status(&call.path).await?.is_none() {
@@ -232,15 +240,6 @@ impl Client {
             (ErrorKind::NotFound, format!("{to} is in no folder"))
         };
         Err(self.refusal(call, kind, &reason))
-    }
-
-    fn refusal(&self, call: &Call, kind: ErrorKind, reason: &str) -> Error {
-        self.error(
-            call,
-            Hop::NameNode,
-            self.active_host(),
-            Fault::new(kind, reason),
-        )
     }
 }
 

@@ -1,13 +1,16 @@
 //! An HTTP answer, and what it means.
 
+use std::time::{Duration, SystemTime};
+
 use reqwest::StatusCode;
-use reqwest::header::{HeaderMap, HeaderName, WWW_AUTHENTICATE};
+use reqwest::header::{DATE, HeaderMap, HeaderName, WWW_AUTHENTICATE};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::call::Call;
 use super::fault::{Exception, Fault};
 use super::settings::Login;
+use super::transport::Download;
 use crate::ErrorKind;
 
 /// How much of a page that is not Hadoop's is quoted.
@@ -17,6 +20,8 @@ pub(super) struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
+    /// What follows `body`, if the call is streamed and the reply is long.
+    pub rest: Option<Box<Download>>,
 }
 
 #[derive(Deserialize)]
@@ -40,6 +45,15 @@ impl Reply {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// The time by the server's clock, against which it states when a token or cookie ends. `Date`
+    /// has whole seconds, so our own clock is used as far as it agrees.
+    pub fn server_time(&self) -> SystemTime {
+        let now = SystemTime::now();
+        let date = self.header(DATE).map(httpdate::parse_http_date);
+        let date = date.and_then(Result::ok);
+        date.map_or(now, |date| now.clamp(date, date + Duration::from_secs(1)))
+    }
+
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         serde_json::from_slice(&self.body).map_err(|_| self.not_webhdfs())
     }
@@ -58,6 +72,9 @@ impl Reply {
             return exception.fault();
         }
         let (kind, advice) = match self.status.as_u16() {
+            400 | 403..=405 | 501 if call.is_optional() => {
+                return Fault::new(ErrorKind::Unsupported, self.summary());
+            }
             401 | 403 => (ErrorKind::Authentication, self.login_advice(login)),
             407 => (
                 ErrorKind::Authentication,

@@ -32,7 +32,8 @@ pub struct Settings {
     pub proxy: Option<Url>,
     /// The longest wait for a connection.
     pub connect_timeout: Duration,
-    /// The longest time in which no byte moves.
+    /// The longest time in which no byte moves. A transfer may also fall behind a minimum rate by
+    /// only twice this.
     pub stall_timeout: Duration,
     /// The mode of new files.
     pub permission: Option<u16>,

@@ -7,16 +7,16 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use url::Url;
 
 use super::authority;
 use super::login::proxy_authorization;
+use super::pace::Pace;
 use super::transport::explain;
 
 /// A proxy answers CONNECT with a few lines; this is the usual limit on a whole header.
@@ -80,14 +80,14 @@ impl Socket {
         url: &Url,
         proxy: Option<&Url>,
         tls: &Arc<rustls::ClientConfig>,
-        progress: &'a Progress,
+        pace: &'a Pace,
     ) -> io::Result<Box<dyn Stream + 'a>> {
         let encrypted = url.scheme() == "https";
         if let Some(proxy) = proxy.filter(|_| encrypted) {
             self.tunnel(proxy, url).await?;
         }
         let stream = &mut self.stream;
-        let watched = WatchedStream { stream, progress };
+        let watched = WatchedStream { stream, pace };
         if !encrypted {
             return Ok(Box::new(watched));
         }
@@ -118,37 +118,13 @@ impl Socket {
     }
 }
 
-/// When a byte last moved.
-pub(super) struct Progress(Mutex<Instant>);
-
-impl Progress {
-    pub fn start() -> Self {
-        Self(Mutex::new(Instant::now()))
-    }
-
-    fn note(&self) {
-        *self.0.lock() = Instant::now();
-    }
-
-    /// Resolves once nothing has moved for `limit`.
-    pub async fn stalled(&self, limit: Duration) {
-        loop {
-            let idle = self.0.lock().elapsed();
-            match limit.checked_sub(idle) {
-                Some(left) => sleep(left).await,
-                None => return,
-            }
-        }
-    }
-}
-
 /// Notes progress, and keeps a failed write from hiding the answer.
 ///
 /// A DataNode that refuses a write answers and closes while the body is still being sent. The
 /// write then waits for good, and the read side reports the answer or the end of the connection.
 struct WatchedStream<'a> {
     stream: &'a mut TcpStream,
-    progress: &'a Progress,
+    pace: &'a Pace,
 }
 
 impl AsyncRead for WatchedStream<'_> {
@@ -157,9 +133,8 @@ impl AsyncRead for WatchedStream<'_> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let result = ready!(Pin::new(&mut *self.stream).poll_read(context, buffer));
-        self.progress.note();
-        Poll::Ready(result)
+        // Reading is no progress: an answer is short, and must follow the last write in time.
+        Pin::new(&mut *self.stream).poll_read(context, buffer)
     }
 }
 
@@ -179,7 +154,7 @@ impl AsyncWrite for WatchedStream<'_> {
     ) -> Poll<io::Result<usize>> {
         match ready!(Pin::new(&mut *self.stream).poll_write_vectored(context, slices)) {
             Ok(written) => {
-                self.progress.note();
+                self.pace.note(written);
                 Poll::Ready(Ok(written))
             }
             Err(_) => Poll::Pending,
@@ -217,8 +192,8 @@ mod tests {
         drop(server);
         while stream.write_all(b"body").await.is_ok() {}
 
-        let (stream, progress) = (&mut stream, &Progress::start());
-        let (mut reading, mut writing) = tokio::io::split(WatchedStream { stream, progress });
+        let (stream, pace) = (&mut stream, &Pace::start(Duration::MAX));
+        let (mut reading, mut writing) = tokio::io::split(WatchedStream { stream, pace });
         let mut answer = [0; 6];
         tokio::select! {
             biased;

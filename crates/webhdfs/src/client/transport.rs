@@ -5,15 +5,16 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use reqwest::Method;
 use reqwest::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use tokio::time::timeout;
 use url::Url;
 
+use super::call::Call;
+use super::pace::Pace;
 use super::reply::Reply;
 use super::settings::{Settings, SetupError};
-
-/// Room for the listing of a folder with 200,000 files.
-const MAX_REPLY_BYTES: usize = 64 << 20;
 
 /// Shorter than any server's idle limit, so that no request meets a connection as it closes.
 const POOL_IDLE: Duration = Duration::from_secs(4);
@@ -24,6 +25,24 @@ const CLOSED_AFTER_HANDSHAKE: &str = "the server closed the connection after the
 pub(super) struct Transport {
     http: reqwest::Client,
     pub tls: Arc<rustls::ClientConfig>,
+    stall_timeout: Duration,
+}
+
+/// The body of a reply, as it arrives.
+pub(super) struct Download {
+    response: reqwest::Response,
+    pace: Pace,
+}
+
+impl Download {
+    pub async fn next(&mut self) -> Result<Option<Bytes>, String> {
+        let chunk = tokio::select! {
+            biased;
+            chunk = self.response.chunk() => chunk.map_err(explain_request)?,
+            reason = self.pace.overdue() => return Err(reason),
+        };
+        Ok(chunk.inspect(|chunk| self.pace.note(chunk.len())))
+    }
 }
 
 impl Transport {
@@ -43,40 +62,53 @@ impl Transport {
             .no_proxy()
             .http1_title_case_headers()
             .pool_idle_timeout(POOL_IDLE)
-            .connect_timeout(settings.connect_timeout)
-            .read_timeout(settings.stall_timeout);
+            .connect_timeout(settings.connect_timeout);
         if let Some(proxy) = &settings.proxy {
             let proxy = reqwest::Proxy::all(proxy.clone());
             builder = builder.proxy(proxy.map_err(|error| unusable(&error.without_url()))?);
         }
         let http = builder.build().map_err(|error| unusable(&error))?;
-        Ok(Self { http, tls })
+        Ok(Self {
+            http,
+            tls,
+            stall_timeout: settings.stall_timeout,
+        })
     }
 
     /// Fails with a reason that does not hold the URL.
     pub async fn send(
         &self,
-        method: Method,
+        call: &Call,
         url: Url,
         mut headers: HeaderMap,
     ) -> Result<Reply, String> {
-        if matches!(method, Method::PUT | Method::POST) {
+        if matches!(call.method, Method::PUT | Method::POST) {
             headers.insert(CONTENT_LENGTH, 0.into());
         }
-        let request = self.http.request(method, url).headers(headers);
-        let mut response = request.send().await.map_err(explain_request)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(explain_request)? {
-            if body.len() + chunk.len() > MAX_REPLY_BYTES {
-                return Err(format!("the answer is over {MAX_REPLY_BYTES} bytes long"));
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(Reply {
+        let request = self.http.request(call.method.clone(), url).headers(headers);
+        let mut response = (timeout(self.stall_timeout, request.send()).await)
+            .map_err(|_| "no answer within `read_timeout`")?
+            .map_err(explain_request)?;
+        let mut reply = Reply {
             status: response.status(),
             headers: std::mem::take(response.headers_mut()),
-            body,
-        })
+            body: Vec::new(),
+            rest: None,
+        };
+        let (pace, limit) = (Pace::start(self.stall_timeout), call.max_reply_bytes);
+        let mut download = Download { response, pace };
+        while let Some(chunk) = download.next().await? {
+            reply.body.extend_from_slice(&chunk);
+            if reply.body.len() <= limit {
+                continue;
+            }
+            if !call.is_streamed() || reply.is_error() {
+                return Err(format!("the answer is over {limit} bytes long"));
+            }
+            reply.rest = Some(Box::new(download));
+            break;
+        }
+        Ok(reply)
     }
 }
 
@@ -103,10 +135,9 @@ fn trust_nobody() -> Result<Arc<rustls::ClientConfig>, rustls::Error> {
 }
 
 fn explain_request(error: reqwest::Error) -> String {
-    match (error.is_dns(), error.is_timeout(), error.is_connect()) {
-        (true, ..) => "the name does not resolve; check it, and this host's DNS".into(),
-        (_, true, true) => "no connection within `open_timeout`".into(),
-        (_, true, false) => "no answer within `read_timeout`".into(),
+    match (error.is_dns(), error.is_timeout() && error.is_connect()) {
+        (true, _) => "the name does not resolve; check it, and this host's DNS".into(),
+        (_, true) => "no connection within `open_timeout`".into(),
         _ if may_lack_certificate(&error) => CLOSED_AFTER_HANDSHAKE.into(),
         _ => explain(&error.without_url()),
     }
@@ -137,7 +168,9 @@ pub(super) fn explain(mut error: &(dyn Error + 'static)) -> String {
 }
 
 fn advice(error: &(dyn Error + 'static)) -> Option<&'static str> {
-    use rustls::AlertDescription::{BadCertificate, CertificateRequired, CertificateUnknown};
+    use rustls::AlertDescription::{
+        BadCertificate, CertificateRequired, CertificateUnknown, HandshakeFailure,
+    };
     use rustls::CertificateError::{NotValidForName, NotValidForNameContext};
 
     if error.downcast_ref().is_some_and(hyper::Error::is_parse) {
@@ -163,6 +196,11 @@ fn advice(error: &(dyn Error + 'static)) -> Option<&'static str> {
         rustls::Error::AlertReceived(BadCertificate | CertificateRequired | CertificateUnknown) => {
             Some("the server wants a client certificate it trusts: `ssl_cert_file`, `ssl_key_file`")
         }
+        rustls::Error::AlertReceived(HandshakeFailure) => Some(
+            "the server may want a client certificate, or offer only what is too old: it needs TLS 1.2 \
+             or 1.3 and ECDHE with AES-GCM or ChaCha20. A P-521 key works only in TLS 1.3; make \
+             another with `openssl req -newkey rsa:2048`",
+        ),
         _ => None,
     }
 }

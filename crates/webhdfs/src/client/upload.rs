@@ -17,16 +17,15 @@ use tokio::time::timeout;
 use url::Position;
 
 use super::Client;
+use super::call::MAX_REPLY_BYTES;
 use super::datanodes::Location;
 use super::fault::Fault;
 use super::login::proxy_authorization;
+use super::pace::Pace;
 use super::reply::Reply;
-use super::socket::{Progress, Socket, Stream};
+use super::socket::{Socket, Stream};
 use super::transport::{common_headers, explain};
 use crate::{Body, ErrorKind, Hop, Upload};
-
-/// An answer is empty, or an exception with its stack trace.
-const MAX_REPLY_BYTES: usize = 1 << 20;
 
 type Frames = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
@@ -70,8 +69,8 @@ impl Client {
         let limit = settings.connect_timeout;
         let socket = Socket::connect(proxy.unwrap_or(url), limit, addresses).await;
         let mut socket = socket.map_err(not_sent)?;
-        let progress = Progress::start();
-        let opening = socket.open(url, proxy, &self.0.transport.tls, &progress);
+        let pace = Pace::start(settings.stall_timeout);
+        let opening = socket.open(url, proxy, &self.0.transport.tls, &pace);
         let stream = timeout(limit, opening)
             .await
             .map_err(|_| not_sent("no TLS handshake within `open_timeout`".into()))?
@@ -80,9 +79,7 @@ impl Client {
         let reply = tokio::select! {
             biased;
             reply = exchange(stream, request) => reply.map_err(|error| explain(&*error)),
-            () = progress.stalled(settings.stall_timeout) => {
-                Err("no progress and no answer within `read_timeout`".into())
-            }
+            reason = pace.overdue() => Err(reason),
         };
         let reply = reply.map_err(|reason| {
             let broke_off = || Fault::new(ErrorKind::DataNode, reason);
@@ -164,6 +161,7 @@ async fn exchange(
             status: head.status,
             headers: head.headers,
             body: body.to_bytes().into(),
+            rest: None,
         })
     };
     tokio::select! {

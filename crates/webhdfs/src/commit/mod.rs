@@ -12,6 +12,8 @@
 //! - Nothing in HDFS is changed unless a saved state says that it may have been.
 //! - At most one APPEND is unanswered, and none is sent while one is.
 //! - A name that a late request might reach is never written again.
+//! - A batch is sent again, and a file given up, only on an answer that follows
+//!   [`Hdfs::verify_active`]. A deposed NameNode can hide a write, but cannot invent one.
 //! - A batch is released only when the NameNode shows all of it.
 //!
 //! `docs/delivery.md` has the protocol as a table.
@@ -94,8 +96,8 @@ pub struct Memory {
     leased_since_millis: Option<i64>,
     /// Since when no DataNode that has the last block could be reached.
     unreachable_since_millis: Option<i64>,
-    /// APPENDs in a row that the DataNode accepted and did not store.
-    false_successes: u32,
+    /// APPENDs in a row that stored nothing, without an error that says why.
+    unexplained_failures: u32,
     no_appends_until_millis: i64,
     /// Commits in a row that found the last block short of replicas.
     replica_rolls: u32,

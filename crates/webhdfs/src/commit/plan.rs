@@ -14,7 +14,7 @@ pub(super) enum Plan<L> {
 }
 
 impl<H: Hdfs, S: Store> Writer<'_, H, S> {
-    /// Changes no file in HDFS.
+    /// Changes no file's name or bytes.
     pub(super) async fn plan(
         &mut self,
         path: &str,
@@ -58,7 +58,13 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         if let Some(length) = hidden_bytes.or(remembered.map(|(_, length)| length)) {
             return Ok(Some((location, Some(length))));
         }
-        let length = match self.probe(path).await?.0 {
+        let mut probe = self.probe(path).await?.0;
+        // The length decides where a repair looks. A wrong `Missing` only gets the CREATE refused.
+        if let Probe::Closed(_) = probe {
+            self.hdfs.verify_active(path).await?;
+            probe = self.probe(path).await?.0;
+        }
+        let length = match probe {
             Probe::Missing => return Ok(None),
             Probe::Closed(length) => self.has_our_header(path, length).await?.then_some(length),
             Probe::Open if self.lease_has_timed_out() => {

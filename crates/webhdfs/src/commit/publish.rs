@@ -2,7 +2,7 @@
 
 use super::repair::Renamed;
 use super::{Filling, Halt, INDEX, InUse, Lasting, Name, Notice, Store, Writer, name};
-use crate::{ErrorKind, Hdfs, Upload, WriteOp};
+use crate::{Entry, ErrorKind, Hdfs, Upload, WriteOp};
 
 impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     pub(super) async fn begin_file(
@@ -32,14 +32,16 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         let mut index = lasting.next_index.unwrap_or(0);
         if lists_folder {
             let folder = folder.strip_suffix('/').filter(|it| !it.is_empty());
-            let entries = self.hdfs.list(folder.unwrap_or("/")).await?;
-            let taken = entries.iter().filter_map(|entry| {
-                let digits = entry.name.strip_prefix(before)?.strip_suffix(after)?;
-                digits.parse::<u32>().ok()
-            });
-            index = taken
-                .map(|taken| u64::from(taken) + 1)
-                .fold(index, u64::max);
+            let pass = |entry: Entry| {
+                let digits = entry
+                    .name
+                    .strip_prefix(before)
+                    .and_then(|it| it.strip_suffix(after));
+                if let Some(taken) = digits.and_then(|digits| digits.parse::<u32>().ok()) {
+                    index = index.max(u64::from(taken) + 1);
+                }
+            };
+            self.hdfs.list_each(folder.unwrap_or("/"), pass).await?;
         }
         lasting.next_index = Some(index + 1);
         Ok(format!("{folder}{before}{index}{after}"))
@@ -74,6 +76,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     /// Where a RENAME cannot overwrite, the torn file is removed or emptied instead. Its name is
     /// retired, so it does no harm if either lands late.
     async fn publish_beside(&mut self, filling: Filling, torn: String) -> Result<(), Halt> {
+        self.hdfs.verify_active(&torn).await?;
         if filling.target_must_exist {
             touch(self.hdfs, &torn).await?;
         } else {
@@ -109,7 +112,11 @@ pub async fn touch(hdfs: &impl Hdfs, path: &str) -> Result<(), Halt> {
     let location = hdfs.locate(WriteOp::Overwrite, path).await?;
     match hdfs.upload(location, Box::new(std::iter::empty()), 0).await {
         Upload::Accepted if hdfs.status(path).await?.is_some() => Ok(()),
-        Upload::Accepted => Err(Halt::Unconfirmed(path.to_owned())),
+        Upload::Accepted => {
+            // Otherwise a deposed NameNode would answer every retry too.
+            hdfs.verify_active(path).await?;
+            Err(Halt::Unconfirmed(path.to_owned()))
+        }
         Upload::NotSent(error) | Upload::Failed(error) | Upload::Unanswered(error) => {
             Err(error.into())
         }

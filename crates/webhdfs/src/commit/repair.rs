@@ -2,7 +2,7 @@
 
 use super::state::Stage;
 use super::{Filling, Halt, InUse, Name, Notice, State, Store, Writer};
-use crate::{Error, ErrorKind, Hdfs, Probe};
+use crate::{Error, ErrorKind, Hdfs, Probe, Status};
 
 /// What became of a RENAME.
 pub(super) enum Renamed {
@@ -64,11 +64,22 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         {
             return Err(error.clone().into());
         }
+        if result.is_err() {
+            self.hdfs.verify_active(from).await?;
+            self.hdfs.verify_active(to).await?;
+        }
+        let has_our_id =
+            |it: Option<Status>| file_id.is_some() && it.and_then(|it| it.file_id) == file_id;
         let target = self.hdfs.status(to).await?;
-        if file_id.is_some() && target.is_some_and(|target| target.file_id == file_id) {
+        if result.is_ok() && has_our_id(target) {
             return Ok(Renamed::Done);
         }
-        if self.hdfs.status(from).await?.is_none() {
+        let source = self.hdfs.status(from).await?;
+        // Behind a Router, files in two subclusters can have the same id.
+        if has_our_id(target) && !has_our_id(source) {
+            return Ok(Renamed::Done);
+        }
+        if source.is_none() {
             // A late copy may have landed between the two calls.
             let target = self.hdfs.status(to).await?;
             let is_ours = target.is_some_and(|it| file_id.is_none() || it.file_id == file_id);
@@ -118,13 +129,13 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         if self.shorten(&path, origin).await? {
             return Ok(self.change(State::leave_file)?);
         }
-        self.wait_for_lease(path)
+        self.wait_for_lease(path).await
     }
 
     /// Whether `path` is down to `length`. A TRUNCATE may land late, so the name must be retired.
     async fn shorten(&mut self, path: &str, length: u64) -> Result<bool, Halt> {
         let is_longer = |probe| matches!(probe, Probe::Closed(found) if found > length);
-        let (mut probe, is_exact) = self.probe(path).await?;
+        let (mut probe, is_exact) = self.verified_probe(path).await?;
         if is_longer(probe) && !is_exact {
             self.store.notice(Notice::Lacks("TRUNCATE"), path);
             return Ok(true);

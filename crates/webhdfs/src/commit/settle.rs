@@ -17,6 +17,16 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         }
     }
 
+    /// A probe that no deposed NameNode has answered. `Open` only leads to a wait, so it needs no
+    /// such proof.
+    pub(super) async fn verified_probe(&mut self, path: &str) -> Result<(Probe, bool), Halt> {
+        if let open @ (Probe::Open, _) = self.probe(path).await? {
+            return Ok(open);
+        }
+        self.hdfs.verify_active(path).await?;
+        self.probe(path).await
+    }
+
     /// The probe, and whether it is exact. Without TRUNCATE an open file passes for closed.
     pub(super) async fn probe(&mut self, path: &str) -> Result<(Probe, bool), Halt> {
         let found = match self.hdfs.probe(path).await {
@@ -38,6 +48,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     /// A hidden name is ours alone and gets one CREATE, so the file's length decides.
     async fn settle_hidden_create(&mut self, attempt: Attempt) -> Result<(), Halt> {
         let path = self.state.file().to_string();
+        self.hdfs.verify_active(&path).await?;
         let status = self.hdfs.status(&path).await?;
         if let Some(status) = status.filter(|status| status.length == self.end(&attempt)) {
             return self.commit(&attempt, status.file_id, false).await;
@@ -59,8 +70,8 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     async fn settle(&mut self, attempt: Attempt) -> Result<(), Halt> {
         let path = self.state.file().to_string();
         let is_unanswered = attempt.stage == Stage::Unanswered;
-        match self.probe(&path).await? {
-            (Probe::Open, _) => self.wait_for_lease(path),
+        match self.verified_probe(&path).await? {
+            (Probe::Open, _) => self.wait_for_lease(path).await,
             (Probe::Missing, _) if attempt.is_create => {
                 if !is_unanswered && !attempt.has_stray_create {
                     return Ok(self.change(|state| state.work.attempt = None)?);
@@ -156,8 +167,13 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     }
 
     /// Waits until the lease times out. Then the batch is parked, and later ones take the next name.
-    pub(super) fn wait_for_lease(&mut self, path: String) -> Result<(), Halt> {
-        if self.state.work.is_parked || !self.lease_has_timed_out() {
+    pub(super) async fn wait_for_lease(&mut self, path: String) -> Result<(), Halt> {
+        if !self.lease_has_timed_out() {
+            return Err(Halt::Leased(path));
+        }
+        if self.state.work.is_parked {
+            // A deposed NameNode never sees the file closed.
+            self.hdfs.verify_active(&path).await?;
             return Err(Halt::Leased(path));
         }
         let mut parked = self.state.clone();

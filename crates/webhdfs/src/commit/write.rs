@@ -11,8 +11,9 @@ use crate::{Error, ErrorKind, Hdfs, Upload, WriteOp};
 /// How long each batch gets a file of its own before an APPEND is tried again. A failed one locks
 /// its file for a minute.
 const APPEND_PAUSE_MILLIS: i64 = 5 * 60_000;
-/// Hadoop 2 answers 200 when it cannot rebuild a pipeline, so only repeated failures reveal that.
-const MAX_FALSE_SUCCESSES: u32 = 3;
+/// Hadoop 2 answers 200 when it cannot rebuild a pipeline, and a Router reports any refusal as
+/// another subcluster's "no such file". Only repeated failures reveal that APPEND does not work.
+const MAX_UNEXPLAINED_FAILURES: u32 = 3;
 
 impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     /// Sends the whole batch, none of which is in HDFS, and says whether it got that far. The batch
@@ -111,7 +112,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
                 }
                 self.cancel_attempt(&attempt, error)
             }
-            Upload::Failed(error) => self.note_failure(&attempt, error),
+            Upload::Failed(error) => self.note_failure(&attempt, error).await,
         }
     }
 
@@ -124,19 +125,24 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         }
         self.change(|state| state.set_stage(Stage::Answered))?;
         if status?.is_some_and(|status| status.length == attempt.start) && !attempt.is_create {
-            self.memory.false_successes += 1;
-            if self.memory.false_successes >= MAX_FALSE_SUCCESSES {
-                self.pause_appends(APPEND_PAUSE_MILLIS);
-            }
+            self.note_unexplained_failure();
         }
         Ok(())
     }
 
-    fn note_failure(&mut self, attempt: &Attempt, error: Error) -> Result<(), Halt> {
-        use ErrorKind::{AlreadyExists, BadPath, Denied, Leased, Pipeline, Unsupported};
+    fn note_unexplained_failure(&mut self) {
+        self.memory.unexplained_failures += 1;
+        if self.memory.unexplained_failures >= MAX_UNEXPLAINED_FAILURES {
+            self.pause_appends(APPEND_PAUSE_MILLIS);
+        }
+    }
+
+    async fn note_failure(&mut self, attempt: &Attempt, error: Error) -> Result<(), Halt> {
+        use ErrorKind::{AlreadyExists, BadPath, Denied, Leased, NotFound, Pipeline, Unsupported};
         match error.kind {
             Unsupported if !attempt.is_create => self.pause_appends(i64::MAX),
             Pipeline if !attempt.is_create => self.pause_appends(APPEND_PAUSE_MILLIS),
+            NotFound if !attempt.is_create => self.note_unexplained_failure(),
             _ => {}
         }
         // These errors come from opening the file, so nothing was stored.
@@ -144,7 +150,13 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             error.kind,
             AlreadyExists | BadPath | Denied | Leased | Unsupported
         ) {
-            return self.cancel_attempt(attempt, error);
+            let (path, kind) = (self.state.file().to_string(), error.kind);
+            let cancelled = self.cancel_attempt(attempt, error);
+            if kind == AlreadyExists {
+                // The NameNode did not know the file. If it is deposed, it never will.
+                self.hdfs.verify_active(&path).await?;
+            }
+            return cancelled;
         }
         // This run settles the attempt, so that the batch is not in doubt while it waits for a retry.
         self.failure = Some(error);
@@ -170,7 +182,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
 
     fn pause_appends(&mut self, millis: i64) {
         self.memory.no_appends_until_millis = self.now_millis.saturating_add(millis);
-        self.memory.false_successes = 0;
+        self.memory.unexplained_failures = 0;
         self.store
             .notice(Notice::NoAppends, &self.state.file().to_string());
     }
@@ -206,7 +218,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         if attempt.origin == 0 {
             self.store.notice(Notice::Created, &path);
         }
-        self.memory.false_successes = 0;
+        self.memory.unexplained_failures = 0;
         (
             self.memory.leased_since_millis,
             self.memory.unreachable_since_millis,

@@ -1,12 +1,13 @@
 //! The session cookie of each configured server.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
-use reqwest::header::{HeaderMap, HeaderValue, SET_COOKIE};
+use reqwest::header::{HeaderValue, SET_COOKIE};
 
 use super::sensitive;
+use crate::client::reply::Reply;
 
 /// Hadoop's cookie saves a Kerberos negotiation. Knox's saves a new session for every request.
 const NAMES: [&str; 3] = ["hadoop.auth", "KNOXSESSIONID", "JSESSIONID"];
@@ -19,20 +20,20 @@ pub(super) struct Cookies(Mutex<HashMap<usize, Cookie>>);
 
 struct Cookie {
     header: HeaderValue,
-    use_until: Option<SystemTime>,
+    use_until: Option<Instant>,
 }
 
 impl Cookies {
     pub fn get(&self, server: usize) -> Option<HeaderValue> {
         let cookies = self.0.lock();
         let cookie = cookies.get(&server)?;
-        let is_fresh = cookie.use_until.is_none_or(|end| SystemTime::now() < end);
+        let is_fresh = cookie.use_until.is_none_or(|end| Instant::now() < end);
         is_fresh.then(|| cookie.header.clone())
     }
 
     /// Takes what the answer to a login sets.
-    pub fn keep(&self, server: usize, headers: &HeaderMap) {
-        let set = headers.get_all(SET_COOKIE).iter();
+    pub fn keep(&self, server: usize, reply: &Reply) {
+        let set = reply.headers.get_all(SET_COOKIE).iter();
         let pairs = set.filter_map(|line| line.to_str().ok()?.split(';').next()?.split_once('='));
         let rank = |name| NAMES.iter().position(|known| *known == name);
         let known = pairs.filter_map(|(name, value)| Some((rank(name)?, name, value)));
@@ -42,7 +43,7 @@ impl Cookies {
             Some((_, name, value)) => {
                 let cookie = Cookie {
                     header: sensitive(&format!("{name}={value}")),
-                    use_until: use_until(value),
+                    use_until: use_until(value, reply.server_time()),
                 };
                 self.0.lock().insert(server, cookie);
             }
@@ -59,11 +60,11 @@ impl Cookies {
 }
 
 /// Hadoop's cookie holds its end as `e`, in milliseconds.
-fn use_until(value: &str) -> Option<SystemTime> {
+fn use_until(value: &str, server_time: SystemTime) -> Option<Instant> {
     let millis = value
         .split('&')
         .find_map(|field| field.strip_prefix("e="))?;
     let end = UNIX_EPOCH.checked_add(Duration::from_millis(millis.parse().ok()?))?;
-    let life = end.duration_since(SystemTime::now()).ok()?;
-    Some(end - MARGIN.min(life / 2))
+    let life = end.duration_since(server_time).ok()?;
+    Instant::now().checked_add(life - MARGIN.min(life / 2))
 }

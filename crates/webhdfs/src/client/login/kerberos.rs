@@ -10,11 +10,9 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use tokio::sync::Mutex;
-
+use super::blocking::Blocking;
 use super::gssapi::{Gssapi, Keys};
 use crate::ErrorKind;
 use crate::client::fault::Fault;
@@ -44,7 +42,13 @@ const ADVICE: &[(&[&str], &str)] = &[
     ),
 ];
 
-pub(super) struct Negotiator(Arc<Mutex<Session>>);
+const LATE: &str = "Kerberos login failed: no ticket within `read_timeout`; the KDC is down, or \
+    krb5.conf names the wrong one";
+
+pub(super) struct Negotiator {
+    session: Blocking<Session>,
+    timeout: Duration,
+}
 
 struct Session {
     gssapi: &'static Gssapi,
@@ -57,7 +61,7 @@ struct Session {
 }
 
 impl Negotiator {
-    pub fn new(settings: &Kerberos) -> Result<Self, String> {
+    pub fn new(settings: &Kerberos, timeout: Duration) -> Result<Self, String> {
         let mut keys = None;
         if let Some(keytab) = &settings.keytab {
             check_keytab(keytab)?;
@@ -66,23 +70,24 @@ impl Negotiator {
                 cache: c_string(format!("MEMORY:logchute-{:x}", fastrand::u128(..)))?,
             });
         }
-        Ok(Self(Arc::new(Mutex::new(Session {
+        let session = Blocking::new(Session {
             gssapi: Gssapi::load()?,
             principal: settings.principal.clone().map(c_string).transpose()?,
             settings: settings.clone(),
             keys,
             has_tickets: false,
             failures: HashMap::new(),
-        }))))
+        });
+        Ok(Self { session, timeout })
     }
 
     /// A token that proves our identity to `HTTP/host`, once.
     pub async fn ticket(&self, host: &str) -> Result<Vec<u8>, Fault> {
         let (asked, host) = (Instant::now(), host.to_owned());
-        let mut session = Arc::clone(&self.0).lock_owned().await;
-        let ticket = tokio::task::spawn_blocking(move || session.ticket(host, asked)).await;
-        ticket
-            .unwrap_or_else(|error| Err(error.to_string()))
+        let ticket = self
+            .session
+            .run(self.timeout, move |it| it.ticket(host, asked));
+        (ticket.await.unwrap_or_else(|| Err(LATE.into())))
             .map_err(|reason| Fault::new(ErrorKind::Authentication, reason))
     }
 }

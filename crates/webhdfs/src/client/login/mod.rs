@@ -1,5 +1,6 @@
 //! Authenticates to the configured servers, and keeps credentials from all others and from logs.
 
+mod blocking;
 mod cookies;
 mod gssapi;
 mod kerberos;
@@ -65,7 +66,8 @@ impl Credentials {
             }
             Login::TokenFile(path) => drop(token_file::read(path).map_err(SetupError)?),
             Login::Kerberos(kerberos) => {
-                credentials.negotiator = Some(Negotiator::new(kerberos).map_err(SetupError)?);
+                credentials.negotiator =
+                    Some(Negotiator::new(kerberos, settings.stall_timeout).map_err(SetupError)?);
             }
         }
         let proxy_password = settings.proxy.as_ref().and_then(Url::password);
@@ -123,7 +125,8 @@ impl Client {
         let (settings, credentials) = (self.settings(), &self.0.credentials);
         let is_simple = matches!(settings.login, Login::Simple);
         let user = settings.user.clone().filter(|_| is_simple);
-        let names = [("user.name", user), ("doas", settings.doas.clone())];
+        // Hadoop takes any spelling of `doAs`, and Knox only this one.
+        let names = [("user.name", user), ("doAs", settings.doas.clone())];
         let identity: Query = names
             .into_iter()
             .filter_map(|(name, value)| Some((name, value?)))
@@ -173,10 +176,10 @@ impl Client {
         let settings = self.settings();
         let url = call.url(&settings.namenodes[index], &identity);
         let logs_in = headers.contains_key(AUTHORIZATION);
-        let sent = self.0.transport.send(call.method.clone(), url, headers);
+        let sent = self.0.transport.send(call, url, headers);
         let reply = (sent.await).map_err(|reason| Fault::new(ErrorKind::NoNameNode, reason))?;
         if logs_in {
-            self.0.credentials.cookies.keep(index, &reply.headers);
+            self.0.credentials.cookies.keep(index, &reply);
         }
         match reply.is_error() {
             true => Err(reply.fault(call, &settings.login)),

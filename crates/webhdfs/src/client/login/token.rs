@@ -4,13 +4,14 @@
 //! other calls carry on with it. So does that call, if the KDC is away and the token still valid.
 
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use reqwest::Method;
 use serde::Deserialize;
 use tokio::time::timeout;
 
+use super::blocking::Blocking;
 use super::token_file;
 use crate::ErrorKind;
 use crate::client::Client;
@@ -28,6 +29,7 @@ const NO_TOKEN_INTERVAL: Duration = Duration::from_secs(600);
 pub(super) struct Tokens {
     current: Mutex<Option<Token>>,
     refreshing: tokio::sync::Mutex<()>,
+    file_reader: Blocking<()>,
 }
 
 #[derive(Clone)]
@@ -192,7 +194,7 @@ impl Client {
         old: Option<&Token>,
     ) -> Result<Token, Fault> {
         let policy = match source {
-            Source::File(path) => return read_file(path).await,
+            Source::File(path) => return self.read_token_file(path).await,
             Source::NameNode(policy) => policy,
         };
         if let Some(old) = old
@@ -249,19 +251,23 @@ impl Client {
         }
 
         let call = Call::new(Method::PUT, "RENEWDELEGATIONTOKEN", "/").with("token", text);
-        let expiry: Expiry = self.exchange_logged_in(index, &call).await?.json()?;
-        let now = SystemTime::now().duration_since(UNIX_EPOCH);
+        let reply = self.exchange_logged_in(index, &call).await?;
+        let expiry: Expiry = reply.json()?;
+        let now = reply.server_time().duration_since(UNIX_EPOCH);
         let left = Duration::from_millis(expiry.long).checked_sub(now.unwrap_or_default());
-        left.ok_or_else(|| Fault::new(ErrorKind::Other, "the token has run out by our clock"))
+        left.ok_or_else(|| Fault::new(ErrorKind::Other, "the token has run out"))
     }
-}
 
-async fn read_file(path: &Path) -> Result<Token, Fault> {
-    let path = path.to_owned();
-    let read = tokio::task::spawn_blocking(move || token_file::read(&path)).await;
-    let text = read.unwrap_or_else(|error| Err(error.to_string()));
-    let text = text.map_err(|reason| Fault::new(ErrorKind::Authentication, reason))?;
-    Ok(Token::from_file(text))
+    async fn read_token_file(&self, path: &Path) -> Result<Token, Fault> {
+        let (path, reader) = (path.to_owned(), &self.0.credentials.tokens.file_reader);
+        let read = reader.run(self.settings().stall_timeout, move |()| {
+            token_file::read(&path)
+        });
+        let late = "`delegation_token_file` could not be read within `read_timeout`";
+        let text = read.await.unwrap_or_else(|| Err(late.into()));
+        let text = text.map_err(|reason| Fault::new(ErrorKind::Authentication, reason))?;
+        Ok(Token::from_file(text))
+    }
 }
 
 #[cfg(test)]

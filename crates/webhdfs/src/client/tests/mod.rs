@@ -1,8 +1,10 @@
 //! The client against the embedded WebHDFS.
 
 mod failover;
+mod misleading;
 mod operations;
 mod security;
+mod slow_peers;
 mod uploads;
 
 use std::time::Duration;

@@ -126,6 +126,7 @@ async fn a_session_cookie_is_sent_back_with_the_password() {
 #[tokio::test]
 async fn a_token_file_is_read_again_when_its_token_is_refused() {
     let (hdfs, file) = (SimHdfs::start(), tempfile::NamedTempFile::new().unwrap());
+    hdfs.write("/a", b"");
     std::fs::write(&file, "first").unwrap();
     let client = client_with(&hdfs, |s| s.login = Login::TokenFile(file.path().into()));
     client.status("/a").await.unwrap();
