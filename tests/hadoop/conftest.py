@@ -4,7 +4,7 @@ import pickle
 import uuid
 
 import pytest
-from harness.cluster import Cluster
+from harness.cluster import Cluster, has_httpfs
 from harness.collector import Collector
 from harness.proxy import Proxy
 from harness.secure import SecureCluster
@@ -48,14 +48,15 @@ def shared(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def own_cluster(request, tmp_path_factory):
-    shape = getattr(request.module, "CLUSTER", {})
-    with Cluster(tmp_path_factory.mktemp("cluster"), **shape) as cluster:
+    shape = dict(getattr(request.module, "CLUSTER", {}))
+    kind = shape.pop("kind", Cluster)
+    with kind(tmp_path_factory.mktemp("cluster"), **shape) as cluster:
         yield cluster
 
 
 @pytest.fixture
 def cluster(own_cluster):
-    """A healthy `Cluster` that the test may break. The module's `CLUSTER` gives its shape."""
+    """A healthy `Cluster` that the test may break. The module's `CLUSTER` gives its kind and shape."""
     own_cluster.heal()
     return own_cluster
 
@@ -79,7 +80,7 @@ def proxy():
         yield proxy
 
 
-@pytest.fixture(params=["webhdfs", "httpfs"])
+@pytest.fixture(params=["webhdfs", "httpfs"] if has_httpfs() else ["webhdfs"])
 def way(request):
     """Runs the test both ways. Gives the conf lines for a cluster's `Addresses`."""
     return lambda addresses: addresses.conf if request.param == "webhdfs" else addresses.httpfs_conf

@@ -32,6 +32,17 @@
       <artifactId>hadoop-hdfs-httpfs</artifactId>
       <version>${hadoop.version}</version>
     </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-hdfs-rbf</artifactId>
+      <version>${hadoop.version}</version>
+    </dependency>
+    <!-- The Router does not start without it. -->
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-federation-balance</artifactId>
+      <version>${hadoop.version}</version>
+    </dependency>
     <!-- Hadoop's Lz4Codec needs it and leaves it to the distribution to supply. -->
     <dependency>
       <groupId>org.lz4</groupId>

@@ -35,12 +35,14 @@ make_knox() {
   make_classpath knox/pom.xml
 }
 
+# make_hadoop [POM]
 make_hadoop() {
-  make_classpath pom.xml
-  javac -proc:none -cp "$(cat classpath)" -d classes "$here"/java/*.java
+  make_classpath "${1:-pom.xml}"
+  mkdir classes
+  javac --release 8 -proc:none -cp "$(cat classpath)" -d classes "$here"/java/*.java
   cp "$here/java/log4j.properties" classes/
   # The daemons insist on the folders of their web pages, which the jars leave out.
-  mkdir -p classes/webapps/{hdfs,datanode,static}
+  mkdir -p classes/webapps/{hdfs,datanode,journal,router,static}
 }
 
 # make_venv REQUIREMENTS...
@@ -62,8 +64,9 @@ make_node() {
   npm ci --silent --no-audit --no-fund
 }
 
+# need_hadoop [NAME POM]
 need_hadoop() {
-  LOGCHUTE_TEST_HADOOP=$(cached hadoop pom.xml java/{HadoopClient.java,ShortLeaseNameNode.java,log4j.properties})
+  LOGCHUTE_TEST_HADOOP=$(cached "${1:-hadoop}" "${2:-pom.xml}" java/{HadoopClient.java,ShortLeaseNameNode.java,log4j.properties})
   python=$(cached python requirements.txt)/bin/python
   export LOGCHUTE_TEST_HADOOP PYTHONPATH=$here PYTHONPYCACHEPREFIX=$cache/pycache
 }

@@ -8,7 +8,7 @@ from harness.diagnosis import assert_keeps_secrets, check
 from harness.faults import UPLOAD_FAULTS, reply_after_timeout
 from harness.knox import PASSWORD, Knox
 from harness.proxy import relay
-from harness.scenario import assert_delivered, send_until_uploading
+from harness.scenario import assert_delivered, send_rounds, send_until_uploading
 
 
 @pytest.fixture
@@ -24,6 +24,10 @@ def test_odd_names_and_faults_behind_knox(knox, shared, proxy, folder, collect, 
     assert check(tmp_path, outputs) == []
     [failure] = check(tmp_path, outputs.replace(PASSWORD, "wrong"))
     assert "check `username` and `password`" in failure
+
+    as_etl = collect(webhdfs(knox.conf, f"{folder}-etl/a.log", "doas etl"))
+    send_rounds(as_etl, as_etl.sender(), 2)
+    assert [file.owner for file in shared.hdfs.files(f"{folder}-etl")] == ["etl"]
 
     collector = collect(outputs, arguments=["-vv"])
     sender = collector.sender()

@@ -18,7 +18,10 @@ class Writers:
     def __init__(self, cluster, folder, collect, namenodes):
         self.hdfs = cluster.hdfs
         self.ways = []
-        for name, conf in (("webhdfs", namenodes), ("httpfs", cluster.addresses.httpfs_conf)):
+        confs = {"webhdfs": namenodes}
+        if cluster.gateways:
+            confs["httpfs"] = cluster.addresses.httpfs_conf
+        for name, conf in confs.items():
             collector = collect(webhdfs(conf, f"{folder}/{name}/a.log", "read_timeout 5"))
             self.ways.append((collector, collector.sender(), f"{folder}/{name}"))
 

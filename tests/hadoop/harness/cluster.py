@@ -19,11 +19,14 @@ USER = "collector"
 # A DataNode renews its leases every half RPC timeout, which must be well inside their limit.
 RPC_TIMEOUT_SECONDS = 10
 LEASE_SECONDS = 12
+PAGE_ENTRIES = 20
 
 Settings = Mapping[str, object]
 
 _JVM_OPTIONS = [
     "-Xmx384m",
+    # Java 8 has no `--add-opens`.
+    "-XX:+IgnoreUnrecognizedVMOptions",
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC",
     "-XX:-UsePerfData",
@@ -35,7 +38,7 @@ _JVM_OPTIONS = [
 
 # Nothing here changes what a call does, only how long the cluster takes to notice things.
 _QUICK: Settings = {
-    "dfs.heartbeat.interval": "1s",
+    "dfs.heartbeat.interval": 1,
     "dfs.namenode.lease-recheck-interval-ms": 500,
     "dfs.namenode.redundancy.interval.seconds": 1,
     "dfs.namenode.safemode.extension": 0,
@@ -43,8 +46,8 @@ _QUICK: Settings = {
     "dfs.namenode.safemode.threshold-pct": 0,
     "dfs.namenode.fs-limits.min-block-size": 0,
     "dfs.namenode.redundancy.considerLoad": False,
-    "dfs.ha.tail-edits.period": "1s",
-    "dfs.ha.log-roll.period": "5s",
+    "dfs.ha.tail-edits.period": 1,
+    "dfs.ha.log-roll.period": 5,
     "dfs.ha.standby.checkpoints": False,
     "dfs.client.block.write.locateFollowingBlock.initial.delay.ms": 25,
     "dfs.client.block.write.locateFollowingBlock.retries": 12,
@@ -55,6 +58,15 @@ _QUICK: Settings = {
     "ipc.client.rpc-timeout.ms": RPC_TIMEOUT_SECONDS * 1000,
     "ipc.client.connect.retry.interval": 300,
 }
+
+
+def _hadoop() -> Path:
+    return Path(os.environ["LOGCHUTE_TEST_HADOOP"])
+
+
+def has_httpfs() -> bool:
+    """The jars of Hadoop 2 have none."""
+    return "httpfs" in (_hadoop() / "classpath").read_text()
 
 
 @dataclass(frozen=True)
@@ -84,10 +96,10 @@ class Daemon(Process):
     """A JVM that serves HTTP on `port`."""
 
     def __init__(self, folder: Path, name: str, port: int, arguments: list[str]) -> None:
-        hadoop = Path(os.environ["LOGCHUTE_TEST_HADOOP"])
+        hadoop, java = _hadoop(), os.environ.get("LOGCHUTE_TEST_JAVA", "java")
         jars = (hadoop / "classpath").read_text()
         super().__init__(
-            ["java", *_JVM_OPTIONS, f"-Djava.io.tmpdir={folder}", *arguments],
+            [java, *_JVM_OPTIONS, f"-Djava.io.tmpdir={folder}", *arguments],
             folder / f"{name}.log",
             {"CLASSPATH": f"{folder / 'conf'}:{hadoop / 'classes'}:{jars}"},
         )
@@ -122,15 +134,18 @@ class Cluster:
             "hadoop.tmp.dir": folder,
             "dfs.nameservices": NAMESERVICE,
             "dfs.replication": datanodes,
+            "dfs.ls.limit": PAGE_ENTRIES,
             "dfs.datanode.hostname": "localhost",
             f"hadoop.proxyuser.{getpass.getuser()}.hosts": "*",
             f"hadoop.proxyuser.{getpass.getuser()}.groups": "*",
             # Spares a shell command per user.
             "hadoop.user.group.static.mapping.overrides": f"{USER}={USER};dr.who=",
         }
+        self.rpc_addresses: dict[str, str] = {}
         self.namenodes = self._namenodes(namenodes)
         self.datanodes = [self._datanode(index) for index in range(datanodes)]
-        self.gateways = [self._httpfs()] if httpfs else []
+        self.gateways = [self._httpfs()] if httpfs and has_httpfs() else []
+        self._others: list[Daemon] = []
         port = free_port()
         self._client = self._daemon("client", port, "HadoopClient", str(port))
         self.hdfs = Hdfs(port)
@@ -159,10 +174,7 @@ class Cluster:
             daemon.start()
         for daemon in self._daemons:
             daemon.wait_for_port(daemon.port)
-        for namenode in self.namenodes:
-            self._wait_until_ready(namenode)
-        if len(self.namenodes) > 1:
-            self._transition(self.active, "-transitionToActive", "--forceactive")
+        self._activate()
 
     def fail_over(self, to: int) -> None:
         """Makes another NameNode active, whether or not the old one is alive."""
@@ -177,19 +189,28 @@ class Cluster:
 
     @property
     def _daemons(self) -> list[Daemon]:
-        return [*self.namenodes, *self.datanodes, *self.gateways]
+        return [*self.namenodes, *self.datanodes, *self.gateways, *self._others]
 
     def _start(self) -> None:
         for name in ("core-site.xml", "hdfs-site.xml"):
             write_site(self.conf_dir / name, self.settings)
-        for daemon in (self._client, *self.datanodes, *self.gateways):
+        for daemon in (self._client, *self.datanodes, *self.gateways, *self._others):
             daemon.start()
         self._client.wait_for_port(self._client.port)
-        self.hdfs.run("format")
-        for namenode in self.namenodes[1:]:
-            shutil.copytree(self.folder / "nn0", self.folder / namenode.name)
+        self._format()
         self.heal()
         self.hdfs.mkdir("/")
+
+    def _format(self) -> None:
+        self.hdfs.run("format", "dfs.ha.namenode.id", "nn0")
+        for namenode in self.namenodes[1:]:
+            shutil.copytree(self.folder / "nn0", self.folder / namenode.name)
+
+    def _activate(self) -> None:
+        for namenode in self.namenodes:
+            self._wait_until_ready(namenode, len(self.datanodes))
+        if len(self.namenodes) > 1:
+            self._transition(self.active, "-transitionToActive", "--forceactive")
 
     def _transition(self, index: int, *command: str) -> None:
         """Repeated, since the first try may use a connection from before a restart."""
@@ -202,11 +223,11 @@ class Cluster:
 
         self.namenodes[index].wait_for(command[0], is_done)
 
-    def _wait_until_ready(self, namenode: Daemon) -> None:
+    def _wait_until_ready(self, namenode: Daemon, datanodes: int) -> None:
         def is_ready() -> bool:
             with suppress(HadoopError):
                 served = self.hdfs.run("serving", self.rpc_addresses[namenode.name])
-                return int(served) == len(self.datanodes)
+                return int(served) == datanodes
             return False
 
         namenode.wait_for("leaving safe mode with all its DataNodes", is_ready)
@@ -219,7 +240,6 @@ class Cluster:
 
     def _namenodes(self, count: int) -> list[Daemon]:
         names = [f"nn{index}" for index in range(count)]
-        self.rpc_addresses = {name: f"localhost:{free_port()}" for name in names}
         self.settings |= {
             f"dfs.ha.namenodes.{NAMESERVICE}": ",".join(names),
             f"dfs.client.failover.proxy.provider.{NAMESERVICE}": (
@@ -228,11 +248,12 @@ class Cluster:
         }
         if count > 1:
             self.settings["dfs.namenode.shared.edits.dir"] = (self.folder / "edits").as_uri()
-        return [self._namenode(name) for name in names]
+        return [self._namenode(name, f"{NAMESERVICE}.{name}", f"dfs.ha.namenode.id={name}") for name in names]
 
-    def _namenode(self, name: str) -> Daemon:
+    def _namenode(self, name: str, suffix: str, identity: str) -> Daemon:
+        """`suffix` ends the names of its settings, and `identity` tells it which are its own."""
         port = free_port()
-        suffix = f"{NAMESERVICE}.{name}"
+        self.rpc_addresses[name] = f"localhost:{free_port()}"
         self.settings |= {
             f"dfs.namenode.rpc-address.{suffix}": self.rpc_addresses[name],
             f"dfs.namenode.{self.scheme}-address.{suffix}": f"localhost:{port}",
@@ -243,7 +264,7 @@ class Cluster:
             port,
             f"-Dlease.seconds={LEASE_SECONDS}",
             "org.apache.hadoop.hdfs.server.namenode.ShortLeaseNameNode",
-            f"-Ddfs.ha.namenode.id={name}",
+            f"-D{identity}",
         )
 
     def _datanode(self, index: int) -> Daemon:

@@ -37,7 +37,7 @@ class Hdfs:
     port: int
 
     def run(self, *command: str) -> bytes:
-        """Runs `fs`, `dfsadmin`, `haadmin` or `ec` with the arguments of the `hdfs` command."""
+        """Runs `fs`, `dfsadmin`, `haadmin`, `routeradmin` or `ec` with the arguments of `hdfs`."""
         with closing(http.client.HTTPConnection(LOOPBACK, self.port, timeout=PATIENCE)) as server:
             server.request("POST", "/", json.dumps(command))
             reply = server.getresponse()

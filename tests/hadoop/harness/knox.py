@@ -74,7 +74,12 @@ def _topology(namenode: str) -> str:
       <param><name>users.{USER}</name><value>{PASSWORD}</value></param>
       <param><name>urls./**</name><value>authcBasic</value></param>
     </provider>
-    <provider><role>identity-assertion</role><name>Default</name><enabled>true</enabled></provider>
+    <provider>
+      <role>identity-assertion</role><name>Default</name><enabled>true</enabled>
+      <param><name>hadoop.proxyuser.impersonation.enabled</name><value>true</value></param>
+      <param><name>hadoop.proxyuser.{USER}.users</name><value>*</value></param>
+      <param><name>hadoop.proxyuser.{USER}.hosts</name><value>*</value></param>
+    </provider>
   </gateway>
   <service><role>WEBHDFS</role><url>http://{namenode}/webhdfs</url></service>
 </topology>
