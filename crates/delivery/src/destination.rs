@@ -80,6 +80,9 @@ pub trait Sink: Send + Sync {
         Some(Vec::new())
     }
 
+    /// The wall clock has jumped by this much. Every key's due time is asked for again.
+    fn clock_stepped(&self, _step_millis: i64) {}
+
     /// Events that have left the queue and are not delivered yet.
     fn held_events(&self) -> u64 {
         0

@@ -171,6 +171,7 @@ impl Scheduler {
         let (output, seconds) = (&self.plan.name, step_millis as f64 / 1000.0);
         tracing::info!(output, seconds, "the wall clock has stepped");
         self.reference = now;
+        self.sink.clock_stepped(step_millis);
         self.urgency.limit_to(now.wall_millis);
         for entry in self.entries.values_mut() {
             entry.fresh_since_millis = entry.fresh_since_millis.min(now.wall_millis);

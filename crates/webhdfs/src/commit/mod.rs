@@ -157,7 +157,8 @@ pub struct Writer<'a, H, S: Store> {
 }
 
 impl<'a, H: Hdfs, S: Store> Writer<'a, H, S> {
-    /// Resumes a path from the `state` that `store` holds.
+    /// Resumes a path from the `state` that `store` holds. `now_millis` times only the waits in
+    /// `memory` and is never saved, so it should come from a clock that does not step.
     pub fn new(
         hdfs: &'a H,
         store: &'a mut S,
@@ -166,6 +167,14 @@ impl<'a, H: Hdfs, S: Store> Writer<'a, H, S> {
         state: State<S::Handle>,
         now_millis: i64,
     ) -> Self {
+        // If it has stepped back all the same, the waits begin again and do not grow by the step.
+        let waits = [
+            &mut memory.leased_since_millis,
+            &mut memory.unreachable_since_millis,
+        ];
+        for since in waits.into_iter().flatten() {
+            *since = now_millis.min(*since);
+        }
         Self {
             hdfs,
             store,

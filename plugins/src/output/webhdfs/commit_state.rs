@@ -46,6 +46,15 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
+    /// When to look next. That is at once if the clock has been set back to before the search.
+    pub fn due(&self, now_millis: i64) -> i64 {
+        if now_millis < self.since_millis {
+            now_millis
+        } else {
+            self.next_millis
+        }
+    }
+
     pub fn read(buffer: &Buffer, key: &[u8]) -> io::Result<Option<Self>> {
         notes::read(buffer, &notes::work(key))
     }

@@ -3,6 +3,7 @@
 mod open_files;
 
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use logchute_buffer::Waiting;
@@ -14,9 +15,11 @@ use super::commit_state;
 pub(super) use open_files::OpenFiles;
 
 /// `timekey_wait` is brought into this range to give the pause that finishes a file of late events.
-const LATE_PAUSE_MILLIS: std::ops::RangeInclusive<i64> = 1000..=30_000;
+const LATE_PAUSE_MILLIS: RangeInclusive<i64> = 1000..=30_000;
 /// The longest that a file of late events stays open.
 const LATE_FILE_MILLIS: i64 = 600_000;
+/// A record can arrive just after the clock was read. One that is further ahead shows a step.
+const AHEAD_MILLIS: i64 = 5000;
 /// Of a prefix or suffix, which must leave room for the name and its marks.
 const MAX_AFFIX_BYTES: usize = 32;
 
@@ -95,19 +98,29 @@ impl RollSettings {
             || bytes + (waiting.bytes as f64 * ratio) as u64 >= limit(self.size.map(|size| size.0))
     }
 
-    /// When time finishes the file. While the collector was down nobody could send, so idleness
-    /// counts from `started_millis` at the earliest.
+    /// When time finishes the file. `watched` is the span up to now in which the collector has
+    /// run and its clock has not stepped. Idleness counts only within it, and an arrival that lies
+    /// ahead, since the clock was set back, counts as its start.
     pub(super) fn finish_at(
         &self,
         open: Option<&Filling>,
         waiting: Option<&Waiting>,
         schedule: &Schedule,
-        started_millis: i64,
+        watched: RangeInclusive<i64>,
     ) -> Option<i64> {
         let stored = open.and_then(|open| open.times);
         let queued = waiting.map(|waiting| commit_state::times(waiting.marks));
         let (oldest, newest) = (stored.or(queued)?, queued.or(stored)?);
-        let (first, last, slice) = (oldest.first_millis, newest.last_millis, oldest.slice);
+        let (started_millis, now_millis) = watched.into_inner();
+        let arrival = |millis| {
+            if millis - AHEAD_MILLIS > now_millis {
+                started_millis
+            } else {
+                millis
+            }
+        };
+        let (first, last) = (arrival(oldest.first_millis), arrival(newest.last_millis));
+        let slice = oldest.slice;
         let after = |start: i64, time: Option<Duration>| {
             time.filter(|time| !time.is_zero())
                 .map(|time| start + time.as_millis() as i64)
@@ -141,7 +154,18 @@ mod tests {
 
     /// For records of the slice that ends at 60 s, which arrived from `first_millis` to `last_millis`.
     fn finish_at(wait_seconds: u64, first_millis: i64, last_millis: i64) -> Option<i64> {
-        let roll = RollSettings::checked(&testing::section("<match>\n</match>").0).unwrap();
+        finish_with("", wait_seconds, [first_millis, last_millis], 0..=i64::MAX)
+    }
+
+    fn finish_with(
+        lines: &str,
+        wait_seconds: u64,
+        [first_millis, last_millis]: [i64; 2],
+        watched: RangeInclusive<i64>,
+    ) -> Option<i64> {
+        let roll =
+            RollSettings::checked(&testing::section(&format!("<match>\n{lines}\n</match>")).0)
+                .unwrap();
         let schedule = Schedule {
             slices: Some(Slices {
                 seconds: 60,
@@ -163,12 +187,21 @@ mod tests {
             bytes: 2,
             marks,
         };
-        roll.finish_at(None, Some(&waiting), &schedule, 0)
+        roll.finish_at(None, Some(&waiting), &schedule, watched)
     }
 
     #[test]
     fn a_file_that_began_on_time_is_finished_when_its_slice_has_been_waited_for() {
         assert_eq!(finish_at(10, 5000, 69_000), Some(70_000));
+    }
+
+    #[test]
+    fn after_a_step_back_a_file_stays_open_for_its_interval_and_no_longer() {
+        for lines in ["interval 3", "idle_timeout 3"] {
+            let finish = |watched| finish_with(lines, 10, [50_000, 50_000], watched);
+            assert_eq!(finish(1000..=2000), Some(4000));
+            assert_eq!(finish(1000..=49_999), Some(53_000));
+        }
     }
 
     #[test]

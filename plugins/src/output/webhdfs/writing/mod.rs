@@ -4,12 +4,13 @@
 //! requests. So a run may be dropped at any await, and a reloaded output may go on after any run.
 //! `store` gives the protocol its batches, and `notices` reports what it has met.
 
+mod clock;
 mod notices;
 mod recent;
 mod store;
 
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change, Key};
 use logchute_core::api::OutputCounters;
@@ -24,6 +25,7 @@ use super::rolling::OpenFiles;
 use super::tables::Tables;
 use super::{ClusterBuffers, Rules};
 use crate::output::{FileKey, FileKind};
+use clock::ClockSteps;
 use notices::Notices;
 use recent::Recent;
 use store::{BufferStore, Outcome};
@@ -56,7 +58,7 @@ pub struct WebHdfsSink<H> {
     recent: Mutex<Recent>,
     open_files: Mutex<OpenFiles>,
     notices: Notices,
-    started_millis: OnceLock<i64>,
+    clock: Mutex<ClockSteps>,
 }
 
 impl<H: Hdfs> WebHdfsSink<H> {
@@ -91,7 +93,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
             recent: Mutex::default(),
             open_files: Mutex::default(),
             notices: Notices::default(),
-            started_millis: OnceLock::new(),
+            clock: Mutex::default(),
         };
         for key in commit_state::unfinished(&sink.buffer) {
             sink.track_open_file(&key);
@@ -154,6 +156,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
         woken: &mut Vec<Key>,
     ) -> Result<(), Halt> {
         let now_millis = timing.now_millis;
+        let steady_millis = self.clock.lock().steady(now_millis);
         let mut random = self.random.lock().fork();
         let (state, slice) = self.load(key, file, timing, random.u64(..))?;
         let due = self.due_now(key, file, &state.work, timing);
@@ -181,7 +184,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
             &policy,
             &mut memory,
             state,
-            now_millis,
+            steady_millis,
         );
         let result = writer.run(due).await;
         store.discard_unsaved();
@@ -192,7 +195,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
         }
         self.recent
             .lock()
-            .remember(key, memory, outcome.ratio, now_millis);
+            .remember(key, memory, outcome.ratio, steady_millis);
         woken.extend(outcome.new_keys);
         woken.extend(self.track_open_file(key));
         woken.extend(self.markers.as_ref().map(|_| MARKERS.into()));
@@ -267,8 +270,8 @@ impl<H: Hdfs> WebHdfsSink<H> {
         let finish_millis = if timing.is_finishing || self.open_files.lock().is_closing(key) {
             (open.is_some() || waiting.is_some()).then_some(now)
         } else {
-            let started_millis = *self.started_millis.get_or_init(|| now);
-            roll.finish_at(open, waiting, schedule, started_millis)
+            let resumed_millis = self.clock.lock().resumed_millis(now);
+            roll.finish_at(open, waiting, schedule, resumed_millis..=now)
         };
         let ratio = match file.spec.is_plain() {
             true => 1.0,
@@ -281,9 +284,11 @@ impl<H: Hdfs> WebHdfsSink<H> {
         } else {
             // Records wait until their file is whole if there is no flush interval, or while HDFS
             // refuses appends and each flush would make a file.
+            let clock = self.clock.lock();
             let paused_until = recent
                 .memory(key)
-                .and_then(|it| it.avoids_appends_until(now));
+                .and_then(|it| it.avoids_appends_until(clock.steady(now)))
+                .map(|until| clock.wall(until));
             let flush_at = timing.flush_at.filter(|_| schedule.interval.is_some());
             flush_at.map(|at| at.max(paused_until.unwrap_or(at)))
         };
@@ -296,7 +301,9 @@ impl<H: Hdfs> WebHdfsSink<H> {
     fn next_due(&self, key: &Key, timing: &FlushTiming) -> io::Result<Option<i64>> {
         Ok(match Task::of(key)? {
             Task::Markers => self.markers.as_ref().and_then(|it| it.due(timing)),
-            Task::Sweep(_) => Sweep::read(&self.buffer, key)?.map(|sweep| sweep.next_millis),
+            Task::Sweep(_) => {
+                Sweep::read(&self.buffer, key)?.map(|sweep| sweep.due(timing.now_millis))
+            }
             Task::File(file) => {
                 let state = commit_state::state(&self.buffer, key)?;
                 let work = state.map(|state| state.work).unwrap_or_default();
@@ -327,10 +334,12 @@ impl<H: Hdfs> WebHdfsSink<H> {
             return Ok(());
         };
         let was_there = self.hdfs.delete(&sweep.stray.path).await?;
-        let age_millis = now_millis - sweep.since_millis;
+        // Only the planned pauses count, so that a step of the clock does not end the search.
+        let age_millis = sweep.next_millis - sweep.since_millis;
         let change = if was_there || !sweep.stray.may_appear || age_millis >= SWEEP_MILLIS {
             commit_state::forget(key)
         } else {
+            sweep.since_millis = now_millis - age_millis;
             sweep.next_millis = now_millis + age_millis.max(FIRST_SWEEP_PAUSE_MILLIS);
             sweep.put()?
         };
@@ -400,6 +409,10 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
                 .ok()?;
         }
         Some(changes)
+    }
+
+    fn clock_stepped(&self, step_millis: i64) {
+        self.clock.lock().note(step_millis);
     }
 
     fn held_events(&self) -> u64 {
