@@ -36,7 +36,7 @@ def write_past_it(cluster, folder, collect):
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [("a.log", ""), ("${chunk_id}.log", "append false")],
+    [("a.log", ""), pytest.param("${chunk_id}.log", "append false", marks=pytest.mark.long)],
     ids=["append", "create"],
 )
 def test_the_other_namenode_gives_it_away(cluster, folder, write_past_it, name, settings):

@@ -74,6 +74,7 @@ def test_a_torn_file_is_not_left_beside_its_replacement(cluster, proxy, folder, 
     assert_none_is_hidden_by_another(cluster, folder)
 
 
+@pytest.mark.long
 def test_a_file_in_a_subcluster_that_is_down_is_waited_for(cluster, proxy, folder, collect):
     cluster.mount(folder, "HASH_ALL")
     begin_in_the_second(cluster, f"{folder}/a.log")

@@ -248,7 +248,10 @@ class Cluster:
         }
         if count > 1:
             self.settings["dfs.namenode.shared.edits.dir"] = (self.folder / "edits").as_uri()
-        return [self._namenode(name, f"{NAMESERVICE}.{name}", f"dfs.ha.namenode.id={name}") for name in names]
+        return [
+            self._namenode(name, f"{NAMESERVICE}.{name}", f"dfs.ha.namenode.id={name}")
+            for name in names
+        ]
 
     def _namenode(self, name: str, suffix: str, identity: str) -> Daemon:
         """`suffix` ends the names of its settings, and `identity` tells it which are its own."""
