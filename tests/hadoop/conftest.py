@@ -56,7 +56,7 @@ def own_cluster(request, tmp_path_factory):
 
 @pytest.fixture
 def cluster(own_cluster):
-    """A healthy `Cluster` that the test may break. The module's `CLUSTER` gives its kind and shape."""
+    """A healthy `Cluster` that the test may break. The module's `CLUSTER` describes it."""
     own_cluster.heal()
     return own_cluster
 

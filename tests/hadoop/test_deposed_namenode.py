@@ -7,6 +7,8 @@ from harness.journaled import JournaledCluster
 from harness.scenario import ROUND, assert_delivered, send_rounds
 
 CLUSTER = {"kind": JournaledCluster}
+# A collector that believes the deposed NameNode has doubled the batch after this many.
+TRIES = 4
 
 
 @pytest.fixture
@@ -25,7 +27,7 @@ def write_past_it(cluster, folder, collect):
         sender.send(ROUND)
         collector.wait_for(
             "the write, or several tries at it",
-            lambda: collector.waiting() == 0 or collector.metric("output_retries_total") >= 4,
+            lambda: collector.waiting() == 0 or collector.metric("output_retries_total") >= TRIES,
         )
         # Hadoop's own client would believe it too.
         deposed.kill()
@@ -39,16 +41,16 @@ def write_past_it(cluster, folder, collect):
     [("a.log", ""), pytest.param("${chunk_id}.log", "append false", marks=pytest.mark.long)],
     ids=["append", "create"],
 )
-def test_the_other_namenode_gives_it_away(cluster, folder, write_past_it, name, settings):
+def test_a_collector_that_knows_both_moves_on(cluster, folder, write_past_it, name, settings):
     collector, sender = write_past_it(cluster.addresses.conf, name, settings)
     send_rounds(collector, sender, 2)
 
     assert_delivered(collector, cluster.hdfs, folder, sender)
     assert all(file.visible for file in cluster.hdfs.files(folder))
-    assert "two NameNodes claim to be active" in collector.log
+    assert collector.metric("output_retries_total") < TRIES
 
 
-def test_the_journal_gives_it_away(cluster, folder, write_past_it):
+def test_a_collector_that_knows_only_that_one_makes_it_stop(cluster, folder, write_past_it):
     namenode = cluster.namenodes[1]
     refusals = namenode.log.count("flush failed")
     collector, sender = write_past_it(f"namenode {namenode.address}\nusername {USER}")
