@@ -30,4 +30,5 @@ def test_numbering_goes_on_from_the_last_page_of_a_folder(shared, proxy, way, fo
     assert_delivered(collector, shared.hdfs, folder, sender)
     assert [file.name for file in shared.hdfs.files(folder) if file.length] == ["a.8.log"]
     listings = [call.op for call in proxy.calls if call.op.startswith("LISTSTATUS")]
-    assert listings == ["LISTSTATUS_BATCH"] * 3
+    # HttpFS puts a whole folder on one page.
+    assert listings == ["LISTSTATUS_BATCH"] * (1 if "httpfs" in way(shared) else 3)

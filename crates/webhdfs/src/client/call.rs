@@ -70,7 +70,7 @@ impl Call {
 
     /// Whether a reply past the limit is handed on unread, and not refused.
     pub fn is_streamed(&self) -> bool {
-        self.op == "LISTSTATUS"
+        self.op.starts_with("LISTSTATUS")
     }
 
     /// Whether the client can do without it, as it must where a gateway does not pass it on.

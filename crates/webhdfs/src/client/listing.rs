@@ -77,6 +77,8 @@ impl Client {
             // HttpFS takes this spelling only.
             let call = first.clone().with_some("startAfter", last_name.as_ref());
             let page = self.ask(&call, |reply, _| {
+                // HttpFS puts the whole folder on one page. If that is cut off at the limit, it does
+                // not parse, and LISTSTATUS is used.
                 let unsupported = |it: Fault| Fault::new(ErrorKind::Unsupported, it.reason);
                 reply.json::<Paged>().map_err(unsupported)
             });

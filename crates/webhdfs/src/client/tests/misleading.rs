@@ -145,6 +145,15 @@ async fn a_huge_folder_is_listed_in_pages_or_as_it_arrives() {
 }
 
 #[tokio::test]
+async fn a_folder_that_comes_as_one_huge_page_is_listed_whole() {
+    let (hdfs, client) = behind(Front::HttpFs);
+    hdfs.write("/d/a", b"");
+    let page = format!(r#"{{"DirectoryListing":"{}"}}"#, "x".repeat(33 << 20));
+    hdfs.inject("LISTSTATUS_BATCH", NameNode, Fault::Page(200, page));
+    assert_eq!(client.list("/d").await.unwrap().len(), 1);
+}
+
+#[tokio::test]
 async fn a_listing_that_repeats_itself_or_breaks_off_is_an_error() {
     let (hdfs, client) = behind(Front::NameNode);
     let file = r#"{"pathSuffix":"a","length":0,"type":"FILE"}"#;
