@@ -6,9 +6,9 @@ use std::io::{self, IoSlice};
 use crate::disk::{self, File};
 use crate::entry::{self, Tail};
 use crate::index::{Block, Content, Extent, Index, Meta};
-use crate::journal::Edit;
+use crate::receipts::ReceiptChanges;
 use crate::state::{Active, Segment};
-use crate::transaction::{Payload, Receipt, Sealed};
+use crate::transaction::{Payload, Sealed};
 use crate::{Buffer, names};
 
 #[derive(Default)]
@@ -18,17 +18,7 @@ pub(crate) struct Writer {
     /// The streams of a failed write. A crash may bring that write back, with its receipts, so
     /// these streams must not count as delivered until it is cut off.
     pub failed_streams: Vec<u64>,
-    /// The changes to the receipts that the journal does not have yet. `None` is a removal.
-    pub new_receipts: BTreeMap<u64, Option<[u8; 16]>>,
-}
-
-impl Writer {
-    pub fn note(&mut self, receipt: Receipt) {
-        self.new_receipts
-            .extend(receipt.moved_from.map(|connection| (connection, None)));
-        self.new_receipts
-            .insert(receipt.connection, Some(receipt.fingerprint));
-    }
+    pub receipts: ReceiptChanges,
 }
 
 impl Buffer {
@@ -42,32 +32,6 @@ impl Buffer {
         }
         self.reserve.yield_to(&*self.disk, &result);
         result
-    }
-
-    /// The last receipt of each connection.
-    pub fn receipts(&self) -> BTreeMap<u64, [u8; 16]> {
-        let writer = self.writer.lock();
-        let mut receipts = self.image.lock().receipts.clone();
-        for (&connection, &fingerprint) in &writer.new_receipts {
-            match fingerprint {
-                Some(fingerprint) => receipts.insert(connection, fingerprint),
-                None => receipts.remove(&connection),
-            };
-        }
-        receipts
-    }
-
-    /// Lets go of the receipts of these connections. A crash may bring them back.
-    pub fn forget_receipts(&self, connections: &[u64]) {
-        let mut writer = self.writer.lock();
-        let image = self.image.lock();
-        for &connection in connections {
-            if image.receipts.contains_key(&connection) {
-                writer.new_receipts.insert(connection, None);
-            } else {
-                writer.new_receipts.remove(&connection);
-            }
-        }
     }
 
     fn append_locked(&self, writer: &mut Writer, group: &[Sealed]) -> io::Result<()> {
@@ -112,7 +76,7 @@ impl Buffer {
         group
             .iter()
             .filter_map(|sealed| sealed.receipt)
-            .for_each(|receipt| writer.note(receipt));
+            .for_each(|receipt| writer.receipts.add(receipt));
         Ok(())
     }
 
@@ -186,14 +150,7 @@ impl Buffer {
 
     fn seal_locked(&self, writer: &mut Writer) -> io::Result<()> {
         self.undo_failed_write(writer)?;
-        // Recovery reads receipts from an unsealed segment only.
-        if !writer.new_receipts.is_empty() {
-            let edit = |(&connection, fingerprint): (&u64, &Option<_>)| {
-                fingerprint.map_or(Edit::Forget(connection), |it| Edit::Receipt(connection, it))
-            };
-            self.edit(writer.new_receipts.iter().map(edit).collect())?;
-            writer.new_receipts.clear();
-        }
+        self.journal_receipts(&mut writer.receipts)?;
         let Some(tail) = &mut writer.tail else {
             return Ok(());
         };

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use crate::disk::File;
 use crate::entry::{Entry, Fields, Head};
+use crate::receipts::Receipt;
 use crate::scan::{Found, Scan};
 use crate::state::Key;
-use crate::transaction::Receipt;
 
 const ROW_BYTES: usize = 56;
 /// So few rows are cheaper to read at once than to bisect with a call for each.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{Disk, Draft, File};
 use crate::entry::{self, Fields, Tail};
+use crate::receipts::Receipts;
 use crate::scan::{Found, Scan};
 use crate::{BodyId, Span, names};
 
@@ -80,7 +81,7 @@ pub(crate) struct Image {
     pub cursors: BTreeMap<u64, Cursor>,
     pub delivered_below: u64,
     pub notes: BTreeMap<Vec<u8>, Note>,
-    pub receipts: BTreeMap<u64, [u8; 16]>,
+    pub receipts: Receipts,
 }
 
 impl Image {
@@ -102,8 +103,8 @@ impl Image {
                 Edit::Delete(name) => {
                     dropped.extend(self.notes.remove(&name).and_then(|note| note.body));
                 }
-                Edit::Receipt(connection, digest) => drop(self.receipts.insert(connection, digest)),
-                Edit::Forget(connection) => drop(self.receipts.remove(&connection)),
+                Edit::Receipt(id, digest) => self.receipts.insert(id, digest),
+                Edit::Forget(id) => self.receipts.remove(id),
                 Edit::Checkpoint(next_stream) => self.delivered_below = next_stream,
             }
         }
@@ -130,13 +131,9 @@ impl Image {
             .map(|(&id, at)| Edit::Stream(id, at.released, at.claimed));
         let notes = (self.notes.iter())
             .map(|(name, note)| Edit::Put(name.clone(), note.value.clone(), note.body));
-        let receipts = self
-            .receipts
-            .iter()
-            .map(|(&id, &digest)| Edit::Receipt(id, digest));
         cursors
             .chain(notes)
-            .chain(receipts)
+            .chain(self.receipts.edits())
             .chain([Edit::Checkpoint(next_stream)])
             .collect()
     }

@@ -150,7 +150,7 @@ impl Buffer {
             unsealed
                 .receipts
                 .iter()
-                .for_each(|&receipt| self.writer.lock().note(receipt));
+                .for_each(|&receipt| self.writer.lock().receipts.add(receipt));
             segment.size = unsealed.end;
             findings.unsealed = Some((number, file.clone(), unsealed));
             extents

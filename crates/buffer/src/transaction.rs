@@ -9,24 +9,12 @@ use crate::entry::MAX_META_BYTES;
 use crate::index::Block;
 use crate::records::Records;
 use crate::state::Key;
-use crate::{Options, names};
+use crate::{Options, Receipt, names};
 
 /// Uncompressed bytes that may be held per lane, so that many lanes still give useful blocks.
 const OPEN_BYTES_PER_LANE: usize = 8 << 10;
 const OPEN_BYTES: std::ops::RangeInclusive<usize> = 1 << 20..=64 << 20;
 const MAX_KEY_BYTES: usize = MAX_META_BYTES / 2;
-
-/// Identifies the frame that a transaction holds, so that a re-send can be recognised.
-/// The buffer keeps the last one of each connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Receipt {
-    /// The connection that it came on.
-    pub connection: u64,
-    /// A digest of the frame.
-    pub fingerprint: [u8; 16],
-    /// For a re-send, the connection whose receipt this one replaces.
-    pub moved_from: Option<u64>,
-}
 
 /// Where in a [`Transaction`] the records of one key go.
 #[derive(Clone, Copy, Debug)]

@@ -488,3 +488,26 @@ fn an_older_buffer_keeps_its_id_and_is_closed_to_older_releases() {
     assert_eq!(open(&disk).id, [7; 16]);
     assert_eq!(disk::read_file(&disk, "format").unwrap(), Some(format(2)));
 }
+
+#[test]
+fn receipts_keep_their_order_through_seals_checkpoints_and_crashes() {
+    let disk = FaultyDisk::new(1);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut expected = std::collections::VecDeque::new();
+    for _ in 0..10 {
+        let buffer = open(&disk);
+        assert_eq!(expected, buffer.receipts_oldest_first());
+        for _ in 0..17 {
+            let (id, mut sealed) = (random.u64(..), frame(&buffer, &[(0, "a".into())]).unwrap());
+            let oldest = (expected.len() == 40).then(|| expected.pop_front().unwrap());
+            sealed.receipt = Some(Receipt {
+                connection: id,
+                fingerprint: [7; 16],
+                moved_from: oldest.map(|(id, _)| id),
+            });
+            expected.push_back((id, [7; 16]));
+            buffer.append(&[sealed]).unwrap();
+        }
+        disk.cut_power();
+    }
+}

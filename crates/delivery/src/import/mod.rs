@@ -35,7 +35,7 @@ impl Source {
     }
 
     fn has_receipt(&self, buffer: &Buffer) -> bool {
-        buffer.receipts().get(&self.receipt.connection) == Some(&self.receipt.fingerprint)
+        buffer.receipt(self.receipt.connection) == Some(self.receipt.fingerprint)
     }
 
     pub fn is_imported(&self, buffer: &Buffer) -> bool {
