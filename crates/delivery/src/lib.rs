@@ -53,4 +53,4 @@ pub use resend::{Resends, Verdict};
 pub use schedule::{FAR_AHEAD_SECONDS, NO_SLICE, Schedule, Slices};
 pub use scheduler::Urgency;
 pub use secondary::is_diverted;
-pub use settings::{Buffering, Defaults, FlatSettings, RetrySettings, Settings};
+pub use settings::{Buffering, Defaults, FlatSettings, RetrySettings, Settings, ignoring_errors};

@@ -61,6 +61,11 @@ impl Socket {
         reset_on_close(&self.0.stream);
     }
 
+    /// Whether the connection was reset or has timed out. An orderly close by the peer is neither.
+    pub fn is_broken(&self) -> bool {
+        self.0.stream.peer_addr().is_err()
+    }
+
     /// Whether bytes wait in the kernel, which the runtime may not have noticed yet.
     pub fn has_unread(&self) -> bool {
         let peeked = SockRef::from(&self.0.stream).peek(&mut [MaybeUninit::uninit()]);
@@ -91,7 +96,7 @@ impl Socket {
     pub async fn reset(&self) {
         // After a hang-up the socket is always readable, so there is no event to wait for.
         let mut pause = *RESET_CHECKS.start();
-        while self.0.stream.peer_addr().is_ok() {
+        while !self.is_broken() {
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(*RESET_CHECKS.end());
         }

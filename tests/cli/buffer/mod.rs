@@ -4,6 +4,7 @@ mod command;
 mod file;
 mod folders;
 mod limits;
+mod resends;
 mod retries;
 mod secondary;
 mod slices;

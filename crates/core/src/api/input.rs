@@ -28,7 +28,7 @@ pub trait Input: Send + Sync {
 
 /// The way from an input to the outputs.
 pub trait Router: Send + Sync {
-    /// Begins a group of events that each output stores entirely or not at all.
+    /// Begins a group of events that is stored entirely or not at all.
     fn frame(&self) -> Box<dyn Frame>;
 
     /// The name of the output that stores events with this tag, if the tag alone tells that.
@@ -44,7 +44,8 @@ pub trait Frame: Send {
     /// Routes, filters and formats a run of events, on the calling thread.
     fn emit(&mut self, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal>;
 
-    /// Waits for room in every output and queues the frame behind those submitted before it.
+    /// Waits until every output has room, and then queues the frame in all of them, behind those
+    /// submitted before it. Dropping the future while it waits for room stores nothing.
     fn submit(
         self: Box<Self>,
         receipt: Option<Receipt>,

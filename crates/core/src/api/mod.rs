@@ -15,7 +15,7 @@ pub use filter::{Filter, Filtered};
 pub use format::{Format, Layout, Scratch, TimeCache, Unit, ValueClass};
 pub use futures_util::future::BoxFuture;
 pub use input::{Frame, Input, Router};
-pub use output::{Durable, Emitter, Output, Refusal, Staging};
+pub use output::{Durable, Emitter, Output, Readiness, Refusal, Staging};
 pub use receipt::{Connection, Receipt};
 pub use status::{
     BufferStatus, ClusterStatus, Count, FileStatus, Histogram, InputCounters, OutputCounters,

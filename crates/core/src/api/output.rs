@@ -52,6 +52,25 @@ pub trait Output: Send + Sync {
     fn as_any(&self) -> &dyn std::any::Any;
 }
 
+/// The answer of [`Staging::check`].
+pub enum Readiness {
+    /// The events can be queued now.
+    Ready,
+    /// Wait for this, and ask again.
+    After(BoxFuture<'static, ()>),
+}
+
+impl Readiness {
+    /// Ready if all `answers` are. It asks for none after the first that is not.
+    pub fn of_all(
+        answers: impl IntoIterator<Item = Result<Self, Refusal>>,
+    ) -> Result<Self, Refusal> {
+        let mut answers = answers.into_iter();
+        let unready = answers.find(|answer| !matches!(answer, Ok(Self::Ready)));
+        unready.unwrap_or(Ok(Self::Ready))
+    }
+}
+
 /// One output's share of a frame. Dropping it stores nothing.
 pub trait Staging: Send {
     /// Takes a run of events. Outputs that only reroute hand them back through `emitter`.
@@ -62,7 +81,22 @@ pub trait Staging: Send {
         emitter: &mut dyn Emitter,
     ) -> Result<(), Refusal>;
 
+    /// Says whether [`Staging::submit`] would queue the events now. Nothing is pushed after this.
+    ///
+    /// A frame with several outputs asks each, until all are ready in one round, and only then
+    /// submits. So asking must reserve nothing, and a `submit` that follows [`Readiness::Ready`]
+    /// must neither wait nor refuse for want of room.
+    fn check(&mut self, _receipt: Option<&Receipt>) -> Result<Readiness, Refusal> {
+        Ok(Readiness::Ready)
+    }
+
+    /// Whether this output already has the frame, which is then a re-send.
+    fn has_stored(&self, _receipt: &Receipt) -> bool {
+        false
+    }
+
     /// Waits for room and queues the events, unless `receipt` shows them to be a re-send.
+    /// Dropping the future while it waits stores and counts nothing.
     fn submit(
         self: Box<Self>,
         receipt: Option<Receipt>,

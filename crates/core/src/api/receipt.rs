@@ -1,7 +1,7 @@
 //! What an input tells the outputs so that they can recognise a re-sent frame.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use tokio_util::sync::CancellationToken;
 
@@ -20,17 +20,25 @@ pub struct Receipt {
 #[derive(Debug)]
 pub struct Connection {
     id: u64,
+    /// How many connections this process opened before it.
+    serial: u64,
     frames: AtomicU64,
+    is_pipelined: AtomicBool,
+    is_cut: AtomicBool,
     ended: CancellationToken,
 }
 
 impl Connection {
     /// A connection that has just been accepted.
     pub fn open() -> Arc<Self> {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self {
             // Random, because receipts outlive the process and a counter would begin again.
             id: fastrand::u64(..),
+            serial: OPENED.fetch_add(1, Ordering::Relaxed),
             frames: AtomicU64::new(0),
+            is_pipelined: AtomicBool::new(false),
+            is_cut: AtomicBool::new(false),
             ended: CancellationToken::new(),
         })
     }
@@ -45,9 +53,40 @@ impl Connection {
         self.frames.fetch_add(1, Ordering::AcqRel) + 1
     }
 
+    /// How many whole frames it has brought.
+    pub fn frames(&self) -> u64 {
+        self.frames.load(Ordering::Acquire)
+    }
+
     /// Whether no whole frame has followed `frame`.
     pub fn is_last(&self, frame: u64) -> bool {
-        self.frames.load(Ordering::Acquire) == frame
+        self.frames() == frame
+    }
+
+    /// Whether it was opened before `other`.
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        self.serial < other.serial
+    }
+
+    /// Records that the sender has sent more before the ack of a frame was written.
+    pub fn mark_pipelined(&self) {
+        self.is_pipelined.store(true, Ordering::Release);
+    }
+
+    /// Whether the sender is known not to wait for its acks.
+    pub fn is_pipelined(&self) -> bool {
+        self.is_pipelined.load(Ordering::Acquire)
+    }
+
+    /// Records that it ends in some other way than an orderly close by the sender. A sender that
+    /// closes with acks unread causes a reset. Call this before [`Connection::end`].
+    pub fn mark_cut(&self) {
+        self.is_cut.store(true, Ordering::Release);
+    }
+
+    /// Whether the sender may have missed other acks than the last.
+    pub fn may_have_unread_acks(&self) -> bool {
+        self.is_pipelined() || self.is_cut.load(Ordering::Acquire)
     }
 
     /// Records that the sender has gone, even if its last frame still waits for room.

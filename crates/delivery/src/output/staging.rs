@@ -5,8 +5,10 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use logchute_buffer::{Lane, Transaction};
-use logchute_core::api::{BoxFuture, Durable, Emitter, Receipt, Refusal, Scratch, Staging};
+use logchute_buffer::{Lane, Sealed, Transaction};
+use logchute_core::api::{
+    BoxFuture, Durable, Emitter, Readiness, Receipt, Refusal, Scratch, Staging,
+};
 use logchute_core::plural::counted;
 use logchute_event::{Event, text};
 
@@ -21,10 +23,11 @@ pub fn begin(plan: &Arc<Plan>, writer: Option<&Arc<BufferWriter>>) -> Box<dyn St
     let Some(writer) = writer else {
         return Box::new(NotStarted);
     };
-    Box::new(Sorter {
+    let open_frame = writer.open_frame();
+    let sorter = Sorter {
         plan: plan.clone(),
         transaction: writer.buffer().transaction(),
-        open_frame: writer.open_frame(),
+        now_millis: open_frame.now_millis(),
         scratch: Scratch::default(),
         slice: 0..0,
         is_late: false,
@@ -32,13 +35,31 @@ pub fn begin(plan: &Arc<Plan>, writer: Option<&Arc<BufferWriter>>) -> Box<dyn St
         signature: Vec::new(),
         ends: Vec::new(),
         lanes: HashMap::new(),
+    };
+    Box::new(Staged {
+        plan: plan.clone(),
+        open_frame,
+        sorter: Some(sorter),
+        sealed: Sealed::default(),
+        late_events: 0,
     })
+}
+
+/// An output's share of a frame.
+struct Staged {
+    plan: Arc<Plan>,
+    open_frame: OpenFrame,
+    /// `None` once its records are in `sealed`.
+    sorter: Option<Sorter>,
+    sealed: Sealed,
+    late_events: u64,
 }
 
 struct Sorter {
     plan: Arc<Plan>,
-    open_frame: OpenFrame,
     transaction: Transaction,
+    /// When the frame was begun.
+    now_millis: i64,
     scratch: Scratch,
     /// That of the last event.
     slice: Range<i64>,
@@ -55,8 +76,7 @@ impl Sorter {
         let schedule = &self.plan.buffering.schedule;
         let slices = schedule.slices.as_ref();
         self.slice = slices.map_or(NO_SLICE..i64::MAX, |slices| slices.around(moment));
-        self.is_late =
-            slices.is_some() && schedule.waited_at(self.slice.end) < self.open_frame.now_millis();
+        self.is_late = slices.is_some() && schedule.waited_at(self.slice.end) < self.now_millis;
     }
 
     fn lane(&mut self, tag: &str, event: Event<'_>) -> io::Result<Lane> {
@@ -128,36 +148,61 @@ fn refusal(plan: &Plan, error: &io::Error) -> Refusal {
     ))
 }
 
-impl Staging for Sorter {
+impl Staged {
+    fn seal(&mut self) -> Result<(), Refusal> {
+        if let Some(sorter) = self.sorter.take() {
+            self.late_events = sorter.late_events;
+            let sealed = sorter.transaction.seal(self.open_frame.now_millis());
+            self.sealed = sealed.map_err(|error| refusal(&self.plan, &error))?;
+        }
+        Ok(())
+    }
+
+    fn detects_resends(&self) -> bool {
+        self.plan.buffering.settings.detect_resends
+    }
+}
+
+impl Staging for Staged {
     fn push(
         &mut self,
         tag: &str,
         events: &[Event<'_>],
         _: &mut dyn Emitter,
     ) -> Result<(), Refusal> {
-        self.sort(tag, events)
-            .map_err(|error| refusal(&self.plan, &error))
+        let sorted = match &mut self.sorter {
+            Some(sorter) => sorter.sort(tag, events),
+            None => Err(io::Error::other("events were pushed after the check")),
+        };
+        sorted.map_err(|error| refusal(&self.plan, &error))
+    }
+
+    fn check(&mut self, receipt: Option<&Receipt>) -> Result<Readiness, Refusal> {
+        self.seal()?;
+        let receipt = receipt.filter(|_| self.detects_resends());
+        self.open_frame.check(&self.plan, &self.sealed, receipt)
+    }
+
+    fn has_stored(&self, receipt: &Receipt) -> bool {
+        self.detects_resends() && self.open_frame.is_resend(receipt)
     }
 
     fn submit(
-        self: Box<Self>,
+        mut self: Box<Self>,
         receipt: Option<Receipt>,
     ) -> BoxFuture<'static, Result<Durable, Refusal>> {
+        let sealing = self.seal();
+        let receipt = receipt.filter(|_| self.detects_resends());
         let Self {
             plan,
             open_frame,
-            transaction,
+            sealed,
             late_events,
             ..
         } = *self;
-        let sealed = transaction
-            .seal(open_frame.now_millis())
-            .map_err(|error| refusal(&plan, &error));
-        let receipt = receipt.filter(|_| plan.buffering.settings.detect_resends);
         Box::pin(async move {
-            open_frame
-                .submit(&plan, sealed?, receipt, late_events)
-                .await
+            sealing?;
+            open_frame.submit(&plan, sealed, receipt, late_events).await
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use logchute_conf::{Invalid, Parameters, Section};
@@ -45,6 +46,20 @@ pub struct Defaults {
 /// The buffering of the output whose `<secondary>` is being configured.
 #[derive(Default)]
 pub struct Primary(pub Mutex<Option<Buffering>>);
+
+/// Whether the output that is being configured stands in a `<store ignore_error>`.
+#[derive(Default)]
+struct IgnoresErrors(AtomicBool);
+
+/// Runs `configure` for a `<store ignore_error>`. The buffers in it refuse frames when they are
+/// full, as Fluentd's do, since one that made them wait would stop the other stores.
+pub fn ignoring_errors<T>(context: &Context, configure: impl FnOnce() -> T) -> T {
+    let flag = context.per_conf::<IgnoresErrors>();
+    let outer = flag.0.swap(true, Ordering::Relaxed);
+    let configured = configure();
+    flag.0.store(outer, Ordering::Relaxed);
+    configured
+}
 
 /// What the buffer's parameters resolve to.
 #[derive(Clone, Debug)]
@@ -141,6 +156,13 @@ impl Buffering {
         if nested.is_none() {
             flat.apply(section, &mut settings, defaults)?;
         }
+        if context
+            .per_conf::<IgnoresErrors>()
+            .0
+            .load(Ordering::Relaxed)
+        {
+            refuse_when_full(&mut settings, home);
+        }
 
         let zone = zone(&settings, home)?;
         let slices = slices(&settings, home, defaults, &zone)?;
@@ -218,6 +240,17 @@ pub(crate) fn spelling<'a>(section: &Section, name: &'a str, flat_name: &'a str)
         flat_name
     } else {
         name
+    }
+}
+
+fn refuse_when_full(settings: &mut Settings, home: &Section) {
+    let name = spelling(home, "overflow_action", "buffer_queue_full_action");
+    if !home.has(name) {
+        settings.overflow_action = Overflow::Refuse;
+    } else if settings.overflow_action == Overflow::Block {
+        let message = "when this buffer is full it stops the other stores too, in spite of \
+                       `ignore_error`; remove this line to let only this store lose events";
+        home.warn(name, message);
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use logchute_conf::{Size, choices, parameters};
 use logchute_core::Permission;
 
-pub use buffering::{Buffering, Defaults};
+pub use buffering::{Buffering, Defaults, ignoring_errors};
 pub(crate) use buffering::{Primary, folder_at, spelling};
 
 choices! {
@@ -73,6 +73,7 @@ parameters! {
         pub queue_limit_length flat "buffer_queue_limit": Option<NonZeroU64>,
         /// When the buffer is full, `block` stops reading from senders, `throw_exception` refuses
         /// their frames, and `drop_oldest_chunk` drops the oldest data that cannot be written.
+        /// In a `<store ignore_error>` the default is `throw_exception`.
         pub overflow_action flat "buffer_queue_full_action": Overflow = "block",
         /// How many files may have data waiting. A frame that would add one more is refused.
         pub max_waiting_files: NonZeroU64 = "100000",

@@ -1,11 +1,13 @@
 //! Decides whether a frame is new, a re-send or refused, and makes it wait for room.
+//!
+//! A frame that waits has reserved nothing and is counted nowhere, so it may be dropped at any time.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use logchute_buffer::Sealed;
-use logchute_core::api::{Durable, Receipt, Refusal};
+use logchute_core::api::{Connection, Durable, Readiness, Receipt, Refusal};
 use logchute_core::plural::counted;
 use tokio::sync::oneshot;
 
@@ -14,113 +16,136 @@ use crate::plan::Plan;
 use crate::resend::Verdict;
 use crate::settings::Overflow;
 
-/// How long a frame waits for its twin's connection to end before it is stored as new.
+/// How long a frame waits for its twin's connection to end.
 const TWIN_WAIT: Duration = Duration::from_secs(1);
 /// Frames are admitted up to this much ahead of the disk.
 const MAX_QUEUED_BYTES: u64 = 32 << 20;
 
-type Answered = oneshot::Receiver<Result<(), Refusal>>;
-
-/// How a frame came into the queue.
-enum Admitted {
-    New(Answered),
-    /// An empty frame stands in its place.
-    Resent(Answered),
+/// What admission last said to a frame.
+#[derive(Default)]
+enum Progress {
+    #[default]
+    Undecided,
+    /// It was to wait for this connection to end, which had then brought so many frames.
+    WaitedFor(Arc<Connection>, u64),
+    /// It is queued even if others have taken the room since, as its other outputs may have it.
+    Ready,
 }
 
 /// A frame that is being staged or admitted. The buffer is not drained while there is one.
-pub struct OpenFrame(Arc<BufferWriter>);
+pub struct OpenFrame {
+    writer: Arc<BufferWriter>,
+    progress: Progress,
+}
 
 impl Drop for OpenFrame {
     fn drop(&mut self) {
-        self.0.open_frames.fetch_sub(1, Ordering::AcqRel);
+        self.writer.open_frames.fetch_sub(1, Ordering::AcqRel);
     }
 }
 
 impl OpenFrame {
     /// The wall clock of its buffer.
     pub fn now_millis(&self) -> i64 {
-        self.0.clock.wall_millis()
+        self.writer.clock.wall_millis()
+    }
+
+    pub fn is_resend(&self, receipt: &Receipt) -> bool {
+        let verdict = self.writer.queue.lock().resends.judge(receipt);
+        matches!(verdict, Verdict::Resent(_) | Verdict::Overtaken)
+    }
+
+    /// Says whether [`OpenFrame::submit`] would queue the frame now. A refusal is counted.
+    pub fn check(
+        &mut self,
+        plan: &Plan,
+        sealed: &Sealed,
+        receipt: Option<&Receipt>,
+    ) -> Result<Readiness, Refusal> {
+        let Self { writer, progress } = self;
+        writer.check(&mut writer.queue.lock(), progress, plan, sealed, receipt)
     }
 
     /// Waits for room and queues the frame. The result resolves once the frame is synced.
     pub async fn submit(
-        self,
+        mut self,
         plan: &Plan,
         sealed: Sealed,
         receipt: Option<Receipt>,
         late_events: u64,
     ) -> Result<Durable, Refusal> {
-        let Self(writer) = &self;
-        let (counters, events) = (&writer.counters, sealed.records());
-        let admitted = writer.admit(plan, sealed, receipt).await;
-        counters.received.add(events);
-        counters.frames.add(1);
-        let answer = match admitted.inspect_err(|_| counters.refused.add(events))? {
-            Admitted::New(answer) => {
-                counters.late.add(late_events);
-                answer
-            }
-            Admitted::Resent(answer) => {
-                counters.resent.add(events);
-                answer
-            }
-        };
-        Ok(Box::pin(async {
-            answer.await.unwrap_or_else(|_| Err(stopped()))
-        }))
+        let (Self { writer, progress }, receipt) = (&mut self, receipt.as_ref());
+        loop {
+            let wait = {
+                let queue = &mut *writer.queue.lock();
+                let readiness = match progress {
+                    Progress::Ready if !queue.is_closed => Readiness::Ready,
+                    _ => writer.check(queue, progress, plan, &sealed, receipt)?,
+                };
+                match readiness {
+                    Readiness::Ready => {
+                        return Ok(writer.enqueue(queue, sealed, receipt, late_events));
+                    }
+                    Readiness::After(wait) => wait,
+                }
+            };
+            wait.await;
+        }
     }
 }
 
 impl BufferWriter {
     pub fn open_frame(self: &Arc<Self>) -> OpenFrame {
         self.open_frames.fetch_add(1, Ordering::AcqRel);
-        OpenFrame(self.clone())
+        OpenFrame {
+            writer: self.clone(),
+            progress: Progress::default(),
+        }
     }
 
-    async fn admit(
+    fn check(
         &self,
+        queue: &mut Queue,
+        progress: &mut Progress,
         plan: &Plan,
-        sealed: Sealed,
-        receipt: Option<Receipt>,
-    ) -> Result<Admitted, Refusal> {
-        let mut has_waited_for_twin = false;
-        loop {
-            let has_room = self.has_room.notified();
-            let twin = {
-                let mut queue = self.queue.lock();
-                if queue.is_closed {
-                    return Err(stopped());
-                }
-                let verdict = receipt.as_ref().map(|it| queue.resends.judge(it));
-                match verdict.unwrap_or(Verdict::New) {
-                    Verdict::Overtaken => {
-                        let answer = self.enqueue(&mut queue, Sealed::default(), None, None);
-                        return Ok(Admitted::Resent(answer));
-                    }
-                    Verdict::Resent(from) => {
-                        let answer =
-                            self.enqueue(&mut queue, Sealed::default(), receipt, Some(from));
-                        return Ok(Admitted::Resent(answer));
-                    }
-                    Verdict::Unless(connection) if !has_waited_for_twin => Some(connection),
-                    _ if self.has_room_for(&mut queue, plan, &sealed)? => {
-                        let answer = self.enqueue(&mut queue, sealed, receipt, None);
-                        return Ok(Admitted::New(answer));
-                    }
-                    _ => None,
-                }
-            };
-            has_waited_for_twin = twin.is_some();
-            match twin {
-                Some(connection) => tokio::select! {
-                    biased;
-                    () = connection.ended() => {}
-                    () = self.clock.sleep(TWIN_WAIT) => {}
-                },
-                None => has_room.await,
-            }
+        sealed: &Sealed,
+        receipt: Option<&Receipt>,
+    ) -> Result<Readiness, Refusal> {
+        let refuse = |refusal| {
+            self.count(sealed);
+            self.counters.refused.add(sealed.records());
+            refusal
+        };
+        if queue.is_closed {
+            return Err(refuse(stopped()));
         }
+        let before = std::mem::take(progress);
+        if let (Progress::WaitedFor(other, frames), Some(receipt)) = (&before, receipt)
+            && !other.has_ended()
+        {
+            let is_silent = other.frames() == *frames;
+            queue.resends.end_wait(receipt, other, is_silent);
+        }
+        // Made before the look at the room, so that it hears of any change after that.
+        let room = self.has_room.clone().notified_owned();
+        match judge(queue, receipt) {
+            Verdict::Resent(_) | Verdict::Overtaken => {}
+            Verdict::Unless(other) if matches!(before, Progress::Undecided) => {
+                *progress = Progress::WaitedFor(other.clone(), other.frames());
+                let timeout = self.clock.sleep(TWIN_WAIT);
+                return Ok(Readiness::After(Box::pin(async move {
+                    tokio::select! {
+                        biased;
+                        () = other.ended() => {}
+                        () = timeout => {}
+                    }
+                })));
+            }
+            _ if self.has_room_for(queue, plan, sealed).map_err(refuse)? => {}
+            _ => return Ok(Readiness::After(Box::pin(room))),
+        }
+        *progress = Progress::Ready;
+        Ok(Readiness::Ready)
     }
 
     fn has_room_for(
@@ -172,20 +197,42 @@ impl BufferWriter {
         }
     }
 
+    fn count(&self, sealed: &Sealed) {
+        self.counters.received.add(sealed.records());
+        self.counters.frames.add(1);
+    }
+
+    /// Queues a frame. For a re-send, an empty frame is queued, whose answer follows its twin's.
     fn enqueue(
         &self,
         queue: &mut Queue,
-        mut sealed: Sealed,
-        receipt: Option<Receipt>,
-        moved_from: Option<u64>,
-    ) -> Answered {
-        sealed.receipt =
-            receipt.map(|it| queue.resends.note(&it, moved_from, self.clock.instant()));
+        sealed: Sealed,
+        receipt: Option<&Receipt>,
+        late_events: u64,
+    ) -> Durable {
+        self.count(&sealed);
+        let resent = || {
+            self.counters.resent.add(sealed.records());
+            Sealed::default()
+        };
+        let (mut sealed, receipt, twin) = match judge(queue, receipt) {
+            Verdict::Resent(twin) => (resent(), receipt, Some(twin)),
+            Verdict::Overtaken => (resent(), None, None),
+            Verdict::New | Verdict::Unless(_) => {
+                self.counters.late.add(late_events);
+                (sealed, receipt, None)
+            }
+        };
+        sealed.receipt = receipt.map(|it| queue.resends.note(it, twin, self.clock.instant()));
         let (answer, answered) = oneshot::channel();
         queue.bytes += sealed.bytes();
         queue.frames.push(sealed);
         queue.answers.push(answer);
         self.has_work.notify_one();
-        answered
+        Box::pin(async { answered.await.unwrap_or_else(|_| Err(stopped())) })
     }
+}
+
+fn judge(queue: &Queue, receipt: Option<&Receipt>) -> Verdict {
+    receipt.map_or(Verdict::New, |receipt| queue.resends.judge(receipt))
 }

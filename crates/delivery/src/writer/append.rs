@@ -7,7 +7,6 @@ use logchute_buffer::{Sealed, disk};
 use logchute_core::api::Refusal;
 
 use super::{Answer, BufferWriter, Queue};
-use crate::resend::Resends;
 
 /// Senders wait meanwhile, and a failed attempt costs little.
 const DISK_RETRY: Duration = Duration::from_millis(250);
@@ -98,7 +97,7 @@ impl BufferWriter {
 
     /// Refuses `frames` and all that are queued behind them, which may be their re-sends.
     fn refuse_all(&self, frames: &[Sealed], answers: Vec<Answer>) {
-        let receipts = self.buffer.receipts();
+        let receipts = self.buffer.receipts_oldest_first();
         let queue = &mut *self.queue.lock();
         let refused = frames.iter().chain(&queue.frames);
         self.counters
@@ -110,7 +109,7 @@ impl BufferWriter {
             let _ = answer.send(Err(refusal.clone()));
         }
         queue.frames.clear();
-        queue.resends = Resends::recover(receipts, self.clock.instant());
+        queue.resends.reset_to(receipts, self.clock.instant());
         (queue.bytes, queue.stall) = (0, None);
         self.has_room.notify_waiters();
     }

@@ -54,7 +54,7 @@ pub struct BufferWriter {
     counters: Arc<OutputCounters>,
     queue: Mutex<Queue>,
     has_work: Condvar,
-    has_room: Notify,
+    has_room: Arc<Notify>,
     thread: Mutex<Option<JoinHandle<()>>>,
     /// How many [`OpenFrame`]s there are.
     open_frames: AtomicUsize,
@@ -83,8 +83,10 @@ impl BufferWriter {
 
     /// A writer whose owner calls [`BufferWriter::append_queued`].
     pub fn without_thread(buffer: Arc<Buffer>, clock: Arc<dyn Clock>) -> Arc<Self> {
+        let mut resends = Resends::default();
+        resends.reset_to(buffer.receipts_oldest_first(), clock.instant());
         let queue = Queue {
-            resends: Resends::recover(buffer.receipts(), clock.instant()),
+            resends,
             ..Queue::default()
         };
         let counters = Arc::<OutputCounters>::default();
@@ -93,7 +95,7 @@ impl BufferWriter {
             counters,
             queue: Mutex::new(queue),
             has_work: Condvar::new(),
-            has_room: Notify::new(),
+            has_room: Arc::default(),
             thread: Mutex::default(),
             open_frames: AtomicUsize::new(0),
             import_lock: Mutex::default(),
@@ -199,6 +201,9 @@ impl BufferWriter {
         };
         let _ = thread.join();
         let _turn = self.import_lock.lock();
+        // The next process could not tell which of these frames had their acks read.
+        let expired = self.queue.lock().resends.expire(self.clock.instant());
+        self.buffer.forget_receipts(&expired);
         if let Err(error) = self.buffer.seal().and_then(|()| self.buffer.reclaim()) {
             tracing::debug!(buffer = self.buffer.disk().describe(), %error, "the log stays unsealed");
         }

@@ -78,6 +78,11 @@ impl Acks {
         self.waiting.is_empty() && self.reply.is_none()
     }
 
+    /// Whether the newest submission still waits for its ack.
+    pub fn has_unsent_ack(&self) -> bool {
+        self.waiting.back().is_some_and(|it| it.ack.is_some())
+    }
+
     /// Whether enough waits that no more should be read.
     pub fn is_full(&self) -> bool {
         self.waiting_bytes >= WINDOW_BYTES || self.waiting.len() >= WINDOW_SUBMISSIONS

@@ -68,8 +68,8 @@ pub async fn serve(peer: &Peer<Server>, accepted: Accepted) {
     // the original still waits for room and nothing is being read.
     let watch = async {
         socket.hung_up().await;
+        note_end(&connection, Some(&socket));
         drop(socket);
-        connection.end();
         pending().await
     };
     tokio::select! {
@@ -77,6 +77,14 @@ pub async fn serve(peer: &Peer<Server>, accepted: Accepted) {
         () = watch => {}
         () = driver.run() => {}
     }
+}
+
+/// Tells the re-send check that the sender has gone, and whether it may have left acks unread.
+fn note_end(connection: &Connection, socket: Option<&Socket>) {
+    if !connection.has_ended() && socket.is_some_and(Socket::is_broken) {
+        connection.mark_cut();
+    }
+    connection.end();
 }
 
 struct Driver<'a> {
@@ -231,7 +239,7 @@ impl Driver<'_> {
         let read = self.link.until(|link, context| {
             let polled = pin!(link.stream.read_buf(&mut session.buffer())).poll(context);
             match polled {
-                Poll::Ready(Ok(0) | Err(_)) => connection.end(),
+                Poll::Ready(Ok(0) | Err(_)) => note_end(connection, link.socket.as_ref()),
                 Poll::Ready(Ok(_)) => {}
                 Poll::Pending => {
                     session.rest();
@@ -260,6 +268,9 @@ impl Driver<'_> {
         }
         peer.port.counters.invalid_entries.add(tally.invalid);
         peer.port.counters.other_signals.add(tally.other_signals);
+        if ack.is_some() && (self.session.has_bytes() || self.link.acks.has_unsent_ack()) {
+            self.connection.mark_pipelined();
+        }
         let (bytes, events, read_at) = (tally.bytes, tally.events, self.read_at);
         let durable = if ack.is_some() && self.link.is_sender_gone {
             None
@@ -346,6 +357,9 @@ impl Driver<'_> {
         };
         if let Err(fault) = &received {
             report(fault);
+        }
+        if received.is_err() || !self.connection.has_ended() {
+            self.connection.mark_cut();
         }
         self.session.discard();
         self.reservation = Reservation::default();
