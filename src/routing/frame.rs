@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
 use logchute_core::api::{
-    BoxFuture, Durable, Emitter, Filtered, Frame, Output, Receipt, Refusal, Staging,
+    BoxFuture, Durable, Emitter, Filtered, Frame, Output, Readiness, Receipt, Refusal, Staging,
 };
 use logchute_event::{Event, Record, Time, json};
 
+use super::deferred::DeferredRun;
 use super::label::SharedFilter;
 use super::{ERROR_LABEL, Routes};
 
@@ -37,10 +39,19 @@ struct Tally {
     errors: u64,
 }
 
+/// One output's share of the frame.
+struct Share {
+    output: Arc<dyn Output>,
+    /// `None` while it is at work, since it may route events back into this frame.
+    staging: Option<Box<dyn Staging>>,
+    /// The events that came back to this output meanwhile.
+    deferred: Vec<(Position, DeferredRun)>,
+}
+
 pub(super) struct RoutedFrame {
     routes: Arc<Routes>,
     position: Position,
-    stagings: Vec<(Arc<dyn Output>, Box<dyn Staging>)>,
+    shares: Vec<Share>,
     tally: Tally,
     /// Stays set, so that no `<store ignore_error>` can carry a loop on.
     looped: Option<Refusal>,
@@ -61,7 +72,7 @@ impl RoutedFrame {
                 hops: 0,
                 is_after_error: false,
             },
-            stagings: Vec::new(),
+            shares: Vec::new(),
             tally: Tally::default(),
             looped: None,
         }
@@ -180,18 +191,45 @@ impl RoutedFrame {
             );
             return Ok(());
         };
-        // The staging is taken out while it works, since it may route events into this frame.
-        let known = self
-            .stagings
-            .iter()
-            .position(|(it, _)| Arc::ptr_eq(it, output));
-        let mut staged = match known {
-            Some(index) => self.stagings.remove(index),
-            None => (output.clone(), output.stage()),
-        };
-        let pushed = staged.1.push(tag, events, self);
-        self.stagings.push(staged);
-        pushed
+        let is_for_output = |share: &Share| Arc::ptr_eq(&share.output, output);
+        let is_idle = |share: &Share| is_for_output(share) && share.staging.is_some();
+        if let Some(index) = self.shares.iter().position(is_idle) {
+            return self.push(index, tag, events);
+        }
+        // A second staging would split what a store gets into two syncs with one receipt. An
+        // output that only reroutes can have one, and its events then keep their order.
+        if let Some(busy) = self.shares.iter_mut().find(|share| is_for_output(share))
+            && !output.stores().is_empty()
+        {
+            let run = DeferredRun::new(tag, events);
+            busy.deferred.push((self.position, run));
+            return Ok(());
+        }
+        self.shares.push(Share {
+            output: output.clone(),
+            staging: Some(output.stage()),
+            deferred: Vec::new(),
+        });
+        self.push(self.shares.len() - 1, tag, events)
+    }
+
+    /// Gives events to an idle share, and then those that it has routed back to itself.
+    fn push(&mut self, index: usize, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal> {
+        let staging = self.shares[index].staging.take();
+        let mut staging = staging.expect("the share is idle");
+        let pushed = staging.push(tag, events, self);
+        let share = &mut self.shares[index];
+        share.staging = Some(staging);
+        let deferred = std::mem::take(&mut share.deferred);
+        pushed?;
+        for (position, run) in deferred {
+            self.check_for_loop()?;
+            let from = std::mem::replace(&mut self.position, position);
+            let pushed = self.push(index, run.tag(), &run.events());
+            self.position = from;
+            pushed?;
+        }
+        Ok(())
     }
 }
 
@@ -252,34 +290,46 @@ impl Frame for RoutedFrame {
     ) -> BoxFuture<'static, Result<Durable, Refusal>> {
         let Self {
             routes,
-            stagings,
+            shares,
             tally,
             ..
         } = *self;
+        let stagings = shares.into_iter().filter_map(|share| share.staging);
         Box::pin(async move {
-            let mut pending = Vec::with_capacity(stagings.len());
-            for (_, staging) in stagings {
-                pending.push(staging.submit(receipt.clone()).await?);
-            }
+            let durable = submit_all(stagings.collect(), receipt).await?;
             let counters = routes.pipeline.routing();
             counters.unmatched.add(tally.unmatched);
             counters.filtered.add(tally.filtered);
             counters.errors.add(tally.errors);
-            Ok(all(pending))
+            Ok(durable)
         })
     }
 }
 
-fn all(pending: Vec<Durable>) -> Durable {
-    match <[Durable; 1]>::try_from(pending) {
-        Ok([only]) => only,
-        Err(pending) => Box::pin(async {
-            for durable in pending {
-                durable.await?;
-            }
-            Ok(())
-        }),
+/// Queues the frame in every output or in none. While it waits for one, it holds no room in another.
+async fn submit_all(
+    stagings: Vec<Box<dyn Staging>>,
+    receipt: Option<Receipt>,
+) -> Result<Durable, Refusal> {
+    let mut stagings = match <[_; 1]>::try_from(stagings) {
+        Ok([only]) => return only.submit(receipt).await,
+        Err(stagings) => stagings,
+    };
+    loop {
+        let answers = stagings.iter_mut().map(|it| it.check(receipt.as_ref()));
+        let Readiness::After(wait) = Readiness::of_all(answers)? else {
+            break;
+        };
+        wait.await;
     }
+    // Joined, so that every output queues the frame before any waits for a sync.
+    let queued = try_join_all(stagings.into_iter().map(|it| it.submit(receipt.clone()))).await?;
+    Ok(Box::pin(async {
+        for durable in queued {
+            durable.await?;
+        }
+        Ok(())
+    }))
 }
 
 fn shown(text: &str) -> &str {

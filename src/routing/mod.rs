@@ -1,9 +1,11 @@
 //! The way from the inputs through the filters to the outputs.
 //!
 //! - A frame keeps the routes it began with, so a reload never splits one between two confs.
-//! - No output stores any of a frame until all of it has been routed without a refusal.
+//! - No output stores any of a frame until all of it has been routed, and every output has room.
+//! - All that one output stores of a frame is one transaction, however often routing passes it.
 //! - A frame is durable once every output that took some of it has stored its share.
 
+mod deferred;
 mod frame;
 mod label;
 

@@ -1,18 +1,22 @@
 //! `@type copy`: gives every event to each `<store>`.
 //!
 //! A frame is staged in every store, fallbacks too, since its events are gone by the time that one
-//! refuses it. A fallback's share is submitted only once the store before it has refused.
+//! refuses it. A store and the fallbacks behind it form a *chain*, of which one store gets the
+//! frame. No store gets it until every chain has a store that is ready, or has only refusals that
+//! are to be ignored.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
 use logchute_core::api::{
-    BoxFuture, Durable, Emitter, Output, OutputCounters, OutputStatus, Receipt, Refusal, Staging,
-    StartError,
+    BoxFuture, Durable, Emitter, Output, OutputCounters, OutputStatus, Readiness, Receipt, Refusal,
+    Staging, StartError,
 };
 use logchute_core::{Context, Plugin};
+use logchute_delivery::ignoring_errors;
 use logchute_event::Event;
 
 use super::unbuffered;
@@ -21,7 +25,8 @@ use super::unbuffered;
 pub const PLUGIN: Plugin<dyn Output> = Plugin {
     name: "copy",
     summary: "Gives every event to the output in each `<store>`, and acknowledges it once all have \
-        stored it. A refusal by a `<store ignore_error>` is logged and does not keep the ack back. \
+        stored it. A refusal by a `<store ignore_error>` is logged and does not keep the ack back, \
+        and the buffer of such a store refuses when it is full unless `overflow_action` is set. \
         A `<store ignore_if_prev_success>` with a buffer is used only when the store before it \
         has refused; one without, such as `stdout`, gets every event. Ahead of such a fallback, a \
         connection is read on only once its last frame is on disk, which slows senders without acks.",
@@ -77,24 +82,35 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
 }
 
 fn store(section: &Section, context: &Context) -> Result<Store, Invalid> {
-    let mut store = Store {
-        output: context.output(section, None)?,
-        ignore_error: false,
-        is_fallback: false,
-    };
+    let (mut ignore_error, mut is_fallback) = (false, false);
     for word in section
         .argument()
         .split([' ', ','])
         .filter(|word| !word.is_empty())
     {
         match word {
-            "ignore_error" => store.ignore_error = true,
-            "ignore_if_prev_success" => store.is_fallback = true,
+            "ignore_error" => ignore_error = true,
+            "ignore_if_prev_success" => is_fallback = true,
             _ => section.warn(
                 "",
                 format!("`{word}` is not `ignore_error` or `ignore_if_prev_success`"),
             ),
         }
+    }
+    let configure = || context.output(section, None);
+    let output = match ignore_error {
+        true => ignoring_errors(context, configure),
+        false => configure(),
+    };
+    let store = Store {
+        output: output?,
+        ignore_error,
+        is_fallback,
+    };
+    if ignore_error && matches!(store.output.status().kind, "relabel" | "rewrite_tag_filter") {
+        let message = "`ignore_error` does not cover the outputs that this store routes events \
+                       to, so a full buffer there stops all stores; make that output a store here";
+        section.warn("", message);
     }
     if store.is_fallback && acts_at_once(&store.output) {
         let message = "this store has no buffer to hold events in until the one before it has \
@@ -128,13 +144,16 @@ impl Output for Copy {
 
     fn stage(&self) -> Box<dyn Staging> {
         let share = |store: &Store| Share {
-            staging: Some(store.output.stage()),
+            staging: store.output.stage(),
             store: store.clone(),
         };
+        let chains = self.stores.chunk_by(|_, next| next.is_fallback);
+        let chains = chains.map(|stores| Chain(stores.iter().map(share).collect()));
         Box::new(Shares {
-            shares: self.stores.iter().map(share).collect(),
+            chains: chains.collect(),
             counters: self.status.counters.clone(),
             events: 0,
+            is_ready: false,
         })
     }
 
@@ -185,14 +204,86 @@ impl Store {
 /// One store's share of a frame.
 struct Share {
     store: Store,
-    /// `None` once the store has refused.
-    staging: Option<Box<dyn Staging>>,
+    staging: Box<dyn Staging>,
+}
+
+/// The shares of a store and its fallbacks, without those that have refused.
+struct Chain(VecDeque<Share>);
+
+impl Chain {
+    /// Takes out the share at `index`, which has refused.
+    fn excuse(&mut self, index: usize, refusal: Refusal) -> Result<(), Refusal> {
+        let share = self.0.remove(index);
+        share.map_or(Ok(()), |share| share.store.excuse(refusal))
+    }
+
+    fn push(
+        &mut self,
+        tag: &str,
+        events: &[Event<'_>],
+        emitter: &mut dyn Emitter,
+    ) -> Result<(), Refusal> {
+        let mut index = 0;
+        while let Some(share) = self.0.get_mut(index) {
+            match share.staging.push(tag, events, emitter) {
+                Ok(()) => index += 1,
+                Err(refusal) => self.excuse(index, refusal)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The share of the store that has this frame from before.
+    fn stored_in(&self, receipt: &Receipt) -> Option<usize> {
+        self.0.iter().position(|it| it.staging.has_stored(receipt))
+    }
+
+    /// Brings the share that is to be submitted to the front, and says whether it is ready.
+    fn check(&mut self, receipt: Option<&Receipt>) -> Result<Readiness, Refusal> {
+        // A re-send goes to the fallback that took the original, even if an earlier store has room.
+        if self.0.len() > 1
+            && let Some(index) = receipt.and_then(|receipt| self.stored_in(receipt))
+        {
+            self.0.drain(..index);
+        }
+        while let Some(share) = self.0.front_mut() {
+            match share.staging.check(receipt) {
+                Err(refusal) => self.excuse(0, refusal)?,
+                readiness => return readiness,
+            }
+        }
+        Ok(Readiness::Ready)
+    }
+
+    /// Returns the store that has queued the frame, unless it has synced it too or none took it.
+    async fn submit(
+        mut self,
+        receipt: Option<Receipt>,
+    ) -> Result<Option<(Store, Durable)>, Refusal> {
+        while let Some(Share { store, staging }) = self.0.pop_front() {
+            let refusal = match staging.submit(receipt.clone()).await {
+                Ok(durable) if self.0.is_empty() || !store.ignore_error => {
+                    return Ok(Some((store, durable)));
+                }
+                // A store may still refuse what it has queued, and its fallback must hear of that.
+                Ok(durable) => match durable.await {
+                    Ok(()) => return Ok(None),
+                    Err(refusal) => refusal,
+                },
+                Err(refusal) => refusal,
+            };
+            store.excuse(refusal)?;
+        }
+        Ok(None)
+    }
 }
 
 struct Shares {
-    shares: Vec<Share>,
+    chains: Vec<Chain>,
     counters: Arc<OutputCounters>,
     events: u64,
+    /// The last check found every chain ready.
+    is_ready: bool,
 }
 
 impl Staging for Shares {
@@ -203,45 +294,36 @@ impl Staging for Shares {
         emitter: &mut dyn Emitter,
     ) -> Result<(), Refusal> {
         self.events += events.len() as u64;
-        for share in &mut self.shares {
-            let pushed = share
-                .staging
-                .as_mut()
-                .map(|it| it.push(tag, events, emitter));
-            if let Some(Err(refusal)) = pushed {
-                share.staging = None;
-                share.store.excuse(refusal)?;
-            }
-        }
-        Ok(())
+        let mut chains = self.chains.iter_mut();
+        chains.try_for_each(|chain| chain.push(tag, events, emitter))
+    }
+
+    fn check(&mut self, receipt: Option<&Receipt>) -> Result<Readiness, Refusal> {
+        let readiness = Readiness::of_all(self.chains.iter_mut().map(|it| it.check(receipt)))?;
+        self.is_ready = matches!(readiness, Readiness::Ready);
+        Ok(readiness)
+    }
+
+    fn has_stored(&self, receipt: &Receipt) -> bool {
+        self.chains.iter().any(|it| it.stored_in(receipt).is_some())
     }
 
     fn submit(
-        self: Box<Self>,
+        mut self: Box<Self>,
         receipt: Option<Receipt>,
     ) -> BoxFuture<'static, Result<Durable, Refusal>> {
         Box::pin(async move {
-            let mut pending = Vec::new();
-            let mut was_taken = false;
-            let mut shares = self.shares.into_iter().peekable();
-            while let Some(Share { store, staging }) = shares.next() {
-                if store.is_fallback && was_taken {
-                    continue;
+            while !self.is_ready {
+                if let Readiness::After(wait) = self.check(receipt.as_ref())? {
+                    wait.await;
                 }
-                was_taken = false;
-                let Some(staging) = staging else { continue };
-                let has_fallback = shares.peek().is_some_and(|next| next.store.is_fallback);
-                let taken = match staging.submit(receipt.clone()).await {
-                    // A store may still refuse what it has queued, and its fallback must hear of that.
-                    Ok(durable) if has_fallback && store.ignore_error => durable.await,
-                    queued => queued.map(|durable| pending.push((store.clone(), durable))),
-                };
-                was_taken = taken.is_ok();
-                taken.or_else(|refusal| store.excuse(refusal))?;
             }
+            // Joined, so that every chain queues the frame before any waits for a sync.
+            let chains = self.chains.into_iter();
+            let queued = try_join_all(chains.map(|chain| chain.submit(receipt.clone()))).await?;
             unbuffered::count_frame(&self.counters, self.events);
             Ok(Box::pin(async move {
-                for (store, durable) in pending {
+                for (store, durable) in queued.into_iter().flatten() {
                     durable.await.or_else(|refusal| store.excuse(refusal))?;
                 }
                 Ok(())
@@ -284,7 +366,7 @@ mod tests {
                     ignore_error: !is_fallback,
                     is_fallback,
                 },
-                staging: Some(Box::new(staging)),
+                staging: Box::new(staging),
             };
             let fallback = Arc::<OutputCounters>::default();
             let shares = vec![
@@ -292,9 +374,10 @@ mod tests {
                 share(true, Answering(Ok(()), fallback.clone())),
             ];
             let frame = Box::new(Shares {
-                shares,
+                chains: vec![Chain(shares.into())],
                 counters: Arc::default(),
                 events: 1,
+                is_ready: false,
             });
             assert!(frame.submit(None).await.unwrap().await.is_ok());
             assert_eq!(fallback.frames.get(), expected);

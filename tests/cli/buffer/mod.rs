@@ -7,6 +7,7 @@ mod limits;
 mod resends;
 mod retries;
 mod secondary;
+mod several_outputs;
 mod slices;
 mod takeover;
 
