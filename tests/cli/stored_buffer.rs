@@ -240,6 +240,27 @@ fn the_sample_of_every_format_drains() {
 }
 
 #[test]
+fn dead_letters_of_every_format_reach_a_secondary_under_their_tag() {
+    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/buffers");
+    for (sample, has_origins) in [("1", false), ("d766c68", false), ("3", true)] {
+        let secondary = "<secondary>\n@type secondary_file\ndirectory dump\n\
+                         basename ${tag}.%Y%m%d\n</secondary>";
+        let conf = marker_conf(secondary, "retry_max_times 0");
+        let setup = restore(&samples.join(format!("{sample}-markers")), &conf);
+        setup.hdfs.restrict("/dead", Some(Rule::Denied));
+        let mut requeue = setup.command();
+        let requeued = requeue.args(["buffer", "requeue", "buffer"]).output();
+        assert!(requeued.unwrap().status.success());
+        let collector = setup.start();
+        wait_until("the dump", || {
+            fs::read(setup.path("dump/dead.20240310.0")).is_ok_and(|it| it == b"first\n")
+        });
+        let is_guessed = collector.stop().contains("stored by an older release");
+        assert_eq!(is_guessed, !has_origins, "{sample}");
+    }
+}
+
+#[test]
 fn a_sample_made_now_drains() {
     let setup = Setup::new("");
     make_history(&setup);

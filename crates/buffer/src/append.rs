@@ -226,12 +226,13 @@ fn write_group(
         end: synced,
         parts: Vec::new(),
     };
-    let encode = |closes, content| {
+    let encode = |closes, origin_bytes, content| {
         let segment = Some(segment);
         Meta {
             closes,
             synced,
             segment,
+            origin_bytes,
             content,
         }
         .encode()
@@ -240,7 +241,11 @@ fn write_group(
     for sealed in group {
         for (position, (ready, &block)) in sealed.blocks.iter().zip(&mut blocks).enumerate() {
             let closes = position + 1 == sealed.blocks.len() && sealed.receipt.is_none();
-            let meta = encode(closes, Content::Block(block, &ready.key));
+            let meta = encode(
+                closes,
+                ready.origin_bytes,
+                Content::Block(block, &ready.key),
+            );
             let offset = gather.end;
             let head = |length: u64| entry::encode_head(offset, &meta, length as u32, ready.crc);
             match &ready.payload {
@@ -258,7 +263,7 @@ fn write_group(
             });
         }
         if let Some(receipt) = sealed.receipt {
-            let meta = encode(true, Content::Receipt(receipt));
+            let meta = encode(true, 0, Content::Receipt(receipt));
             gather.push(
                 entry::encode_head(gather.end, &meta, 0, crc32fast::hash(&[])),
                 &[],

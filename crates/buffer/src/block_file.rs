@@ -18,12 +18,19 @@ impl<'a> BlockFile<'a> {
         Ok(Self { draft, end: 0 })
     }
 
-    pub fn push(&mut self, block: Block, key: &[u8], payload: &[u8]) -> io::Result<Extent> {
+    pub fn push(
+        &mut self,
+        block: Block,
+        key: &[u8],
+        origin_bytes: u32,
+        payload: &[u8],
+    ) -> io::Result<Extent> {
         let offset = self.end;
         let meta = Meta {
             closes: true,
             synced: offset,
             segment: None,
+            origin_bytes,
             content: Content::Block(block, key),
         };
         self.end = entry::write(&*self.draft.file, offset, &meta.encode(), payload)?;
@@ -36,10 +43,14 @@ impl<'a> BlockFile<'a> {
 
     /// Copies a block of `from`, unless it is damaged.
     pub fn copy(&mut self, from: &dyn File, extent: &Extent) -> io::Result<Option<Extent>> {
-        let entry = extent.load(from)?;
-        let parts = (entry.as_ref()).and_then(|it| Some((extent.key_in(&it.head)?, it.payload())));
+        let Some(entry) = extent.load(from)? else {
+            return Ok(None);
+        };
+        let parts = extent
+            .key_in(&entry.head)
+            .zip(Meta::decode(&entry.head.meta));
         parts
-            .map(|(key, payload)| self.push(extent.block, key, payload))
+            .map(|(key, meta)| self.push(extent.block, key, meta.origin_bytes, entry.payload()))
             .transpose()
     }
 

@@ -9,7 +9,7 @@ use crate::block_file::BlockFile;
 use crate::disk::{Draft, File};
 use crate::index::{Block, Content, Meta};
 use crate::scan::{Found, Scan};
-use crate::{Buffer, Change, Key, Records, Span, entry, names};
+use crate::{Buffer, Change, Key, Origins, Records, Span, entry, names};
 
 /// Why a [`DeadLetterFile`] is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,14 +49,19 @@ impl Buffer {
     ) -> io::Result<String> {
         let mut file = BlockFile::create(&*self.disk)?;
         let mut reader = self.read(span);
-        while let Some((located, mut records)) = reader.next_block()? {
+        while let Some((located, mut records, origins)) = reader.next_block()? {
             let (count, bytes) = (records.lengths.len() as u32, records.data.len() as u32);
             let block = Block {
                 records: count,
                 bytes,
                 ..located.extent.block
             };
-            file.push(block, key, &records.compress()?)?;
+            let mut kept = Origins::default();
+            for (number, origin) in origins.iter().take(count as usize).enumerate() {
+                kept.set(number, origin);
+            }
+            let origin_bytes = kept.stored().len() as u32;
+            file.push(block, key, origin_bytes, &records.compress(&kept)?)?;
         }
         // Recovery finishes the move if it finds a note of this name. The release alone proves
         // nothing: after a failed move, the records may have been delivered.
@@ -118,19 +123,28 @@ impl Buffer {
         letters: &DeadLetterFile,
         mut each: impl FnMut(&[u8], i64, Records) -> io::Result<()>,
     ) -> io::Result<u64> {
+        self.read_dead_letters_with_origins(letters, |key, slice, records, _| {
+            each(key, slice, records)
+        })
+    }
+
+    /// As [`Buffer::read_dead_letters`], and with the origins of the records.
+    pub fn read_dead_letters_with_origins(
+        &self,
+        letters: &DeadLetterFile,
+        mut each: impl FnMut(&[u8], i64, Records, Origins) -> io::Result<()>,
+    ) -> io::Result<u64> {
         let file = self.disk.open(&letters.name)?;
         let mut damaged_bytes = file.size()?;
         let mut scan = Scan::new(&*file, damaged_bytes);
         while let Some(found) = scan.next()? {
             if let Found::Entry(head, payload) = found
-                && let Some(Meta {
-                    content: Content::Block(block, key),
-                    ..
-                }) = Meta::decode(&head.meta)
-                && let Some(records) = Records::decompress(&payload, block.records, block.bytes)
+                && let Some(meta) = Meta::decode(&head.meta)
+                && let Content::Block(block, key) = meta.content
+                && let Some((records, origins)) = Records::decompress(&meta, &payload)
             {
                 damaged_bytes -= head.end() - head.offset;
-                each(key, block.slice, records)?;
+                each(key, block.slice, records, origins)?;
             }
         }
         Ok(damaged_bytes)

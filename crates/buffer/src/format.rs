@@ -7,7 +7,7 @@ use crate::names;
 
 const PREFIX: &str = "logchute buffer ";
 /// The format that this release writes, and the newest that it reads.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// Why a buffer cannot be opened. Nothing in it has been lost.
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +51,7 @@ pub(crate) fn read(disk: &dyn Disk) -> Result<Option<(u32, [u8; 16])>, OpenError
 }
 
 /// Marks a buffer as of this format, unless [`read`] has `found` it so, and returns its id. That is
-/// all the upgrade there is, since the files of format 1 are valid in format 2.
+/// all the upgrade there is, since the files of each older format are valid in this one.
 pub(crate) fn adopt(disk: &dyn Disk, found: Option<(u32, [u8; 16])>) -> io::Result<[u8; 16]> {
     let id = match found {
         Some((VERSION, id)) => return Ok(id),

@@ -17,6 +17,7 @@ const RECEIPT: u8 = 2;
 /// The flags of an entry.
 const CLOSES: u8 = 1;
 const HAS_SEGMENT: u8 = 2;
+const HAS_ORIGINS: u8 = 4;
 
 /// The description of a block of records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,6 +110,8 @@ pub struct Meta<'a> {
     pub synced: u64,
     /// The segment that it was appended to. A file that is written as a whole needs none.
     pub segment: Option<u64>,
+    /// The size of the origins in a block's payload, before compression.
+    pub origin_bytes: u32,
     pub content: Content<'a>,
 }
 
@@ -130,10 +133,14 @@ impl<'a> Meta<'a> {
         } else {
             RECEIPT
         };
-        let closes = if self.closes { CLOSES } else { 0 };
-        out.extend([kind, closes | self.segment.map_or(0, |_| HAS_SEGMENT)]);
+        let origin_bytes = Some(self.origin_bytes).filter(|&bytes| bytes > 0);
+        let flags = if self.closes { CLOSES } else { 0 }
+            | self.segment.map_or(0, |_| HAS_SEGMENT)
+            | origin_bytes.map_or(0, |_| HAS_ORIGINS);
+        out.extend([kind, flags]);
         out.extend(self.synced.to_le_bytes());
         out.extend(self.segment.into_iter().flat_map(u64::to_le_bytes));
+        out.extend(origin_bytes.into_iter().flat_map(u32::to_le_bytes));
         match self.content {
             Content::Block(block, key) => {
                 block.encode(&mut out);
@@ -156,6 +163,10 @@ impl<'a> Meta<'a> {
             0 => None,
             _ => Some(fields.u64()?),
         };
+        let origin_bytes = match flags & HAS_ORIGINS {
+            0 => 0,
+            _ => fields.u32()?,
+        };
         let content = match kind {
             BLOCK => Content::Block(Block::decode(&mut fields)?, fields.0),
             RECEIPT => Content::Receipt(Receipt {
@@ -169,6 +180,7 @@ impl<'a> Meta<'a> {
             closes: flags & CLOSES != 0,
             synced,
             segment,
+            origin_bytes,
             content,
         })
     }

@@ -1,8 +1,9 @@
 //! A durable log of records, and what is waiting in it.
 //!
 //! Records are appended in [`Transaction`]s under opaque keys, read back per key in order, and
-//! released once delivered. Small *notes* are stored atomically with releases, for whoever
-//! delivers. Every call blocks on a [`Disk`]; there is no thread and no clock in here.
+//! released once delivered. A record may have an opaque *origin*. Small *notes* are stored
+//! atomically with releases, for whoever delivers. Every call blocks on a [`Disk`](disk::Disk);
+//! this crate has no thread and no clock.
 //!
 //! # Invariants
 //!
@@ -29,6 +30,7 @@ mod format;
 mod index;
 mod journal;
 mod names;
+mod origins;
 mod pool;
 mod read;
 mod receipts;
@@ -51,6 +53,7 @@ pub use compat::*;
 pub use dead_letter::{DeadLetterFile, DeadLetterKind};
 pub use format::OpenError;
 pub use journal::Change;
+pub use origins::Origins;
 pub use read::{Limit, Reader, Span, VerifiedSpan};
 pub use receipts::Receipt;
 pub use records::Records;

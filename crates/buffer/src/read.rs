@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::Entry;
+use crate::index::Meta;
 use crate::state::{Freed, Marks};
 use crate::walk::{Located, Walk};
-use crate::{Buffer, Records};
+use crate::{Buffer, Origins, Records};
 
 /// Consecutive records of one stream. It means the same after a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,7 +119,7 @@ impl Buffer {
                 (batch.records, batch.bytes) = (before + records, batch.bytes + bytes);
                 end = block.end();
             } else {
-                for length in decode(&located, &entry, span)?.lengths {
+                for length in decode(&located, &entry, span)?.0.lengths {
                     let fits = batch.records == 0 || limit.admits(&batch, 1, length.into());
                     if !fits || limit.is_reached(&batch) {
                         break;
@@ -146,6 +147,13 @@ impl Buffer {
             span,
             walk: Walk::new(self, span),
         }
+    }
+
+    /// The origin of the first intact record of `span`. It is empty if there is none.
+    pub fn first_origin(self: &Arc<Self>, span: Span) -> io::Result<Vec<u8>> {
+        let origins = self.read(span).next_block()?.map(|(_, _, origins)| origins);
+        let origins = origins.unwrap_or_default();
+        Ok(origins.iter().next().unwrap_or_default().to_vec())
     }
 
     fn load(&self, located: &Located) -> io::Result<Option<Entry>> {
@@ -189,7 +197,7 @@ impl Buffer {
             if extent.block.first < span.end
                 && let Some(entry) = self.load(&located)?
             {
-                let head = decode(&located, &entry, Span { start: 0, ..span })?;
+                let (head, _) = decode(&located, &entry, Span { start: 0, ..span })?;
                 freed.head_bytes = head.data.len() as u64;
             }
         }
@@ -198,18 +206,20 @@ impl Buffer {
 }
 
 /// The records of a block that lie inside `span`.
-fn decode(located: &Located, entry: &Entry, span: Span) -> io::Result<Records> {
+fn decode(located: &Located, entry: &Entry, span: Span) -> io::Result<(Records, Origins)> {
     let block = located.extent.block;
-    let mut records =
-        Records::decompress(entry.payload(), block.records, block.bytes).ok_or_else(|| {
-            io::Error::new(
-                io::ErrorKind::InvalidData,
-                "a block has a good checksum but does not decode",
-            )
-        })?;
+    let meta = Meta::decode(&entry.head.meta);
+    let decoded = meta.and_then(|meta| Records::decompress(&meta, entry.payload()));
+    let (mut records, mut origins) = decoded.ok_or_else(|| {
+        io::Error::new(
+            io::ErrorKind::InvalidData,
+            "a block has a good checksum but does not decode",
+        )
+    })?;
     let position = |number: u64| (number.clamp(block.first, block.end()) - block.first) as usize;
     records.keep(position(span.start), position(span.end));
-    Ok(records)
+    origins.skipped = position(span.start);
+    Ok((records, origins))
 }
 
 /// The records of a span. They must not be released while this is in use.
@@ -220,11 +230,11 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn next_block(&mut self) -> io::Result<Option<(Located, Records)>> {
+    pub(crate) fn next_block(&mut self) -> io::Result<Option<(Located, Records, Origins)>> {
         while let Some(located) = self.walk.next(&self.buffer)? {
             if let Some(entry) = self.buffer.load(&located)? {
-                let records = decode(&located, &entry, self.span)?;
-                return Ok(Some((located, records)));
+                let (records, origins) = decode(&located, &entry, self.span)?;
+                return Ok(Some((located, records, origins)));
             }
         }
         Ok(None)
@@ -236,7 +246,7 @@ impl Iterator for Reader {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.next_block()
-            .map(|block| block.map(|(_, records)| records))
+            .map(|block| block.map(|(_, records, _)| records))
             .transpose()
     }
 }

@@ -5,6 +5,9 @@ use std::io;
 
 use lz4::block::CompressionMode;
 
+use crate::Origins;
+use crate::index::{Content, Meta};
+
 /// A tenth faster than the default on access logs, for a tenth more bytes.
 const MODE: CompressionMode = CompressionMode::FAST(8);
 /// LZ4 cannot expand its input by more than this.
@@ -54,10 +57,11 @@ impl Records {
         self.lengths.drain(..first);
     }
 
-    /// Empties this into one LZ4 block of the data followed by the lengths.
-    pub(crate) fn compress(&mut self) -> io::Result<Vec<u8>> {
+    /// Empties this into one LZ4 block of the data followed by the lengths and the origins.
+    pub(crate) fn compress(&mut self, origins: &Origins) -> io::Result<Vec<u8>> {
         self.data
             .extend(self.lengths.drain(..).flat_map(u32::to_le_bytes));
+        self.data.extend_from_slice(origins.stored());
         let bound = lz4::block::compress_bound(self.data.len())?;
         let payload = COMPRESSED.with_borrow_mut(|room| {
             room.resize(bound.max(room.len()), 0);
@@ -72,17 +76,24 @@ impl Records {
         Ok(payload)
     }
 
-    pub(crate) fn decompress(payload: &[u8], records: u32, bytes: u32) -> Option<Self> {
-        let size = bytes as usize + 4 * records as usize;
+    /// The content of a block's entry.
+    pub(crate) fn decompress(meta: &Meta<'_>, payload: &[u8]) -> Option<(Self, Origins)> {
+        let Content::Block(block, _) = meta.content else {
+            return None;
+        };
+        let bytes = block.bytes as usize;
+        let lengths_end = bytes + 4 * block.records as usize;
+        let size = lengths_end + meta.origin_bytes as usize;
         if size > payload.len().saturating_mul(MAX_EXPANSION) {
             return None;
         }
         let mut data = expand(payload, size)?;
-        let (words, _) = data.get(bytes as usize..size)?.as_chunks::<4>();
+        let origins = Origins::from_stored(data.get(lengths_end..size)?.to_vec());
+        let (words, _) = data[bytes..lengths_end].as_chunks::<4>();
         let lengths: Vec<u32> = words.iter().copied().map(u32::from_le_bytes).collect();
-        data.truncate(bytes as usize);
+        data.truncate(bytes);
         let total: u64 = lengths.iter().copied().map(u64::from).sum();
-        (total == u64::from(bytes)).then_some(Self { data, lengths })
+        (total == bytes as u64).then_some((Self { data, lengths }, origins))
     }
 }
 

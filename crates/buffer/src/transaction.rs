@@ -9,7 +9,7 @@ use crate::entry::MAX_META_BYTES;
 use crate::index::Block;
 use crate::records::Records;
 use crate::state::Key;
-use crate::{Options, Receipt, names};
+use crate::{Options, Origins, Receipt, names};
 
 /// Uncompressed bytes that may be held per lane, so that many lanes still give useful blocks.
 const OPEN_BYTES_PER_LANE: usize = 8 << 10;
@@ -24,12 +24,16 @@ struct OpenBlock {
     key: Key,
     slice: i64,
     records: Records,
+    origins: Origins,
+    /// What has been added since the last block was closed.
+    bytes: usize,
 }
 
 pub(crate) struct ReadyBlock {
     pub key: Key,
     /// Its stream and first number are set when it is appended.
     pub block: Block,
+    pub origin_bytes: u32,
     pub payload: Payload,
     pub crc: u32,
 }
@@ -122,6 +126,8 @@ impl Transaction {
             key: key.clone(),
             slice: i64::MAX,
             records,
+            origins: Origins::default(),
+            bytes: 0,
         });
         Ok(Lane(self.lanes.len() - 1))
     }
@@ -129,6 +135,15 @@ impl Transaction {
     /// How many keys it has.
     pub fn lanes(&self) -> usize {
         self.lanes.len()
+    }
+
+    /// Stores `origin` with the records that are pushed to this lane from now on.
+    #[inline]
+    pub fn set_origin(&mut self, Lane(lane): Lane, origin: &[u8]) {
+        let open = &mut self.lanes[lane];
+        let added = open.origins.set(open.records.lengths.len(), origin);
+        open.bytes += added;
+        self.open_bytes += added;
     }
 
     /// Adds the record that `write` appends to its argument. The buffer tracks the least `slice`
@@ -150,8 +165,9 @@ impl Transaction {
         open.records.lengths.push((end - start) as u32);
         open.slice = open.slice.min(slice);
         let added = end - start + size_of::<u32>();
+        open.bytes += added;
         self.open_bytes += added;
-        if end + size_of_val(open.records.lengths.as_slice()) >= self.options.block_bytes {
+        if open.bytes >= self.options.block_bytes {
             self.close_block(lane)?;
         } else if self.open_bytes > *OPEN_BYTES.start() {
             self.limit_open_bytes()?;
@@ -179,10 +195,10 @@ impl Transaction {
     fn close_block(&mut self, lane: usize) -> io::Result<()> {
         let open = &mut self.lanes[lane];
         let (records, bytes) = (open.records.lengths.len(), open.records.data.len());
+        self.open_bytes -= std::mem::take(&mut open.bytes);
         if records == 0 {
             return Ok(());
         }
-        self.open_bytes -= bytes + records * size_of::<u32>();
         let slice = std::mem::replace(&mut open.slice, i64::MAX);
         let block = Block {
             records: records as u32,
@@ -191,12 +207,15 @@ impl Transaction {
             ..Block::default()
         };
         let key = open.key.clone();
-        let payload = open.records.compress()?;
+        let origin_bytes = open.origins.stored().len() as u32;
+        let payload = open.records.compress(&open.origins)?;
+        open.origins.restart();
         let crc = crc32fast::hash(&payload);
         let payload = self.hold_or_spool(payload)?;
         self.sealed.blocks.push(ReadyBlock {
             key,
             block,
+            origin_bytes,
             payload,
             crc,
         });

@@ -12,6 +12,7 @@
 //! | `resend` | Recognises a frame that is sent again |
 //! | `scheduler` | Says which key is due, from its `schedule` and its retries |
 //! | `flusher` | Runs the sink for each key that is due, and gives up when retries run out |
+//! | `origin` | Stores the tag, slice and key values of each record, for other paths than its own |
 //! | `secondary`, `import` | Move records to `<secondary>`, and in from dead letters and Fluentd's chunks |
 //! | `settings`, `folder` | `<buffer>`, and where its folder is |
 //!
@@ -29,6 +30,7 @@ mod destination;
 mod flusher;
 mod folder;
 mod import;
+mod origin;
 mod output;
 mod plan;
 mod resend;
@@ -47,6 +49,7 @@ pub use destination::{
     Destination, Exit, Failure, FlushTiming, Job, MARKER_NOTES, Sink, WORK_NOTES,
 };
 pub use folder::Owner;
+pub use origin::first_origin;
 pub use output::{Buffered, Preview};
 pub use plan::Plan;
 pub use resend::{Resends, Verdict};

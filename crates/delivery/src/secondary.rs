@@ -6,14 +6,14 @@
 use std::io;
 use std::sync::{Arc, OnceLock};
 
-use logchute_buffer::{Buffer, Change, DeadLetterFile, Key};
+use logchute_buffer::{Buffer, Change, DeadLetterFile};
 use logchute_core::api::Output;
 use logchute_core::placeholder::Origin;
 
 use crate::destination::key_path;
-use crate::import;
 use crate::plan::Plan;
 use crate::writer::BufferWriter;
+use crate::{import, origin};
 
 /// Begins the name of the note for a file that is bound for the secondary; its name follows.
 const NOTES: &[u8] = b"divert/";
@@ -55,17 +55,44 @@ impl Secondary {
     pub fn take(&self, primary: &Plan, from: &Buffer, letters: &DeadLetterFile) -> io::Result<()> {
         let Self { plan, writer, .. } = self;
         let writer = writer.get().ok_or(io::ErrorKind::NotConnected)?;
-        let rekey = |key: &[u8], slice: i64| -> Key {
-            let path = key_path(key).unwrap_or_default().into_owned();
-            let origin = match primary.destination.template() {
-                Some(template) => template.origin(&path, slice, &primary.buffering.zone),
-                None => Origin::of_tag(path),
-            };
-            let values = origin.values(plan.destination.fields());
-            plan.destination.key(origin.tag(), slice, &values)
+        let (mut is_guessed, mut unknown) = (false, None);
+        let rekey = |key: &[u8], block_slice: i64, stored: &[u8]| {
+            let (origin, slice) = origin::decode(stored).unwrap_or_else(|| {
+                is_guessed |= primary.destination.template().is_some();
+                (origin_from_path(primary, key, block_slice), block_slice)
+            });
+            let fields = plan.destination.fields();
+            unknown = unknown.or(fields.iter().find(|it| origin.value(it).is_none()));
+            let key = plan
+                .destination
+                .key(origin.tag(), slice, &origin.values(fields));
+            (key, slice)
         };
         let count = &writer.counters().received;
         import::dead_letters((from, letters), (writer, count), rekey)?;
+        let output = &plan.name;
+        if is_guessed {
+            tracing::warn!(
+                output,
+                "these events were stored by an older release, so any tag or key in this path is \
+                 read back from the primary's path, and may be split wrongly or `unknown`"
+            );
+        } else if let Some(field) = unknown {
+            tracing::warn!(
+                output,
+                key = %field,
+                "these events were stored before the conf needed this key, so it is `unknown`"
+            );
+        }
         from.commit(vec![unbind(letters)])
+    }
+}
+
+/// What the key of a record of format 1 or 2 says about it.
+fn origin_from_path(primary: &Plan, key: &[u8], slice: i64) -> Origin {
+    let path = key_path(key).unwrap_or_default().into_owned();
+    match primary.destination.template() {
+        Some(template) => template.origin(&path, slice, &primary.buffering.zone),
+        None => Origin::of_tag(path),
     }
 }

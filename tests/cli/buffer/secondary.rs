@@ -6,7 +6,7 @@ use logchute_simhdfs::{Rule, SimHdfs};
 use serde_json::json;
 
 use super::{Site, files_below, numbers, output, send, text};
-use crate::support::{TIME, wait_until};
+use crate::support::{TIME, free_port, wait_until};
 
 fn conf(secondary: &str) -> String {
     let lines =
@@ -56,6 +56,78 @@ fn the_secondarys_path_takes_the_placeholders_of_the_primarys() {
             .unwrap();
         site.expect_local("dump", &[(name, "{\"k\":\"x/y\"}\n")]);
     }
+}
+
+#[test]
+fn values_that_share_the_primarys_file_keep_its_order_and_part_at_the_secondary() {
+    let secondary = "<secondary>\n@type secondary_file\ndirectory dump/${a}\n\
+                     basename ${$.b}.${tag}.%H\nappend true\n</secondary>";
+    let conf = output(
+        "**",
+        &format!("path /log/${{a}}_${{b}}\n{secondary}"),
+        "retry_max_times 0",
+    );
+    let site = Site::new(&conf.replace("<buffer []>", "<buffer time>\ntimekey 1h"));
+    let (long, short) = (
+        json!({ "a": "x_y", "b": "z" }),
+        json!({ "a": "x", "b": "y_z" }),
+    );
+    let events = [
+        (TIME, &long),
+        (TIME, &short),
+        (TIME, &long),
+        (TIME + 3600, &long),
+    ];
+    let events = events.map(|(time, record)| (time, record.clone()));
+    let collector = site.start();
+    collector.connect().try_send("t", events.clone()).unwrap();
+    let lines = events.clone().map(|(_, record)| record.to_string());
+    assert_eq!(site.wait_for_lines("/log/x_y_z", 4), lines);
+
+    site.hdfs.restrict("/log", Some(Rule::Denied));
+    collector.connect().try_send("t", events).unwrap();
+    let (long, short) = (format!("{long}\n"), format!("{short}\n"));
+    site.expect_local(
+        "dump",
+        &[
+            ("x_y/z.t.12", &long.repeat(2)),
+            ("x/y_z.t.12", &short),
+            ("x_y/z.t.13", &long),
+        ],
+    );
+}
+
+#[test]
+fn a_forward_output_keeps_its_chunk_keys_for_its_secondary() {
+    let conf = |keys: &str| {
+        format!(
+            "<match **>\n@type forward\n<server>\nhost 127.0.0.1\nport {}\n</server>\n\
+             <buffer {keys}>\nflush_mode immediate\nretry_max_times 0\n</buffer>\n<secondary>\n\
+             @type secondary_file\ndirectory dump\nbasename ${{n}}\n</secondary>\n</match>\n",
+            free_port()
+        )
+    };
+    let site = Site::new(&conf("tag"));
+    assert!(site.refusal().contains("write `<buffer tag,n>`"));
+    site.edit(&conf("tag,n"));
+    let collector = site.start();
+    send(&collector, "a", 1..3);
+    wait_until("both dumps", || {
+        site.local_files("dump").keys().eq(["1.0", "2.0"])
+    });
+}
+
+#[test]
+fn a_secondary_that_is_added_later_has_the_tag_and_says_which_key_is_unknown() {
+    let site = Site::new(&output("**", "path /denied/a", ""));
+    site.leave_backlog("a.b", 0..2);
+    site.hdfs.restrict("/denied", Some(Rule::Denied));
+    let lines = "path /denied/a\n<secondary>\n@type secondary_file\ndirectory dump\n\
+                 basename ${tag[1]}.${n}\n</secondary>";
+    site.edit(&output("**", lines, "retry_max_times 0").replace("<buffer []>", "<buffer n>"));
+    let collector = site.start();
+    site.expect_local("dump", &[("b.unknown.0", &text(0..2))]);
+    collector.wait_for_log("stored before the conf needed this key");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The buffer against a model, and against damage.
 
+mod origins;
 mod pool;
 
 use std::collections::BTreeMap;
@@ -469,11 +470,11 @@ fn a_folder_is_locked_against_a_second_user_and_refuses_a_newer_format() {
     let first = Folder::lock(folder.path(), Modes::default()).unwrap();
     let second = Folder::lock(folder.path(), Modes::default()).unwrap_err();
     assert_eq!(second.kind(), std::io::ErrorKind::WouldBlock);
-    std::fs::write(folder.path().join("format"), "logchute buffer 3\n").unwrap();
+    std::fs::write(folder.path().join("format"), "logchute buffer 4\n").unwrap();
     std::fs::write(folder.path().join("reserve"), "").unwrap();
     assert!(matches!(
         Buffer::open(Arc::new(first), TINY),
-        Err(OpenError::NewerFormat(3))
+        Err(OpenError::NewerFormat(4))
     ));
     assert!(folder.path().join("reserve").exists());
 }
@@ -486,7 +487,7 @@ fn an_older_buffer_keeps_its_id_and_is_closed_to_older_releases() {
     Buffer::inspect(Arc::new(disk.clone())).unwrap();
     assert_eq!(disk::read_file(&disk, "format").unwrap(), Some(format(1)));
     assert_eq!(open(&disk).id, [7; 16]);
-    assert_eq!(disk::read_file(&disk, "format").unwrap(), Some(format(2)));
+    assert_eq!(disk::read_file(&disk, "format").unwrap(), Some(format(3)));
 }
 
 #[test]

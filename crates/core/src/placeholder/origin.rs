@@ -2,10 +2,10 @@
 
 use logchute_event::FieldPath;
 
-/// Stands for what a path does not tell, as when it is from before an edit of the conf.
+/// Stands for a value that was not stored, as for events from before an edit of the conf.
 const UNKNOWN: &str = "unknown";
 
-/// As much as is known of the events that share a file.
+/// The tag and key values of some events, as far as they are known.
 #[derive(Debug, Default)]
 pub struct Origin {
     /// Their tag, if it is known.
@@ -30,10 +30,14 @@ impl Origin {
 
     /// The text of these fields of theirs.
     pub fn values(&self, fields: &[FieldPath]) -> Vec<&[u8]> {
-        let value = |wanted| {
-            let found = self.values.iter().find(|(field, _)| field == wanted);
-            found.map_or(UNKNOWN.as_bytes(), |(_, value)| value.as_slice())
-        };
+        let value = |field| self.value(field).unwrap_or(UNKNOWN.as_bytes());
         fields.iter().map(value).collect()
+    }
+
+    /// The text of one field, however it is spelt, if it is known.
+    pub fn value(&self, wanted: &FieldPath) -> Option<&[u8]> {
+        let mut values = self.values.iter();
+        let (_, value) = values.find(|(field, _)| field.steps() == wanted.steps())?;
+        Some(value)
     }
 }

@@ -1,4 +1,5 @@
-//! From a resolved path back to its tag and values, for a `<secondary>` with a path of its own.
+//! Reads a tag and values back from a resolved path. That can be ambiguous, so it is only for
+//! records of buffer formats 1 and 2, which were stored without them.
 
 use fancy_regex::Regex;
 use logchute_event::Zone;

@@ -5,9 +5,12 @@
 
 pub mod fluentd;
 
+use std::collections::HashMap;
 use std::io;
 
-use logchute_buffer::{Buffer, Change, DeadLetterFile, Key, Receipt, Transaction};
+use logchute_buffer::{
+    Buffer, Change, DeadLetterFile, Key, Origins, Receipt, Records, Transaction,
+};
 use logchute_core::api::Count;
 
 use crate::clock::now_millis;
@@ -77,23 +80,35 @@ impl Source {
     }
 }
 
-/// Moves dead letters of the buffer `from` into the queue of `to`, each under the key
-/// that `rekey` gives for its old key and its slice.
+/// Moves dead letters of the buffer `from` into the queue of `to`. `rekey` gives their new key and
+/// slice from their old key, the least slice of their block, and their stored origin.
 pub fn dead_letters(
     (from, letters): (&Buffer, &DeadLetterFile),
     (to, count): (&BufferWriter, &Count),
-    rekey: impl Fn(&[u8], i64) -> Key,
+    mut rekey: impl FnMut(&[u8], i64, &[u8]) -> (Key, i64),
 ) -> io::Result<()> {
     let id = u128::from_be_bytes(from.id());
     let source = Source::named(&format!("{id:032x}/{}", letters.name));
     let mut damaged_bytes = 0;
     source.import(to, count, |transaction| {
-        damaged_bytes = from.read_dead_letters(letters, |key, slice, records| {
-            let lane = transaction.lane(&rekey(key, slice))?;
-            records
-                .iter()
-                .try_for_each(|record| transaction.push(lane, slice, |out| out.extend(record)))
-        })?;
+        let copy = |key: &[u8], block_slice, records: Records, origins: Origins| {
+            let mut lanes = HashMap::new();
+            for (record, origin) in records.iter().zip(origins.iter()) {
+                let (lane, slice) = match lanes.get(origin) {
+                    Some(&known) => known,
+                    None => {
+                        let (key, slice) = rekey(key, block_slice, origin);
+                        *lanes
+                            .entry(origin)
+                            .or_insert((transaction.lane(&key)?, slice))
+                    }
+                };
+                transaction.set_origin(lane, origin);
+                transaction.push(lane, slice, |out| out.extend(record))?;
+            }
+            Ok(())
+        };
+        damaged_bytes = from.read_dead_letters_with_origins(letters, copy)?;
         Ok(())
     })?;
     from.remove_dead_letters(letters, damaged_bytes)?;

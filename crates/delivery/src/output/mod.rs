@@ -57,11 +57,11 @@ impl Buffered {
         kind: &'static str,
         section: &Section,
         context: &Context,
-        plan: Plan,
+        mut plan: Plan,
     ) -> Result<Arc<dyn Output>, Invalid> {
         let identity = format!("{kind} {}", plan.destination.identity());
         let claim = Claim::new(context, &plan.buffering, identity);
-        let secondary = secondary::configure(kind, section, context, &plan);
+        let secondary = secondary::configure(kind, section, context, &mut plan);
         let (writer, flushers) = Default::default();
         Ok(Arc::new(Self {
             kind,

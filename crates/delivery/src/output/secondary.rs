@@ -3,18 +3,21 @@
 use logchute_conf::{Invalid, Section};
 use logchute_core::Context;
 use logchute_core::api::Output;
+use logchute_core::placeholder::PathTemplate;
+use logchute_event::FieldPath;
 
 use super::Buffered;
 use crate::plan::Plan;
 use crate::secondary::Secondary;
 use crate::settings::Primary;
 
-/// The `<secondary>` of the output `section`, whose `@type` is `kind`.
+/// The `<secondary>` of the output `section`, whose `@type` is `kind`. It tells `primary` which
+/// further fields to store.
 pub fn configure(
     kind: &str,
     section: &Section,
     context: &Context,
-    primary: &Plan,
+    primary: &mut Plan,
 ) -> Result<Option<Secondary>, Invalid> {
     let Some(inner) = section.section("secondary") else {
         return Ok(None);
@@ -32,10 +35,9 @@ pub fn configure(
         writer: buffered.writer.clone(),
         output,
     };
-    match misfit(primary, &secondary.plan) {
-        Some(message) => Err(inner.error("path", message)),
-        None => Ok(Some(secondary)),
-    }
+    let fields = further_fields(primary, &secondary.plan);
+    primary.buffering.secondary_fields = fields.map_err(|message| inner.error("path", message))?;
+    Ok(Some(secondary))
 }
 
 fn check_section(primary_kind: &str, section: &Section, context: &Context) -> Result<(), Invalid> {
@@ -63,23 +65,48 @@ fn check_section(primary_kind: &str, section: &Section, context: &Context) -> Re
     Ok(())
 }
 
-/// Why `secondary` cannot take the records of `primary`, which are known only by their path.
-fn misfit(primary: &Plan, secondary: &Plan) -> Option<String> {
+/// The fields that `secondary` needs beyond those of `primary`, or why it cannot take its records.
+fn further_fields(primary: &Plan, secondary: &Plan) -> Result<Vec<FieldPath>, String> {
     if primary.format.sequence_file() != secondary.format.sequence_file() {
-        return Some(
+        return Err(
             "a SequenceFile's records fit only another one; give the output and its <secondary> \
              the same <format>"
                 .to_owned(),
         );
     }
-    let (own, wanted) = (&primary.destination, secondary.destination.template()?);
-    let lacking = match own.template() {
-        _ if wanted.has_time() && primary.buffering.schedule.slices.is_none() => "the time".into(),
-        Some(template) => template.lacks_for(wanted)?,
-        None => format!("`${{{}}}`", wanted.fields().first()?),
+    let chunk_keys = &primary.buffering.chunk_keys;
+    let lacking = |what: &str, key: &str| {
+        let keys = [&chunk_keys[..], &[key.to_owned()]].concat().join(",");
+        format!(
+            "this <secondary> needs {what}, which is no chunk key of its primary; remove it here, \
+             or write `<buffer {keys}>` there"
+        )
     };
-    Some(format!(
-        "the path of this <secondary> needs {lacking}, which the primary's path does not have; \
-         remove it here or add it there"
-    ))
+    let wanted = &secondary.destination;
+    let has_time = wanted.template().is_some_and(PathTemplate::has_time);
+    if has_time && primary.buffering.schedule.slices.is_none() {
+        return Err(lacking("the time", "time"));
+    }
+    let mut further: Vec<FieldPath> = Vec::new();
+    for field in wanted.fields() {
+        let is_same = |other: &FieldPath| other.steps() == field.steps();
+        if primary
+            .destination
+            .fields()
+            .iter()
+            .chain(&further)
+            .any(is_same)
+        {
+            continue;
+        }
+        if !chunk_keys
+            .iter()
+            .flat_map(|key| key.parse())
+            .any(|key| is_same(&key))
+        {
+            return Err(lacking(&format!("`${{{field}}}`"), &field.to_string()));
+        }
+        further.push(field.clone());
+    }
+    Ok(further)
 }

@@ -12,6 +12,7 @@ use logchute_core::api::{
 use logchute_core::plural::counted;
 use logchute_event::{Event, text};
 
+use crate::origin;
 use crate::plan::Plan;
 use crate::schedule::NO_SLICE;
 use crate::writer::{BufferWriter, OpenFrame};
@@ -68,7 +69,8 @@ struct Sorter {
     /// The last event's field values, tag and slice, and then where each value ends.
     signature: Vec<u8>,
     ends: Vec<usize>,
-    lanes: HashMap<Vec<u8>, Lane>,
+    /// The lane and the origin for each signature.
+    lanes: HashMap<Vec<u8>, (Lane, Vec<u8>)>,
 }
 
 impl Sorter {
@@ -79,13 +81,14 @@ impl Sorter {
         self.is_late = slices.is_some() && schedule.waited_at(self.slice.end) < self.now_millis;
     }
 
+    /// The lane of `event`, which is given its origin.
     fn lane(&mut self, tag: &str, event: Event<'_>) -> io::Result<Lane> {
         let Self {
             signature, ends, ..
         } = self;
         signature.clear();
         ends.clear();
-        for field in self.plan.destination.fields() {
+        for field in self.plan.stored_fields() {
             if let Some(value) = field.get(event.record) {
                 text::to_s(value, signature);
             }
@@ -94,8 +97,9 @@ impl Sorter {
         signature.extend_from_slice(tag.as_bytes());
         signature.extend(self.slice.start.to_le_bytes());
         signature.extend(ends.iter().flat_map(|end| end.to_le_bytes()));
-        if let Some(&lane) = self.lanes.get(signature.as_slice()) {
-            return Ok(lane);
+        if let Some((lane, origin)) = self.lanes.get(signature.as_slice()) {
+            self.transaction.set_origin(*lane, origin);
+            return Ok(*lane);
         }
 
         let starts = std::iter::once(&0).chain(ends.iter());
@@ -103,9 +107,11 @@ impl Sorter {
             .zip(ends.iter())
             .map(|(&start, &end)| &signature[start..end])
             .collect();
-        let lane =
-            self.transaction
-                .lane(&self.plan.destination.key(tag, self.slice.start, &values))?;
+        let (destination, slice) = (&self.plan.destination, self.slice.start);
+        let key = destination.key(tag, slice, &values[..destination.fields().len()]);
+        let lane = self.transaction.lane(&key)?;
+        let origin = origin::encode(tag, slice, self.plan.stored_fields(), &values);
+        self.transaction.set_origin(lane, &origin);
         let limit = self.plan.buffering.settings.max_waiting_files.get();
         if self.transaction.lanes() as u64 > limit {
             return Err(io::Error::other(format!(
@@ -116,12 +122,12 @@ impl Sorter {
         if self.lanes.len() >= MAX_SIGNATURES {
             self.lanes.clear();
         }
-        self.lanes.insert(signature.clone(), lane);
+        self.lanes.insert(signature.clone(), (lane, origin));
         Ok(lane)
     }
 
     fn sort(&mut self, tag: &str, events: &[Event<'_>]) -> io::Result<()> {
-        let depends_on_record = !self.plan.destination.fields().is_empty();
+        let depends_on_record = self.plan.stored_fields().next().is_some();
         let mut last_lane = None;
         for &event in events {
             if !self.slice.contains(&event.time.seconds) {

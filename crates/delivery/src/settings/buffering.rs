@@ -83,6 +83,10 @@ pub struct Buffering {
     /// Where Fluentd keeps this output's chunks if the conf does not say.
     pub(crate) fluentd_path: Option<PathBuf>,
     pub(crate) is_secondary: bool,
+    /// As listed in the argument of `<buffer>`, or else the default ones.
+    pub(crate) chunk_keys: Vec<String>,
+    /// The chunk keys that the `<secondary>` needs and the output's own path does not have.
+    pub(crate) secondary_fields: Vec<FieldPath>,
 }
 
 /// The folder for a `path` that Fluentd would read as a folder or as a pattern of file names.
@@ -148,8 +152,10 @@ impl Buffering {
         let keyed = nested
             .as_ref()
             .filter(|it| !it.argument().trim().is_empty());
-        let has_time_key = keyed.map_or(Ok(defaults.is_sliced), has_time_key);
-        let (mut settings, retry, flat, has_time_key) = (settings?, retry?, flat?, has_time_key?);
+        let default_keys = Vec::from_iter(defaults.is_sliced.then(|| "time".to_owned()));
+        let chunk_keys = keyed.map_or(Ok(default_keys), chunk_keys);
+        let (mut settings, retry, flat, chunk_keys) = (settings?, retry?, flat?, chunk_keys?);
+        let has_time_key = chunk_keys.iter().any(|key| key == "time");
         if !(0.0..=1.0).contains(&retry.retry_secondary_threshold) {
             return Err(home.error("retry_secondary_threshold", "expected a share from 0 to 1"));
         }
@@ -184,6 +190,8 @@ impl Buffering {
             section: home.clone(),
             fluentd_path: None,
             is_secondary: false,
+            chunk_keys,
+            secondary_fields: Vec::new(),
             settings,
             retry,
             schedule,
@@ -217,12 +225,13 @@ impl FlatSettings {
     }
 }
 
-/// Checks the chunk keys. Only `time` changes anything, since files are told apart by their paths.
-fn has_time_key(buffer: &Section) -> Result<bool, Invalid> {
+/// Reads the chunk keys. They do not tell files apart, since their paths do.
+fn chunk_keys(buffer: &Section) -> Result<Vec<String>, Invalid> {
     let list = buffer.argument().trim();
-    let keys: Vec<String> = serde_json::from_str(list)
+    let mut keys: Vec<String> = serde_json::from_str(list)
         .unwrap_or_else(|_| list.split(',').map(|key| key.trim().to_owned()).collect());
-    for key in keys.iter().filter(|key| !key.is_empty()) {
+    keys.retain(|key| !key.is_empty());
+    for key in &keys {
         let is_plain = key
             .chars()
             .all(|it| it.is_ascii_alphanumeric() || "-_.@".contains(it));
@@ -231,7 +240,7 @@ fn has_time_key(buffer: &Section) -> Result<bool, Invalid> {
             return Err(buffer.error("", format!("`{key}` is no chunk key; {advice}")));
         }
     }
-    Ok(keys.iter().any(|key| key == "time"))
+    Ok(keys)
 }
 
 /// The name under which `section` has a parameter, for pointing at it.

@@ -31,7 +31,7 @@ choices! {
 
 parameters! {
     /// Its argument lists the chunk keys: `time`, `tag`, record keys and `$.nested.keys`. A
-    /// placeholder in the path adds its own.
+    /// placeholder in the path adds its own, and a `<secondary>` may use them all.
     pub struct Settings in "<buffer>" {
         /// Unless it is set, the buffer is on disk in the state folder. `memory` gives acks for
         /// events that a crash loses.

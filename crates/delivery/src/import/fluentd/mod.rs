@@ -11,9 +11,11 @@ use std::io;
 use std::time::Instant;
 
 use logchute_buffer::{Key, Transaction};
+use logchute_core::placeholder::Origin;
 
 use super::Source;
 use crate::clock::now_millis;
+use crate::origin;
 use crate::plan::Plan;
 use crate::writer::BufferWriter;
 use chunk::Chunk;
@@ -127,12 +129,13 @@ fn source(chunk: &Chunk) -> Source {
 
 /// `InvalidData` says that the fault is the chunk's.
 fn import(plan: &Plan, writer: &BufferWriter, chunk: &Chunk) -> io::Result<Key> {
-    let (key, slice) = match chunk.bytes {
+    let (key, slice, origin) = match chunk.bytes {
         0 => Default::default(),
         _ => key_of(plan, chunk)?,
     };
     let fill = |transaction: &mut Transaction| {
         let (lane, framing) = (transaction.lane(&key)?, Framing::of(&*plan.format)?);
+        transaction.set_origin(lane, &origin);
         framing.split(chunk.open()?, |record| {
             transaction.push(lane, slice, |out| out.extend(record))
         })
@@ -142,19 +145,30 @@ fn import(plan: &Plan, writer: &BufferWriter, chunk: &Chunk) -> io::Result<Key> 
     Ok(key)
 }
 
-/// Fluentd stores no path either, but works it out from the conf as it is at the time.
-fn key_of(plan: &Plan, chunk: &Chunk) -> io::Result<(Key, i64)> {
+/// The key, slice and stored origin of a chunk. Fluentd stores no path, but resolves it from the
+/// conf as it is at the time.
+fn key_of(plan: &Plan, chunk: &Chunk) -> io::Result<(Key, i64, Vec<u8>)> {
     let destination = &plan.destination;
     let Some((origin, seconds)) = chunk.origin(destination.fields())? else {
         let key = destination.key("a", 0, &[]);
         let is_fixed =
             destination.fields().is_empty() && key == destination.key("b", 1_234_567_890, &[]);
         let reason = "it has no .meta file to say which tag or time it is for";
-        return is_fixed.then_some((key, 0)).ok_or_else(|| damage(reason));
+        let origin = origin::encode(Origin::default().tag(), 0, [].iter(), &[]);
+        return is_fixed
+            .then_some((key, 0, origin))
+            .ok_or_else(|| damage(reason));
     };
     let slice = plan.buffering.schedule.slice_of(seconds);
     let values = origin.values(destination.fields());
-    Ok((destination.key(origin.tag(), slice, &values), slice))
+    let key = destination.key(origin.tag(), slice, &values);
+    let (fields, values): (Vec<_>, Vec<&[u8]>) = origin
+        .values
+        .iter()
+        .map(|(field, value)| (field, &value[..]))
+        .unzip();
+    let origin = origin::encode(origin.tag(), slice, fields.into_iter(), &values);
+    Ok((key, slice, origin))
 }
 
 fn damage(reason: impl ToString) -> io::Error {
