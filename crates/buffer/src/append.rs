@@ -21,6 +21,13 @@ pub(crate) struct Writer {
     pub receipts: ReceiptChanges,
 }
 
+impl Writer {
+    /// The name of the active segment, if there is one.
+    pub fn active_name(&self) -> String {
+        names::numbered(names::SEGMENT, self.next_segment.saturating_sub(1))
+    }
+}
+
 impl Buffer {
     /// Stores `group` with one sync. After an error none of it is stored, though a crash may still
     /// bring whole transactions back, and the same group may be appended again.
@@ -36,6 +43,7 @@ impl Buffer {
 
     fn append_locked(&self, writer: &mut Writer, group: &[Sealed]) -> io::Result<()> {
         self.undo_failed_write(writer)?;
+        self.ensure_in_place(writer)?;
         self.reserve.take(&*self.disk)?;
         if self.active_is_full(writer) {
             self.seal_locked(writer)?;
@@ -150,6 +158,8 @@ impl Buffer {
 
     fn seal_locked(&self, writer: &mut Writer) -> io::Result<()> {
         self.undo_failed_write(writer)?;
+        // Sealing closes the file, which would be the end of one that has been removed.
+        self.ensure_in_place(writer)?;
         self.journal_receipts(&mut writer.receipts)?;
         let Some(tail) = &mut writer.tail else {
             return Ok(());

@@ -1,5 +1,6 @@
 //! The buffer itself: its settings, what it says is waiting, and its durable changes.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, OnceLock};
 
@@ -59,6 +60,8 @@ pub struct Buffer {
     /// Held while records are neither in the queue nor listed as dead letters.
     pub(crate) moving: Mutex<()>,
     pub(crate) writer: Mutex<Writer>,
+    /// See [`Buffer::keep_file`].
+    pub(crate) kept_files: Mutex<BTreeMap<String, Vec<u8>>>,
     /// `None` in a buffer that is closed or only inspected.
     pub(crate) journal: Mutex<Option<Journal>>,
     pub(crate) pending: Mutex<Vec<Pending>>,
@@ -205,17 +208,22 @@ impl Buffer {
             // Recovery removes what this leaves.
             let _ = disk.remove(&names::numbered(names::BODY, body));
         }
-        if journal.is_overgrown(self.options.segment_bytes / 16) {
-            let checkpoint = {
-                let mut image = self.image.lock();
-                let state = self.state.lock();
-                let streams: Vec<u64> = state.streams.keys().copied().collect();
-                image.checkpoint(&streams, state.next_stream)
-            };
-            if let Err(error) = journal.rewrite(disk, &checkpoint) {
-                tracing::debug!(buffer = disk.describe(), %error, "the checkpoint is put off");
-            }
+        if journal.is_overgrown(self.options.segment_bytes / 16)
+            && let Err(error) = self.checkpoint(journal)
+        {
+            tracing::debug!(buffer = disk.describe(), %error, "the checkpoint is put off");
         }
         Ok(())
+    }
+
+    /// Replaces the journal's file by one that holds only the present state.
+    pub(crate) fn checkpoint(&self, journal: &mut Journal) -> io::Result<()> {
+        let checkpoint = {
+            let mut image = self.image.lock();
+            let state = self.state.lock();
+            let streams: Vec<u64> = state.streams.keys().copied().collect();
+            image.checkpoint(&streams, state.next_stream)
+        };
+        journal.rewrite(&*self.disk, &checkpoint)
     }
 }

@@ -55,10 +55,13 @@ pub(crate) fn read(disk: &dyn Disk) -> Result<Option<(u32, [u8; 16])>, OpenError
 pub(crate) fn adopt(disk: &dyn Disk, found: Option<(u32, [u8; 16])>) -> io::Result<[u8; 16]> {
     let id = match found {
         Some((VERSION, id)) => return Ok(id),
-        Some((_, id)) => u128::from_be_bytes(id),
-        None => fastrand::u128(..),
+        Some((_, id)) => id,
+        None => fastrand::u128(..).to_be_bytes(),
     };
-    let text = format!("{PREFIX}{VERSION}\n{id:032x}\n");
-    disk::replace_file(disk, names::FORMAT, text.as_bytes())?;
-    Ok(id.to_be_bytes())
+    write(disk, id).map(|()| id)
+}
+
+pub(crate) fn write(disk: &dyn Disk, id: [u8; 16]) -> io::Result<()> {
+    let text = format!("{PREFIX}{VERSION}\n{:032x}\n", u128::from_be_bytes(id));
+    disk::replace_file(disk, names::FORMAT, text.as_bytes())
 }

@@ -204,6 +204,10 @@ impl Journal {
         }
     }
 
+    pub fn tail(&self) -> &Tail {
+        &self.tail
+    }
+
     pub fn append(&mut self, disk: &dyn Disk, edits: &[Edit]) -> io::Result<()> {
         if !self.name_is_synced {
             disk.sync_names()?;

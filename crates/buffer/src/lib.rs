@@ -12,6 +12,7 @@
 //!   A drained stream is forgotten, and its number is never used again.
 //! - Segments are in the order of their records. Compaction merges adjacent ones in place.
 //! - After a failed write or sync a file is cut back to its synced length before it is used again.
+//! - Nothing is appended to a file that the next process would not find.
 //! - Memory grows with streams and with segments, never with their product: the index that says
 //!   where a stream's records lie is at the end of each segment.
 //!
@@ -38,6 +39,7 @@ mod reclaim;
 mod records;
 mod recovery;
 mod reserve;
+mod restore;
 mod scan;
 mod state;
 #[cfg(test)]

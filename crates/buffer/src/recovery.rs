@@ -100,6 +100,7 @@ impl Buffer {
             reclaiming: Mutex::default(),
             moving: Mutex::default(),
             writer: Mutex::default(),
+            kept_files: Mutex::default(),
             journal: Mutex::default(),
             pending: Mutex::default(),
             layout: RwLock::default(),

@@ -4,6 +4,7 @@ mod command;
 mod file;
 mod folders;
 mod limits;
+mod removed;
 mod resends;
 mod retries;
 mod secondary;
@@ -97,14 +98,19 @@ impl Site {
         assert_eq!(count("recovered") + count("received"), ended);
     }
 
-    /// That of the first output with a buffer.
-    fn status(&self) -> Value {
+    /// What `logchute status --json` prints.
+    fn report(&self) -> Value {
         let address = format!("127.0.0.1:{}", self.monitor);
         let printed = logchute()
             .args(["status", &address, "--json"])
             .output()
             .unwrap();
-        let report: Value = serde_json::from_slice(&printed.stdout).unwrap();
+        serde_json::from_slice(&printed.stdout).unwrap()
+    }
+
+    /// The part of the report for the first output with a buffer.
+    fn status(&self) -> Value {
+        let report = self.report();
         let mut outputs = report["outputs"].as_array().unwrap().iter();
         outputs.find(|it| it["buffer"].is_object()).unwrap().clone()
     }

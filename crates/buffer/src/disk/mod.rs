@@ -33,6 +33,15 @@ pub trait Disk: Send + Sync {
     fn free_bytes(&self) -> Option<u64>;
     /// Lets another user have it.
     fn unlock(&self) {}
+    /// Whether the next process would find `file` under this name.
+    fn holds(&self, _name: &str, _file: &dyn File) -> bool {
+        true
+    }
+    /// Puts the folder back where the next process would look for it, with the files that it still
+    /// has, if it was removed or moved. Says whether it was.
+    fn restore(&self) -> io::Result<bool> {
+        Ok(false)
+    }
 }
 
 /// An open file. Its bytes and length are durable only after [`File::sync`].
@@ -49,6 +58,10 @@ pub trait File: Send + Sync {
     fn allocate(&self, length: u64) -> io::Result<()>;
     /// Makes its bytes durable.
     fn sync(&self) -> io::Result<()>;
+    /// Its device and inode, where it has them.
+    fn identity(&self) -> Option<(u64, u64)> {
+        None
+    }
 }
 
 /// Whether freeing space would help.

@@ -2,6 +2,7 @@
 
 mod origins;
 mod pool;
+mod restore;
 
 use std::collections::BTreeMap;
 use std::io::IoSlice;

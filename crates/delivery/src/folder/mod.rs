@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::{fs, io};
 
-use logchute_buffer::disk::{self, Disk, Folder, MemoryDisk, Modes};
+use logchute_buffer::disk::{Disk, Folder, MemoryDisk, Modes};
 use logchute_buffer::{Buffer, Options};
 use logchute_conf::Invalid;
 use logchute_core::Context;
@@ -174,11 +174,9 @@ impl Claim {
 
     fn open_own(&self, folder: &Path) -> io::Result<Arc<BufferWriter>> {
         let writer = self.open_folder(folder)?;
-        if Owner::of(folder).as_ref() != Some(&self.owner) {
-            let owner = serde_json::to_vec(&self.owner)?;
-            if let Err(error) = disk::replace_file(&**writer.buffer().disk(), OWNER_FILE, &owner) {
-                tracing::warn!(buffer = %folder.display(), %error, "the buffer's owner cannot be noted");
-            }
+        let owner = serde_json::to_vec(&self.owner)?;
+        if let Err(error) = writer.buffer().keep_file(OWNER_FILE, owner) {
+            tracing::warn!(buffer = %folder.display(), %error, "the buffer's owner cannot be noted");
         }
         if let (Home::At(_), Some(state)) = (&self.home, &self.state_folder) {
             orphans::link_from(state, folder);

@@ -12,17 +12,24 @@ use super::{Answer, BufferWriter, Queue};
 const DISK_RETRY: Duration = Duration::from_millis(250);
 /// How often old receipts are looked for.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
+/// How often the whole folder is checked. Each append checks the file that it writes to.
+const FOLDER_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 impl BufferWriter {
     /// The writer's thread. A sync starts as soon as the last one has ended.
     pub(super) fn append_until_closed(&self) {
+        let mut last_check = self.clock.instant();
         loop {
+            if self.clock.instant() - last_check >= FOLDER_CHECK_INTERVAL {
+                self.check_folder();
+                last_check = self.clock.instant();
+            }
             let mut queue = self.queue.lock();
             if queue.frames.is_empty() {
                 if queue.is_closed {
                     return;
                 }
-                self.has_work.wait_for(&mut queue, EXPIRY_INTERVAL);
+                self.has_work.wait_for(&mut queue, FOLDER_CHECK_INTERVAL);
             }
             drop(queue);
             if self.append_queued().is_err() {
@@ -58,6 +65,18 @@ impl BufferWriter {
         appended
     }
 
+    /// Restores the folder if need be, and admits no frame while that fails.
+    fn check_folder(&self) {
+        let restored = self.buffer.restore();
+        let queue = &mut *self.queue.lock();
+        match restored {
+            Err(error) => self.stall(queue, &error),
+            // Frames that are queued end the stall once they are stored.
+            Ok(()) if queue.frames.is_empty() && queue.stall.is_some() => self.resume(queue),
+            Ok(()) => {}
+        }
+    }
+
     fn append(&self, frames: Vec<Sealed>, answers: Vec<Answer>) -> io::Result<()> {
         let started = Instant::now();
         match self.buffer.append(&frames) {
@@ -77,7 +96,10 @@ impl BufferWriter {
                 self.refuse_all(&frames, answers);
             }
             Err(error) => {
-                self.stall(&error, frames, answers);
+                let queue = &mut *self.queue.lock();
+                queue.frames.splice(..0, frames);
+                queue.answers.splice(..0, answers);
+                self.stall(queue, &error);
                 return Err(error);
             }
         }
@@ -123,22 +145,23 @@ impl BufferWriter {
         queue
             .grown
             .extend(group.iter().flat_map(Sealed::keys).cloned());
+        self.resume(&mut queue);
+    }
+
+    /// Ends any stall, and wakes the flusher and the waiting frames.
+    fn resume(&self, queue: &mut Queue) {
         if queue.stall.take().is_some() {
             tracing::info!(
                 buffer = self.buffer.disk().describe(),
                 "the disk takes events again"
             );
         }
-        drop(queue);
         self.changed.notify_one();
         self.has_room.notify_waiters();
     }
 
-    /// Puts frames that could not be stored back at the head of the queue, and admits no more.
-    fn stall(&self, error: &io::Error, frames: Vec<Sealed>, answers: Vec<Answer>) {
-        let mut queue = self.queue.lock();
-        queue.frames.splice(..0, frames);
-        queue.answers.splice(..0, answers);
+    /// Admits no more frames, since the disk fails.
+    fn stall(&self, queue: &mut Queue, error: &io::Error) {
         let reason = match disk::is_full(error) {
             true => "the disk is full".to_owned(),
             false => format!("the disk fails: {error}"),

@@ -201,6 +201,10 @@ impl BufferWriter {
         };
         let _ = thread.join();
         let _turn = self.import_lock.lock();
+        if let Err(error) = self.buffer.restore() {
+            let events = self.buffer.usage().records;
+            tracing::error!(events, %error, "the next start will not find the events that wait");
+        }
         // The next process could not tell which of these frames had their acks read.
         let expired = self.queue.lock().resends.expire(self.clock.instant());
         self.buffer.forget_receipts(&expired);
