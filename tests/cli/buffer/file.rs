@@ -152,3 +152,17 @@ fn a_path_that_cannot_tell_slices_apart_is_refused() {
     let site = file("path out/%Y%m\n<buffer time>\ntimekey 1h\n</buffer>");
     assert!(site.refusal().contains("the path lacks %d%H"));
 }
+
+#[test]
+fn a_link_takes_a_part_of_the_tag_and_values_that_hold_the_separator() {
+    let site = Site::new(
+        "<match **>\n@type file\npath out/${tag[1]}_${a}_${b}\nsymlink_path ${tag[1]}.${a}.now\n\
+         <format>\n@type json\n</format>\n<buffer []>\nflush_mode immediate\n</buffer>\n</match>\n",
+    );
+    let collector = site.start();
+    let record = json!({ "a": "x", "b": "y_z" });
+    collector.connect().send("app.shop", record.clone());
+    wait_until("the link shows the event", || {
+        fs::read_to_string(site.path("shop.x.now")).is_ok_and(|it| it == format!("{record}\n"))
+    });
+}

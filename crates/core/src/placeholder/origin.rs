@@ -2,6 +2,8 @@
 
 use logchute_event::FieldPath;
 
+use super::{Part, PathTemplate};
+
 /// Stands for a value that was not stored, as for events from before an edit of the conf.
 const UNKNOWN: &str = "unknown";
 
@@ -39,5 +41,28 @@ impl Origin {
         let mut values = self.values.iter();
         let (_, value) = values.find(|(field, _)| field.steps() == wanted.steps())?;
         Some(value)
+    }
+}
+
+impl PathTemplate {
+    /// A placeholder of `other` in which the events that share one of these paths may differ.
+    pub fn lacks_for(&self, other: &Self) -> Option<String> {
+        let has_tag = self.parts().any(|part| matches!(part, Part::Tag));
+        let has_word = |wanted| {
+            self.parts()
+                .any(|part| matches!(*part, Part::TagWord(position) if position == wanted))
+        };
+        let has_field =
+            |wanted: &FieldPath| self.fields.iter().any(|it| it.steps() == wanted.steps());
+        other.parts().find_map(|part| match *part {
+            Part::Tag if !has_tag => Some("`${tag}`".to_owned()),
+            Part::TagWord(position) if !has_tag && !has_word(position) => {
+                Some(format!("`${{tag[{position}]}}`"))
+            }
+            Part::Field(position) if !has_field(&other.fields[position]) => {
+                Some(format!("`${{{}}}`", other.fields[position]))
+            }
+            _ => None,
+        })
     }
 }

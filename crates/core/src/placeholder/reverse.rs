@@ -7,17 +7,6 @@ use logchute_event::Zone;
 use super::{INDEX, Origin, Part, PathTemplate, escape, strftime};
 
 impl PathTemplate {
-    /// A placeholder that `other` needs and that the [`PathTemplate::origin`] of this cannot give.
-    pub fn lacks_for(&self, other: &Self) -> Option<String> {
-        let has_tag = self.parts().any(|part| matches!(part, Part::Tag));
-        let needs_tag = |part: &Part| matches!(part, Part::Tag | Part::TagWord(_));
-        if !has_tag && other.parts().any(needs_tag) {
-            return Some("`${tag}`".to_owned());
-        }
-        let field = other.fields.iter().find(|it| !self.fields.contains(it))?;
-        Some(format!("`${{{field}}}`"))
-    }
-
     /// What a path that ends in a resolved one was resolved from. Where two values could be parted
     /// in several ways, the first is the longer.
     pub fn origin(&self, path: &str, slice: i64, zone: &Zone) -> Origin {

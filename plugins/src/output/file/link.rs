@@ -8,12 +8,11 @@ use std::{fs, io};
 use logchute_buffer::disk::Modes;
 use logchute_conf::{Invalid, Section};
 use logchute_core::Context;
-use logchute_core::placeholder::PathTemplate;
+use logchute_core::placeholder::{Origin, PathTemplate};
 use logchute_delivery::now_millis;
 use parking_lot::Mutex;
 
 use super::{Files, Settings, writer};
-use crate::output::FileKey;
 
 /// Senders choose the tags. A late event may turn a forgotten link back until its next write.
 const REMEMBERED_LINKS: usize = 4096;
@@ -51,8 +50,7 @@ impl Link {
         }))
     }
 
-    pub(super) fn point(&self, files: &Files, key: &FileKey, slice: i64, file: &Path) {
-        let origin = files.template.origin(&key.path, slice, &files.zone);
+    pub(super) fn point(&self, files: &Files, origin: &Origin, slice: i64, file: &Path) {
         let values = origin.values(self.template.fields());
         let link = self
             .template

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change, Key, Span};
 use logchute_core::api::OutputCounters;
-use logchute_core::placeholder;
-use logchute_delivery::{Exit, Failure, FlushTiming, Job, Sink, now_millis};
+use logchute_core::placeholder::{self, Origin};
+use logchute_delivery::{Exit, Failure, FlushTiming, Job, Sink, first_origin, now_millis};
 use logchute_webhdfs::commit::INDEX;
 use serde::{Deserialize, Serialize};
 
@@ -108,6 +108,10 @@ impl FileSink {
     fn finish(&self, key: &Key, intent: &Intent, (records, bytes): (u64, u64)) -> io::Result<()> {
         let slice = self.buffer.waiting(key).map_or(0, |it| it.marks.slice);
         let (counters, span) = (&self.counters, intent.span);
+        let link = match &self.files.link {
+            Some(link) => Some((link, self.origin(key, span, slice)?)),
+            None => None,
+        };
         let changes = vec![Change::Release(span), Change::Delete(notes::work(key))];
         self.buffer.commit(changes)?;
         counters.written.add(records);
@@ -115,10 +119,17 @@ impl FileSink {
         counters.written_bytes.add(bytes);
         counters.writes.add(1);
         counters.files_created.add(u64::from(intent.start == 0));
-        if let Some(link) = &self.files.link {
-            link.point(&self.files, &FileKey::decode(key)?, slice, &intent.path);
+        if let Some((link, origin)) = link {
+            link.point(&self.files, &origin, slice, &intent.path);
         }
         Ok(())
+    }
+
+    /// Records of buffer formats 1 and 2 have no origin, so theirs is read back from their path.
+    fn origin(&self, key: &Key, span: Span, slice: i64) -> io::Result<Origin> {
+        let (files, path) = (&self.files, FileKey::decode(key)?.path);
+        let stored = first_origin(&self.buffer, span)?;
+        Ok(stored.unwrap_or_else(|| files.template.origin(&path, slice, &files.zone)))
     }
 
     fn deliver_batch(&self, key: &Key) -> io::Result<()> {
