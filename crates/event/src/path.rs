@@ -100,7 +100,10 @@ impl FromStr for FieldPath {
         let parsed = if let Some(dotted) = text.strip_prefix("$.") {
             parse_dotted(dotted, &mut steps)
         } else if text.starts_with("$[") {
-            parse_dotted(&text[1..], &mut steps)
+            parse_brackets(&text[1..], &mut steps).and_then(|rest| match rest {
+                "" => Ok(()),
+                _ => Err("a path that begins with `$[` takes no dots; write each key as ['key']"),
+            })
         } else {
             steps.push(Step::Key(text.to_owned()));
             Ok(())

@@ -401,7 +401,9 @@ fn a_path_finds_and_removes_a_nested_field() {
         (get("$x"), get("$.a.x"), get("$.$x.y")),
         (Some(Value::Uint(4)), None, None)
     );
-    for bad in ["$.", "$.a b", "$.a[", "$.a[x]", "$['a'", "$[0]x"] {
+    for bad in [
+        "$.", "$.a b", "$.a[", "$.a[x]", "$['a'", "$[0]x", "$['a'].b",
+    ] {
         assert!(path(bad).is_err(), "{bad}");
     }
     let mut rest = Vec::new();
@@ -419,7 +421,7 @@ fn a_quoted_key_may_hold_dots_after_a_dotted_one() {
     let steps = |text: &str| text.parse::<FieldPath>().unwrap().steps().to_vec();
     let expected = ["pod", "labels", "app.io/name", "x"].map(|key| Step::Key(key.into()));
     assert_eq!(steps("$.pod.labels['app.io/name'].x"), expected);
-    assert_eq!(steps("$['pod'].labels[\"app.io/name\"]['x']"), expected);
+    assert_eq!(steps("$['pod']['labels'][\"app.io/name\"]['x']"), expected);
 }
 
 #[test]
