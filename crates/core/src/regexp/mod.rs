@@ -1,10 +1,16 @@
 //! Ruby's regular expressions, with their meaning kept and their running time bounded.
 //!
-//! A pattern is translated, since the same text means something else in Rust. Most then run in
-//! linear time. One with look-around, a back-reference or an atomic group needs backtracking, which
-//! gives up after a number of steps.
+//! A pattern is translated for `fancy_regex`, since the same text means something else there. That
+//! engine runs every pattern, and most in linear time. PCRE2 is tried first in two cases:
+//!
+//! - for the groups of a match at the start of a short text, which it finds ten times as fast;
+//! - for a pattern that needs backtracking, since its steps can be counted against the text's length.
+//!
+//! Where PCRE2 cannot take the pattern or gives up, `fancy_regex` answers or gives up in turn.
 
 mod class;
+mod pcre;
+mod pcre_syntax;
 #[cfg(test)]
 mod tests;
 mod translate;
@@ -14,13 +20,26 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use fancy_regex::{Regex, RegexBuilder};
+use fancy_regex::{Expr, Regex, RegexBuilder};
 
+use pcre::{GaveUp, Offsets, Program, UNSET};
 pub use translate::Flags;
 use translate::{Translation, translate};
 
-/// For texts up to each length, how often to backtrack. One step may read the whole text, so the
-/// longer it is, the fewer are allowed.
+/// PCRE2 may take this many steps, which is a fraction of a second, and [`STEPS_PER_BYTE`] more.
+const BASE_STEPS: usize = 1 << 24;
+
+/// Enough for a few dozen repetitions to be tried at every position of the text.
+const STEPS_PER_BYTE: usize = 64 * pcre::STEPS_PER_CALLOUT;
+
+/// The longest text that PCRE2 matches without counting steps, which may take quadratic time.
+const MAX_SHORT_TEXT_BYTES: usize = 4 << 10;
+
+/// How often PCRE2 may backtrack in such a text before the linear engine takes over.
+const SHORT_TEXT_BACKTRACKS: usize = 4 * MAX_SHORT_TEXT_BYTES;
+
+/// For texts up to each length, how often `fancy_regex` may backtrack. One step may read the whole
+/// text, so the longer it is, the fewer are allowed.
 const BACKTRACK_LIMITS: [(usize, usize); 5] = [
     (4 << 10, 1 << 20),
     (64 << 10, 1 << 17),
@@ -45,6 +64,10 @@ struct Compiled {
     source: String,
     flags: Flags,
     translation: Translation,
+    is_regular: bool,
+    /// For PCRE2, each compiled on first use: anchored at the start, and with counted steps.
+    anchored: OnceLock<Option<Program>>,
+    counted: OnceLock<Option<Program>>,
     /// For each backtrack limit, the quick and the exact form, compiled on first use.
     programs: [[OnceLock<Option<Regex>>; 2]; BACKTRACK_LIMITS.len()],
 }
@@ -58,7 +81,10 @@ impl Regexp {
         let compiled = Compiled {
             source: source.to_owned(),
             flags,
+            is_regular: parse(&translation).is_some_and(|tree| pcre_syntax::is_regular(&tree)),
             translation,
+            anchored: OnceLock::new(),
+            counted: OnceLock::new(),
             programs: Default::default(),
         };
         compiled.programs[0][0].get_or_init(|| Some(first));
@@ -77,39 +103,89 @@ impl Regexp {
 
     /// Whether the pattern occurs in `text`.
     pub fn is_match(&self, text: &str) -> Result<bool, TooSlow> {
-        let found = self.run(text, false, |regex| regex.is_match(text))?;
-        match found && self.may_differ_at_end(text) {
-            true => self.find_at(text, 0).map(|found| found.is_some()),
-            false => Ok(found),
+        if self.0.is_regular {
+            let found = self.run(text, false, |regex| regex.is_match(text))?;
+            if !found || !self.may_differ_at_end(text) {
+                return Ok(found);
+            }
         }
+        self.find_at(text, 0).map(|found| found.is_some())
     }
 
     /// The first match that starts at `start` or later.
     pub fn find_at(&self, text: &str, start: usize) -> Result<Option<Range<usize>>, TooSlow> {
         let find = |regex: &Regex| Ok(regex.find_from_pos(text, start)?.map(|m| m.range()));
-        self.search(text, find, |found| found.end)
+        let whole = |offsets: &Offsets| offsets[0][0]..offsets[0][1];
+        self.search((text, start), whole, find, |found| found.end)
     }
 
     /// The first match with its groups.
-    pub fn captures<'t>(&self, text: &'t str) -> Result<Option<Captures<'t>>, TooSlow> {
-        let capture = |regex: &Regex| Ok(regex.captures(text)?.map(Captures));
-        self.search(text, capture, |found| found.get(0).map_or(0, |all| all.end))
+    pub fn captures(&self, text: &str) -> Result<Option<Captures>, TooSlow> {
+        if let Some(captures) = self.captures_at_start(text) {
+            return Ok(Some(captures));
+        }
+        let capture = |regex: &Regex| Ok(regex.captures(text)?.map(Captures::of_fancy));
+        self.search((text, 0), Captures::of_pcre, capture, |found| found.0[0][1])
+    }
+
+    /// The fast path of parsers. Without machine code PCRE2 is slower on some patterns.
+    fn captures_at_start(&self, text: &str) -> Option<Captures> {
+        if !self.0.is_regular || text.len() > MAX_SHORT_TEXT_BYTES {
+            return None;
+        }
+        let compile = || {
+            let pattern = pcre_syntax::print(&parse(&self.0.translation)?, false)?;
+            Program::compile(&pattern, true).filter(Program::is_machine_code)
+        };
+        let program = self.0.anchored.get_or_init(compile).as_ref()?;
+        let found = program.search((text, 0), SHORT_TEXT_BACKTRACKS, Captures::of_pcre);
+        found.ok()?
     }
 
     /// Ruby's `^` does not match after a final newline. Saying so needs backtracking, so the exact
-    /// form runs only where the quick one may have matched there.
+    /// form runs only where the quick one may have matched there. PCRE2's `^` is Ruby's.
     fn search<T>(
         &self,
-        text: &str,
-        attempt: impl Fn(&Regex) -> fancy_regex::Result<Option<T>>,
+        (text, start): (&str, usize),
+        from_pcre: impl Fn(&Offsets) -> T,
+        with_fancy: impl Fn(&Regex) -> fancy_regex::Result<Option<T>>,
         end_of: impl Fn(&T) -> usize,
     ) -> Result<Option<T>, TooSlow> {
-        match self.run(text, false, &attempt)? {
-            Some(found) if end_of(&found) == text.len() && self.may_differ_at_end(text) => {
-                self.run(text, true, &attempt)
+        let is_exact = self.may_differ_at_end(text);
+        if self.0.is_regular {
+            let found = self.run(text, false, &with_fancy)?;
+            if !is_exact || found.as_ref().is_none_or(|it| end_of(it) < text.len()) {
+                return Ok(found);
             }
-            found => Ok(found),
         }
+        // On a short text PCRE2's interpreter may take twice as long.
+        if text.len() <= MAX_SHORT_TEXT_BYTES
+            && self.counted().is_some_and(|it| !it.is_machine_code())
+            && let Ok(found) = self.run(text, is_exact, &with_fancy)
+        {
+            return Ok(found);
+        }
+        let found = self.search_counted((text, start), from_pcre);
+        found.or_else(|GaveUp| self.run(text, is_exact, with_fancy))
+    }
+
+    fn search_counted<T>(
+        &self,
+        (text, start): (&str, usize),
+        read: impl Fn(&Offsets) -> T,
+    ) -> Result<Option<T>, GaveUp> {
+        let steps = BASE_STEPS + STEPS_PER_BYTE * text.len().saturating_sub(start);
+        self.counted()
+            .ok_or(GaveUp)?
+            .search((text, start), steps, read)
+    }
+
+    fn counted(&self) -> Option<&Program> {
+        let compile = || {
+            let pattern = pcre_syntax::print(&parse(&self.0.translation)?, true)?;
+            Program::compile(&pattern, false)
+        };
+        self.0.counted.get_or_init(compile).as_ref()
     }
 
     fn may_differ_at_end(&self, text: &str) -> bool {
@@ -135,6 +211,10 @@ impl Regexp {
     }
 }
 
+fn parse(translation: &Translation) -> Option<Expr> {
+    Some(Expr::parse_tree(&translation.quick).ok()?.expr)
+}
+
 fn compile(pattern: &str, tier: usize) -> Result<Regex, String> {
     let mut builder = RegexBuilder::new(pattern);
     let built = builder.backtrack_limit(BACKTRACK_LIMITS[tier].1).build();
@@ -146,12 +226,24 @@ fn compile(pattern: &str, tier: usize) -> Result<Regex, String> {
 }
 
 /// A match.
-pub struct Captures<'t>(fancy_regex::Captures<'t, str>);
+#[derive(Debug, PartialEq, Eq)]
+pub struct Captures(Box<Offsets>);
 
-impl Captures<'_> {
+impl Captures {
+    fn of_pcre(offsets: &Offsets) -> Self {
+        Self(offsets.into())
+    }
+
+    fn of_fancy(captures: fancy_regex::Captures<'_, str>) -> Self {
+        let groups = captures.iter();
+        let offsets = groups.map(|group| group.map_or([UNSET; 2], |it| [it.start(), it.end()]));
+        Self(offsets.collect())
+    }
+
     /// Where a group matched, if it took part. Group 0 is the whole match.
     pub fn get(&self, number: usize) -> Option<Range<usize>> {
-        self.0.get(number).map(|group| group.range())
+        let &[start, end] = self.0.get(number)?;
+        (start != UNSET).then_some(start..end)
     }
 
     /// Where the last of these groups that took part matched.

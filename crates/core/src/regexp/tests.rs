@@ -1,4 +1,5 @@
 use logchute_conf::Value;
+use proptest::prelude::*;
 
 use super::*;
 
@@ -41,6 +42,7 @@ const AS_IN_RUBY: &[(&str, &str, Option<Range<usize>>)] = &[
     (r"a{1,2}+", "aaaaa", Some(0..5)),
     (r"a{1,3}?", "aaa", Some(0..1)),
     (r"a++a", "aaa", None),
+    (r"é*(?:aa)*+\S", "é ", Some(0..2)),
     (r"a**", "aa", Some(0..2)),
     (r"\<a\>", "<a>", Some(0..3)),
     (r#"\/\"\y\e"#, "/\"y\u{1b}", Some(0..4)),
@@ -131,6 +133,91 @@ fn no_pattern_hangs() {
     for len in [60, text.len()] {
         let outcome = regexp(r"^(a|aa)+\1$").is_match(&text[text.len() - len..]);
         assert!(outcome.unwrap_err().to_string().contains("too many steps"));
+    }
+}
+
+#[test]
+fn a_pattern_that_needs_one_pass_works_at_any_length() {
+    let text = "\tat com.example.Cart.add(Cart.java:7)\n".repeat(30_000) + "request=4711 4711\n";
+    for (pattern, found) in [
+        (r"(?<=request=)(?<id>\d+)", Some("4711")),
+        (r"\d+(?= \d)", Some("4711")),
+        (r"\b(\d{4}) \1\b", Some("4711 4711")),
+        (r"(\w)\1{2,}", None),
+        (r"(?>\d+) \d+\Z", Some("4711 4711")),
+        (r"/\A(?:(?!secret).)*\z/m", Some(&text)),
+        (r"/^.*/m", Some(&text)),
+        (r"^$", None),
+    ] {
+        let regexp = regexp(pattern);
+        let whole = regexp.captures(&text).unwrap().and_then(|it| it.get(0));
+        assert!(whole.map(|range| &text[range]) == found, "{pattern}");
+        assert_eq!(regexp.is_match(&text), Ok(found.is_some()), "{pattern}");
+    }
+}
+
+#[test]
+fn steps_are_counted_across_starting_positions_and_inside_back_references() {
+    let text = "a".repeat(100_000) + "!b";
+    for pattern in [r"(?<=a)a*+[bc]", r"\A(a*?)\1[bc]"] {
+        let outcome = regexp(pattern).search_counted((&text, 0), |_| ());
+        assert!(outcome.is_err(), "{pattern}");
+    }
+}
+
+#[test]
+fn a_pattern_that_pcre2_does_not_take_still_runs() {
+    assert_eq!(regexp("(?<=a+)b").find_at("baab", 0), Ok(Some(3..4)));
+}
+
+#[test]
+fn both_engines_see_a_word_in_the_same_characters() {
+    let text: String = ('\0'..='\u{3400}').flat_map(|c| [' ', c]).collect();
+    let (regexp, mut at) = (regexp(r"\b."), 0);
+    for expected in Regex::new(r"\b.").unwrap().find_iter(&text) {
+        let found = regexp.search_counted((&text, at), |offsets| offsets[0]);
+        at = expected.as_ref().unwrap().end();
+        assert_eq!(found.ok(), Some(Some([expected.unwrap().start(), at])));
+    }
+}
+
+fn patterns() -> impl Strategy<Value = String> {
+    #[rustfmt::skip]
+    let atoms = prop::sample::select(&[
+        "a", "b", "k", "é", " ", r"\n", ".", r"\w", r"\S", "[^a]", "[a-z&&[^b]]", "[[:upper:]]",
+        "^", "$", r"\A", r"\z", r"\Z", r"\b", r"\B", r"\R", r"\1", "(?<=a)", "(?<!a|bb)", "",
+    ]);
+    #[rustfmt::skip]
+    let wrappers = &[
+        "(_)", "(_)", "(?i:_)", "(?m:_)", "(?=_)", "(?!_)", "(?>_)",
+        "(?:_)*", "(?:_)+", "(?:_)?", "(?:_)*?", "(?:_)+?", "(?:_)??", "(?:_)*+", "(?:_){1,2}",
+    ];
+    atoms
+        .prop_map(String::from)
+        .prop_recursive(5, 24, 3, move |inner| {
+            let wrapper = prop::sample::select(wrappers);
+            prop_oneof![
+                3 => (wrapper, inner.clone()).prop_map(|(outer, inner)| outer.replace('_', &inner)),
+                3 => prop::collection::vec(inner.clone(), 2..4).prop_map(|parts| parts.concat()),
+                1 => (inner.clone(), inner).prop_map(|(left, right)| format!("(?:{left}|{right})")),
+            ]
+        })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn both_engines_find_the_same_groups(
+        pattern in patterns(),
+        texts in prop::collection::vec("[aaabbAéÉ\u{212a} \n\r]{0,8}", 30),
+    ) {
+        let Ok(regexp) = Regexp::new(&pattern, Flags::default()) else { return Ok(()) };
+        for text in &texts {
+            let capture = |regex: &Regex| Ok(regex.captures(text.as_str())?.map(Captures::of_fancy));
+            let expected = regexp.run(text, regexp.may_differ_at_end(text), capture);
+            prop_assert_eq!(regexp.captures(text), expected, "{:?}", text);
+        }
     }
 }
 
