@@ -280,6 +280,7 @@ impl Emitter for RoutedFrame {
 
 impl Frame for RoutedFrame {
     fn emit(&mut self, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal> {
+        self.routes.checks.apply(tag, events)?;
         self.route(tag, events)?;
         self.check_for_loop()
     }

@@ -5,6 +5,7 @@
 //! - All that one output stores of a frame is one transaction, however often routing passes it.
 //! - A frame is durable once every output that took some of it has stored its share.
 
+mod checks;
 mod deferred;
 mod frame;
 mod label;
@@ -16,6 +17,7 @@ use logchute_core::api::{Frame, Router};
 use parking_lot::RwLock;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use checks::Checks;
 use frame::RoutedFrame;
 pub use label::{Action, Label, Rule};
 
@@ -28,6 +30,7 @@ pub const LOG_LABEL: &str = "@FLUENT_LOG";
 /// The labels of one conf.
 pub struct Routes {
     labels: Vec<Label>,
+    checks: Checks,
     pipeline: Pipeline,
     /// Each frame holds the routes, so their outputs are not stopped under it.
     _in_use: TaskTrackerToken,
@@ -38,6 +41,7 @@ impl Routes {
     pub fn new(labels: Vec<Label>, pipeline: Pipeline, in_use: TaskTrackerToken) -> Self {
         Self {
             labels,
+            checks: Checks::new(&pipeline),
             pipeline,
             _in_use: in_use,
         }

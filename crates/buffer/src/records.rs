@@ -64,7 +64,10 @@ impl Records {
         self.data.extend_from_slice(origins.stored());
         let bound = lz4::block::compress_bound(self.data.len())?;
         let payload = COMPRESSED.with_borrow_mut(|room| {
-            room.resize(bound.max(room.len()), 0);
+            if room.len() < bound {
+                // Unlike `resize`, this touches no page, so a huge block takes only what it fills.
+                *room = vec![0; bound.next_power_of_two()];
+            }
             let len = lz4::block::compress_to_buffer(&self.data, Some(MODE), false, room);
             let payload = len.map(|len| room[..len].to_vec());
             if room.len() > KEPT_BYTES {

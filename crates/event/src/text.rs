@@ -4,7 +4,7 @@ use std::io::Write;
 
 use crate::time::EVENT_TIME;
 use crate::walk::{Visit, walk};
-use crate::{Time, Value, Zone};
+use crate::{Cursor, Record, Time, Token, Value, Zone};
 
 /// A key may be a container with such keys of its own. Each level recurses, so the depth is bounded.
 const MAX_KEY_DEPTH: usize = 8;
@@ -30,6 +30,26 @@ pub fn as_text<'a>(value: Value<'a>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
         to_s(value, scratch);
         scratch
     })
+}
+
+/// Whether `text` holds an ASCII control character or one of two other bytes.
+pub fn has_control_or(text: &[u8], [first, second]: [u8; 2]) -> bool {
+    // With no early exit the compiler uses vectors.
+    let is_wanted = |byte: u8| byte.is_ascii_control() | (byte == first) | (byte == second);
+    text.iter()
+        .fold(false, |found, &byte| found | is_wanted(byte))
+}
+
+/// How many values and control characters a record holds. Each may take one byte there and six
+/// as text. Tabs and line ends take two, and are not counted.
+pub fn values_and_controls(record: Record<'_>) -> usize {
+    let is_control = |byte: &&u8| **byte < b' ' && !matches!(**byte, b'\t' | b'\n' | b'\r');
+    let mut cursor = Cursor::new(record.bytes());
+    let count = |token| match token {
+        Token::Str(bytes) | Token::Bin(bytes) => 1 + bytes.iter().filter(is_control).count(),
+        _ => 1,
+    };
+    std::iter::from_fn(|| cursor.token()).map(count).sum()
 }
 
 /// Appends an integer in decimal.

@@ -77,6 +77,12 @@ impl Time {
         Some(Self::carrying(seconds, nanos))
     }
 
+    /// Whether it lies after the year 5000, as milliseconds do when they are read as seconds.
+    #[inline]
+    pub fn is_too_large_for_seconds(self) -> bool {
+        self.seconds >= 100_000_000_000
+    }
+
     /// The whole ticks since the epoch, of a clock with 1000 for milliseconds and so on.
     #[inline]
     pub fn ticks<const PER_SECOND: u32>(self) -> i64 {
