@@ -87,6 +87,9 @@ impl Blueprint {
         }
         let routes = routes_of(0);
         check_not_empty(root, &plugins);
+        if let Some(warning) = logchute_event::Zone::local_warning() {
+            root.warn("", warning);
+        }
         Ok(Self {
             log: logging::Settings::read(&section, &system, context.log_levels())?,
             targets: targets.into_iter().collect::<Result<_, _>>()?,
