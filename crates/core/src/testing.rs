@@ -48,3 +48,11 @@ pub fn shown(time: Time, record: &[u8]) -> String {
     json::write(record, json::Style::Generate, &mut out);
     String::from_utf8_lossy(&out).into_owned()
 }
+
+/// The kind and the count of each warning that a plugin of this context has raised.
+pub fn warnings(context: &Context) -> String {
+    let raised = context.pipeline().warnings().into_iter();
+    let raised = raised.filter(|warning| warning.count() > 0);
+    let shown = raised.map(|warning| format!("{} {}", warning.kind(), warning.count()));
+    shown.collect::<Vec<_>>().join(", ")
+}

@@ -8,6 +8,8 @@ use logchute_core::field::Field;
 use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Value, text};
 
+use super::separators::{MissingFields, check_delimiter};
+
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "csv",
     summary: "Chosen fields as comma-separated values.",
@@ -29,7 +31,7 @@ parameters! {
     }
 }
 
-fn configure(section: &Section, _: &Context) -> Result<Arc<dyn Format>, Invalid> {
+fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Format>, Invalid> {
     let mut csv = Csv::read(section)?;
     csv.fields.retain(|field| !field.to_string().is_empty());
     if csv.fields.is_empty() {
@@ -38,7 +40,18 @@ fn configure(section: &Section, _: &Context) -> Result<Arc<dyn Format>, Invalid>
     if ["TAB", "\\t"].contains(&csv.delimiter.as_str()) {
         csv.delimiter = "\t".to_owned();
     }
-    Ok(Arc::new(csv))
+    check_delimiter(section, "delimiter", &csv.delimiter);
+    let names: Vec<_> = csv.fields.iter().map(|field| &**field).collect();
+    let missing_fields = MissingFields::new(&names, "fields", context);
+    Ok(Arc::new(Rows {
+        csv,
+        missing_fields,
+    }))
+}
+
+struct Rows {
+    csv: Csv,
+    missing_fields: MissingFields,
 }
 
 impl Csv {
@@ -54,21 +67,26 @@ impl Csv {
     }
 }
 
-impl Format for Csv {
+impl Format for Rows {
     fn write(&self, _: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>) {
-        for (column, field) in self.fields.iter().enumerate() {
+        let (csv, mut has_field) = (&self.csv, false);
+        for (column, field) in csv.fields.iter().enumerate() {
             if column > 0 {
-                out.extend_from_slice(self.delimiter.as_bytes());
+                out.extend_from_slice(csv.delimiter.as_bytes());
             }
             let value = field.get(event.record).unwrap_or(Value::Nil);
+            has_field |= value != Value::Nil;
             let text = text::as_text(value, &mut scratch.text);
-            if self.force_quotes || (value != Value::Nil && self.needs_quotes(text)) {
+            if csv.force_quotes || (value != Value::Nil && csv.needs_quotes(text)) {
                 quote(text, out);
             } else {
                 out.extend_from_slice(text);
             }
         }
-        if self.add_newline {
+        if !has_field {
+            self.missing_fields.raise();
+        }
+        if csv.add_newline {
             out.push(b'\n');
         }
     }

@@ -10,6 +10,7 @@ use logchute_event::{Event, Value, Zone, pack};
 
 use super::json::Json;
 use super::out_file::{Headed, Stamp};
+use super::separators::{Names, check_delimiter};
 use super::time::TimeFormat;
 use super::tsv::Columns;
 use super::{inject, ltsv, out_file};
@@ -118,14 +119,15 @@ impl LineSettings {
             "SOH" => "\x01",
             literal => literal,
         };
+        check_delimiter(section, "field_separator", separator);
         let null_value = self.null_value.clone();
         let body: Arc<dyn Format> = if let Some(keys) = data_type.strip_prefix("attr:") {
-            Arc::new(Columns {
-                keys: keys.split(',').map(|key| key.trim().to_owned()).collect(),
-                delimiter: separator.to_owned(),
-                null_value,
-                ending: b"\n",
-            })
+            let keys = keys.split(',').map(|key| key.trim().to_owned()).collect();
+            let defaults = section.section_or_empty("format");
+            let mut columns =
+                Columns::new((keys, "output_data_type"), separator, &defaults, context)?;
+            columns.null_value = null_value;
+            Arc::new(columns)
         } else {
             let format = whole_record(data_type, section, context)?;
             Arc::new(NilAsText { null_value, format })
@@ -141,7 +143,9 @@ impl LineSettings {
         });
         Ok(Arc::new(Headed {
             time,
-            has_tag: self.output_include_tag,
+            tag: self
+                .output_include_tag
+                .then(|| Names::new("tag", [separator; 2], context)),
             delimiter: separator.into(),
             body,
         }))

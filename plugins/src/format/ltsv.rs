@@ -9,11 +9,16 @@ use logchute_event::{Event, text};
 use memchr::memmem::Finder;
 
 use super::Ending;
+use super::separators::{LineBreaks, LineEnd, Names, check_delimiter};
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "ltsv",
     summary: "The fields as `label:value`, separated by tabs.",
-    parameters: &[Settings::DECLARATION, Ending::DECLARATION],
+    parameters: &[
+        Settings::DECLARATION,
+        Ending::DECLARATION,
+        LineBreaks::DECLARATION,
+    ],
     configure,
 };
 
@@ -29,19 +34,27 @@ parameters! {
     }
 }
 
-fn configure(section: &Section, _: &Context) -> Result<Arc<dyn Format>, Invalid> {
-    let (settings, ending) = (Settings::read(section)?, Ending::of(section)?);
+fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Format>, Invalid> {
+    let settings = Settings::read(section)?;
+    check_delimiter(section, "delimiter", &settings.delimiter);
+    check_delimiter(section, "label_delimiter", &settings.label_delimiter);
     Ok(Arc::new(Ltsv {
         delimiter: Finder::new(&settings.delimiter).into_owned(),
+        labels: Names::new(
+            "key",
+            [&settings.label_delimiter, &settings.delimiter],
+            context,
+        ),
+        end: LineEnd::of(section, &settings.delimiter, context)?,
         settings,
-        ending,
     }))
 }
 
 struct Ltsv {
     settings: Settings,
     delimiter: Finder<'static>,
-    ending: &'static [u8],
+    labels: Names,
+    end: LineEnd,
 }
 
 impl Format for Ltsv {
@@ -51,7 +64,8 @@ impl Format for Ltsv {
             if out.len() > start {
                 out.extend_from_slice(self.delimiter.needle());
             }
-            text::to_s(label, out);
+            self.labels
+                .write(text::as_text(label, &mut scratch.text), out);
             out.extend_from_slice(self.settings.label_delimiter.as_bytes());
             let value = text::as_text(value, &mut scratch.text);
             let mut copied = 0;
@@ -62,6 +76,6 @@ impl Format for Ltsv {
             }
             out.extend_from_slice(&value[copied..]);
         }
-        out.extend_from_slice(self.ending);
+        self.end.write(start, out);
     }
 }

@@ -14,6 +14,7 @@ mod line;
 pub(crate) mod ltsv;
 pub(crate) mod msgpack;
 pub(crate) mod out_file;
+mod separators;
 pub(crate) mod sequence_file;
 pub(crate) mod single_value;
 pub(crate) mod stdout;
@@ -30,6 +31,7 @@ use logchute_core::api::Format;
 
 pub use inject::{FlatInjectSettings, InjectSettings};
 pub use line::{LineSettings, for_webhdfs};
+pub(crate) use separators::check_delimiter;
 pub use time::ZoneSettings;
 
 /// Reads `<format>` and `<inject>`, or their v0.12 parameters, for a plugin other than `webhdfs`.
@@ -54,7 +56,7 @@ pub fn configure(
         None => (section, Naming::Flat),
     };
     let format = match name {
-        _ if name == out_file::PLUGIN.name => out_file::configure_local(holder, naming),
+        _ if name == out_file::PLUGIN.name => out_file::configure_local(holder, naming, context),
         _ if name == stdout::PLUGIN.name => stdout::configure(holder, naming, context),
         _ => plain(holder, "format", name, context),
     };

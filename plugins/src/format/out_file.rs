@@ -10,6 +10,7 @@ use logchute_event::{Event, text};
 
 use super::Newline;
 use super::json::Json;
+use super::separators::Names;
 use super::time::{TimeFormat, ZoneSettings, fraction};
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
@@ -48,22 +49,24 @@ parameters! {
     }
 }
 
-fn configure(section: &Section, _: &Context) -> Result<Arc<dyn Format>, Invalid> {
-    build(section, Naming::Current, false)
+fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Format>, Invalid> {
+    build(section, Naming::Current, false, context)
 }
 
 /// Only under `webhdfs` is the time in UTC by default.
 pub(super) fn configure_local(
     section: &Section,
     naming: Naming,
+    context: &Context,
 ) -> Result<Arc<dyn Format>, Invalid> {
-    build(section, naming, true)
+    build(section, naming, true, context)
 }
 
 fn build(
     section: &Section,
     naming: Naming,
     local_by_default: bool,
+    context: &Context,
 ) -> Result<Arc<dyn Format>, Invalid> {
     let zone = ZoneSettings::of(section, local_by_default);
     let (settings, zone) = (Settings::read_as(section, naming)?, zone?);
@@ -91,7 +94,9 @@ fn build(
     };
     Ok(Arc::new(Headed {
         time: settings.output_time.then_some(time),
-        has_tag: settings.output_tag,
+        tag: settings
+            .output_tag
+            .then(|| Names::new("tag", [delimiter; 2], context)),
         delimiter: delimiter.into(),
         body: Arc::new(Json {
             style: Style::Generate,
@@ -110,7 +115,7 @@ pub(super) enum Stamp {
 /// Another format with the time and the tag in front.
 pub(super) struct Headed {
     pub(super) time: Option<Stamp>,
-    pub(super) has_tag: bool,
+    pub(super) tag: Option<Names>,
     pub(super) delimiter: Vec<u8>,
     pub(super) body: Arc<dyn Format>,
 }
@@ -130,8 +135,8 @@ impl Format for Headed {
             }
             out.extend_from_slice(&self.delimiter);
         }
-        if self.has_tag {
-            out.extend_from_slice(tag.as_bytes());
+        if let Some(tags) = &self.tag {
+            tags.write(tag.as_bytes(), out);
             out.extend_from_slice(&self.delimiter);
         }
         self.body.write(tag, event, scratch, out);

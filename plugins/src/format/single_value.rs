@@ -7,12 +7,17 @@ use logchute_core::api::Format;
 use logchute_core::{Context, Plugin};
 
 use super::Ending;
+use super::separators::LineBreaks;
 use super::tsv::Columns;
 
 pub(crate) const PLUGIN: Plugin<dyn Format> = Plugin {
     name: "single_value",
     summary: "The value of one field.",
-    parameters: &[Settings::DECLARATION, Ending::DECLARATION],
+    parameters: &[
+        Settings::DECLARATION,
+        Ending::DECLARATION,
+        LineBreaks::DECLARATION,
+    ],
     configure,
 };
 
@@ -24,11 +29,12 @@ parameters! {
     }
 }
 
-fn configure(section: &Section, _: &Context) -> Result<Arc<dyn Format>, Invalid> {
-    Ok(Arc::new(Columns {
-        keys: vec![Settings::read(section)?.message_key],
-        delimiter: String::new(),
-        null_value: String::new(),
-        ending: Ending::of(section)?,
-    }))
+fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Format>, Invalid> {
+    let keys = vec![Settings::read(section)?.message_key];
+    Ok(Arc::new(Columns::new(
+        (keys, "message_key"),
+        "",
+        section,
+        context,
+    )?))
 }

@@ -7,6 +7,7 @@ use logchute_core::api::{Format, Scratch};
 use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Zone};
 
+use super::separators::Names;
 use super::time::TimeFormat;
 use super::{chomp, plain};
 
@@ -35,19 +36,23 @@ pub(super) fn configure(
     let settings = Settings::read_as(section, naming)?;
     Ok(Arc::new(Stdout {
         time: TimeFormat::new(Some(&settings.time_format), Zone::local()),
+        tags: Names::new("tag", [""; 2], context),
         body: plain(section, "output_type", &settings.output_type, context)?,
     }))
 }
 
 struct Stdout {
     time: TimeFormat,
+    tags: Names,
     body: Arc<dyn Format>,
 }
 
 impl Format for Stdout {
     fn write(&self, tag: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>) {
         self.time.write(event.time, &mut scratch.line_time, out);
-        out.extend([" ", tag, ": "].iter().flat_map(|part| part.bytes()));
+        out.push(b' ');
+        self.tags.write(tag.as_bytes(), out);
+        out.extend_from_slice(b": ");
         let start = out.len();
         self.body.write(tag, event, scratch, out);
         chomp(out, start);

@@ -233,3 +233,100 @@ fn an_old_line_takes_only_one_of_utc_and_localtime() {
     let (format, report) = configured("output_data_type json\nutc\nlocaltime");
     assert!(format.is_err() && report.contains("either"), "{report}");
 }
+
+/// The line of an event, and the warnings that it raised.
+fn warned_line(body: &str, tag: &str, json: &str) -> (String, String) {
+    let (section, context) = testing::section(&format!("<match>\n{body}\n</match>"));
+    let (format, record, mut out) = (
+        for_webhdfs(&section, &context).unwrap(),
+        packed(json),
+        Vec::new(),
+    );
+    let (time, record) = (TIME, Record::new(&record));
+    format.write(
+        tag,
+        Event { time, record },
+        &mut Scratch::default(),
+        &mut out,
+    );
+    (String::from_utf8(out).unwrap(), testing::warnings(&context))
+}
+
+#[test]
+fn no_tag_or_key_can_forge_a_line() {
+    for body in ["", "output_data_type json", &format("stdout")] {
+        let (line, warnings) = warned_line(body, "a\r\nb\u{1b}", "{}");
+        assert!(
+            line.contains(r"a\r\nb\x1b") && line.lines().count() == 1,
+            "{line}"
+        );
+        assert_eq!(warnings, "control_in_name 1");
+    }
+    let (line, warnings) = warned_line(&format("ltsv"), "t", r#"{"a\nb":1}"#);
+    assert_eq!((&*line, &*warnings), ("a\\nb:1\n", "control_in_name 1"));
+    assert_eq!(warned_line("", "a\tb", "{}").1, "delimiter_in_field 1");
+}
+
+#[test]
+fn a_value_that_breaks_its_line_keeps_fluentds_bytes_and_is_counted() {
+    let (split, shifted, missing) = (
+        "line_break_in_value 1",
+        "delimiter_in_field 1",
+        "missing_field 1",
+    );
+    for (parameters, record, line, warnings) in [
+        ("ltsv", r#"{"a":"x\ny"}"#, "a:x\ny\n", split),
+        (
+            "ltsv\nescape_line_breaks",
+            r#"{"a":"x\r\ny"}"#,
+            "a:x\\r\\ny\n",
+            "",
+        ),
+        ("ltsv", r#"{"a:b":1}"#, "a:b:1\n", shifted),
+        ("tsv\nkeys a,b", r#"{"a":"x\ry"}"#, "x\ry\t\n", split),
+        ("tsv\nkeys a,b", r#"{"a":"x\ty"}"#, "x\ty\t\n", shifted),
+        ("tsv\nkeys a,b", r#"{"A":1}"#, "\t\n", missing),
+        ("csv\nfields a", r#"{"A":1}"#, "\"\"\n", missing),
+        ("single_value", r#"{"log":"x"}"#, "\n", missing),
+        ("single_value", r#"{"message":"x\n"}"#, "x\n\n", split),
+        (
+            "single_value\nadd_newline false",
+            r#"{"message":"x\r\n"}"#,
+            "x\r\n",
+            "",
+        ),
+        (
+            "single_value\nadd_newline false\nescape_line_breaks",
+            r#"{"message":"x\ny\n"}"#,
+            "x\\ny\n",
+            "",
+        ),
+    ] {
+        let expected = (line.to_owned(), warnings.to_owned());
+        assert_eq!(
+            warned_line(&format(parameters), "t", record),
+            expected,
+            "{parameters}"
+        );
+    }
+    let body = format("sequence_file\nline_format ltsv");
+    let (section, context) = testing::section(&format!("<match>\n{body}\n</match>"));
+    let _format = for_webhdfs(&section, &context).unwrap();
+    let possible = context.pipeline().warnings();
+    assert!(possible.iter().all(|it| it.kind() != "line_break_in_value"));
+}
+
+#[test]
+fn a_delimiter_that_is_spelled_out_is_warned_about() {
+    for body in [
+        &format("ltsv\ndelimiter \\001"),
+        &format("tsv\nkeys a\ndelimiter TAB"),
+        "output_data_type json\nfield_separator '\\t'",
+    ] {
+        let (format, report) = configured(body);
+        assert!(
+            format.is_ok() && report.contains("use double quotes"),
+            "{report}"
+        );
+    }
+}
