@@ -24,9 +24,14 @@ pub(crate) const APACHE: Plugin<Parser> = Plugin {
     name: "apache",
     summary: "Apache's common and combined log, with every field a string.",
     parameters: converting!(),
-    configure: |section, _| {
+    configure: |section, context| {
         let path = r"(?<path>[^ ]*) +\S*";
-        of_text_fields(&line(APACHE_CLIENT, path, QUOTED, ""), section, ACCESS_TIME)
+        of_text_fields(
+            &line(APACHE_CLIENT, path, QUOTED, ""),
+            section,
+            ACCESS_TIME,
+            context,
+        )
     },
 };
 
@@ -34,13 +39,14 @@ pub(crate) const NGINX: Plugin<Parser> = Plugin {
     name: "nginx",
     summary: "The default access log of nginx, with every field a string.",
     parameters: converting!(),
-    configure: |section, _| {
+    configure: |section, context| {
         let client = "(?<remote>[^ ]*) (?<host>[^ ]*)";
         let forwarded = format!(r#"(?:\s+"?(?<http_x_forwarded_for>{QUOTED})"?)?"#);
         of_text_fields(
             &line(client, &target(QUOTED), QUOTED, &forwarded),
             section,
             ACCESS_TIME,
+            context,
         )
     },
 };
@@ -49,12 +55,12 @@ pub(crate) const APACHE_ERROR: Plugin<Parser> = Plugin {
     name: "apache_error",
     summary: "Apache's error log.",
     parameters: converting!(),
-    configure: |section, _| {
+    configure: |section, context| {
         let bracketed = |label: &str, name: &str| format!(r"\[{label}(?<{name}>[^\]]*)\]");
         let (time, level) = (bracketed("[^ ]* ", "time"), bracketed("", "level"));
         let (pid, client) = (bracketed("pid ", "pid"), bracketed("client ", "client"));
         let pattern = format!("^{time} {level}(?: {pid})?(?: {client})? (?<message>.*)$");
-        of_text_fields(&pattern, section, Defaults::TIME_FIELD)
+        of_text_fields(&pattern, section, Defaults::TIME_FIELD, context)
     },
 };
 
@@ -85,15 +91,16 @@ fn of_text_fields(
     pattern: &str,
     section: &Section,
     time: Defaults,
+    context: &Context,
 ) -> Result<Arc<Parser>, Invalid> {
     let pattern = match section.value("expression")? {
         Some(own) => Ok(own),
         None => Regexp::new(pattern, Flags::default()),
     };
-    regexp::of_pattern(pattern, (section, "expression"), time)
+    regexp::of_pattern(pattern, (section, "expression"), time, context)
 }
 
-fn configure_apache2(section: &Section, _: &Context) -> Result<Arc<Parser>, Invalid> {
+fn configure_apache2(section: &Section, context: &Context) -> Result<Arc<Parser>, Invalid> {
     let pattern = line(
         APACHE_CLIENT,
         &target(QUOTED_WITH_ESCAPES),
@@ -102,7 +109,7 @@ fn configure_apache2(section: &Section, _: &Context) -> Result<Arc<Parser>, Inva
     );
     let pattern = Regexp::new(&pattern, Flags::default()).map_err(|why| section.error("", why))?;
     let zone = ZoneSettings::of(section, true)?;
-    let time = TimeParser::new(TimeType::String, ACCESS_TIME.time_format, zone);
+    let time = TimeParser::new(TimeType::String, ACCESS_TIME.time_format, zone, context);
     let conversion = Conversion::of_time_only(section, Some(("time".to_owned(), time)))?;
     Ok(Parser::of(Apache2(pattern), conversion))
 }

@@ -2,10 +2,11 @@
 
 use logchute_conf::{Invalid, Pairs, Parameters, Section, parameters};
 use logchute_core::regexp::{Regexp, scrub};
+use logchute_core::{Context, Warning};
 use logchute_event::pack::{self, MapWriter};
 use logchute_event::{Record, Time, Value, Zone, text};
 
-use super::time::{TimeParser, TimeSettings, TimeType};
+use super::time::{Quoted, TimeParser, TimeSettings, TimeType};
 use super::{ParseError, ruby};
 use crate::format::ZoneSettings;
 
@@ -77,23 +78,34 @@ enum Type {
     Time(TimeParser),
 }
 
+/// A field that `types` names.
+struct Typed {
+    name: String,
+    to: Type,
+    bad_conversion: Warning,
+}
+
 pub(super) struct Conversion {
     event_time: EventTimeSettings,
     time_field: Option<(String, TimeParser)>,
-    types: Vec<(String, Type)>,
+    types: Vec<Typed>,
     null_value_pattern: Option<Regexp>,
     null_empty_string: bool,
 }
 
 impl Conversion {
-    pub(super) fn configure(section: &Section, defaults: Defaults) -> Result<Self, Invalid> {
+    pub(super) fn configure(
+        section: &Section,
+        defaults: Defaults,
+        context: &Context,
+    ) -> Result<Self, Invalid> {
         let (values, time) = (ValueSettings::read(section), TimeSettings::read(section));
         let zone = ZoneSettings::of(section, true);
         let (values, time, zone) = (values?, time?, zone?);
         let key = time.time_key.as_deref().or(defaults.time_key);
-        let parser = time.parser(section, defaults, &zone)?;
+        let parser = time.parser(section, defaults, &zone, context)?;
         let types = values
-            .types(&zone)
+            .types(&zone, context)
             .map_err(|why| section.error("types", why))?;
         Ok(Self {
             types,
@@ -138,10 +150,10 @@ impl Conversion {
                 }
             }
             let out = map.key(key);
-            match self.types.iter().rfind(|(name, _)| is(name)) {
+            match self.types.iter().rfind(|typed| is(&typed.name)) {
                 _ if self.means_nil(value)? => pack::value(out, Value::Nil),
-                Some((_, to)) if !matches!(value, Value::Nil | Value::Bool(false)) => {
-                    to.convert(value, out);
+                Some(typed) if !matches!(value, Value::Nil | Value::Bool(false)) => {
+                    typed.convert(value, out);
                 }
                 _ => pack::value(out, value),
             }
@@ -159,7 +171,7 @@ impl Conversion {
 }
 
 impl ValueSettings {
-    fn types(&self, zone: &Zone) -> Result<Vec<(String, Type)>, String> {
+    fn types(&self, zone: &Zone, context: &Context) -> Result<Vec<Typed>, String> {
         let text = self.types.as_deref().unwrap_or_default();
         let pairs = if text.starts_with('{') {
             <Pairs<String> as logchute_conf::Value>::parse(text)?.0
@@ -171,13 +183,19 @@ impl ValueSettings {
             let items = text.split_terminator(&self.types_delimiter);
             items.map(pair).collect::<Result<_, _>>()?
         };
-        let typed = |(name, kind): (String, String)| Ok((name, Type::parse(&kind, zone)?));
+        let typed = |(name, kind): (String, String)| {
+            Ok(Typed {
+                name,
+                to: Type::parse(&kind, zone, context)?,
+                bad_conversion: context.warning("bad_conversion"),
+            })
+        };
         pairs.into_iter().map(typed).collect()
     }
 }
 
 impl Type {
-    fn parse(text: &str, zone: &Zone) -> Result<Self, String> {
+    fn parse(text: &str, zone: &Zone, context: &Context) -> Result<Self, String> {
         let (kind, option) = text.split_once(':').unzip();
         Ok(match kind.unwrap_or(text) {
             "string" => Self::String,
@@ -190,7 +208,7 @@ impl Type {
                 let zoned =
                     zoned.and_then(|(name, format)| Some((name.parse().ok()?, Some(format))));
                 let (zone, format) = zoned.unwrap_or((zone.clone(), option));
-                Self::Time(TimeParser::new(TimeType::String, format, zone))
+                Self::Time(TimeParser::new(TimeType::String, format, zone, context))
             }
             other => {
                 let known = "string, integer, float, bool, array, time";
@@ -199,30 +217,62 @@ impl Type {
         })
     }
 
-    fn convert(&self, value: Value<'_>, out: &mut Vec<u8>) {
-        let mut spare = Vec::new();
-        let text = text::as_text(value, &mut spare);
+    /// Appends the converted value, and returns whether the value was of this type.
+    fn convert(&self, value: Value<'_>, out: &mut Vec<u8>) -> bool {
+        let mut scratch = Vec::new();
+        let text = text::as_text(value, &mut scratch);
         match self {
-            Self::String => pack::str(out, text),
-            // A number too large for MessagePack stays as it was, and so keeps its digits.
-            Self::Integer => pack::value(out, ruby::value_to_i(value).unwrap_or(value)),
-            Self::Float => pack::value(out, Value::Float(ruby::to_f(value).unwrap_or(0.0))),
+            Self::String => {
+                pack::str(out, text);
+                true
+            }
+            Self::Integer => {
+                // A number too large for MessagePack stays as it was, and so keeps its digits.
+                pack::value(out, ruby::value_to_i(value).unwrap_or(value));
+                ruby::is_decimal(text)
+            }
+            Self::Float => {
+                pack::value(out, Value::Float(ruby::to_f(value).unwrap_or(0.0)));
+                ruby::is_decimal(text) || scrub(text).trim().parse().is_ok_and(f64::is_finite)
+            }
             Self::Bool => {
                 let is = |word: &&str| text.eq_ignore_ascii_case(word.as_bytes());
-                pack::value(out, Value::Bool(["true", "yes", "1"].iter().any(is)));
+                let is_true = ["true", "yes", "1"].iter().any(is);
+                pack::value(out, Value::Bool(is_true));
+                is_true || ["false", "no", "0"].iter().any(is)
             }
             Self::Array(delimiter) => {
                 let text = scrub(text);
-                let parts = ruby::split(&text, delimiter, None);
-                pack::array(out, parts.len());
-                parts
-                    .into_iter()
-                    .for_each(|part| pack::str(out, &text[part]));
+                let parts = ruby::split(&text, delimiter, usize::MAX);
+                // Ruby leaves out the empty parts at the end.
+                let filled = parts.clone().zip(1..).filter(|(part, _)| !part.is_empty());
+                let len = filled.last().map_or(0, |(_, number)| number);
+                pack::array(out, len);
+                parts.take(len).for_each(|part| pack::str(out, &text[part]));
+                true
             }
-            Self::Time(parser) => match parser.parse(value) {
-                Some(time) => pack::time(out, time),
-                None => pack::value(out, Value::Nil),
-            },
+            Self::Time(parser) => {
+                let time = parser.parse(value);
+                match time {
+                    Some(time) => pack::time(out, time),
+                    None => pack::value(out, Value::Nil),
+                }
+                time.is_some()
+            }
+        }
+    }
+}
+
+impl Typed {
+    fn convert(&self, value: Value<'_>, out: &mut Vec<u8>) {
+        if !self.to.convert(value, out) {
+            let message = format_args!(
+                "`{}` holds {}, which is not of its type in `types` and becomes 0, false, nil or \
+                 its first digits, as in Fluentd; make such a value nil with `null_value_pattern`",
+                self.name,
+                Quoted(value)
+            );
+            self.bad_conversion.raise(1, message);
         }
     }
 }

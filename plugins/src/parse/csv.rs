@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
-use logchute_core::{Context, Plugin};
+use logchute_core::{Context, Plugin, Warning};
 use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, Defaults, converting};
 use super::{ParseError, Parser, Syntax, searchable};
+use crate::format::check_delimiter;
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
     name: "csv",
@@ -38,37 +39,52 @@ parameters! {
     }
 }
 
-fn configure(section: &Section, _: &Context) -> Result<Arc<Parser>, Invalid> {
-    let conversion = Conversion::configure(section, Defaults::default());
+fn configure(section: &Section, context: &Context) -> Result<Arc<Parser>, Invalid> {
+    let conversion = Conversion::configure(section, Defaults::default(), context);
     let csv = Csv::read(section)?;
     if csv.delimiter.is_empty() {
         return Err(section.error("delimiter", "the delimiter cannot be empty"));
     }
-    Ok(Parser::of(csv, conversion?))
+    check_delimiter(section, "delimiter", &csv.delimiter);
+    let unread_text = context.warning("unread_text");
+    Ok(Parser::of(Row { csv, unread_text }, conversion?))
 }
 
-impl Syntax for Csv {
+struct Row {
+    csv: Csv,
+    unread_text: Warning,
+}
+
+impl Syntax for Row {
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
-        let (mut rest, _) = searchable(text)?;
-        let is_strict = self.parser_engine == Engine::Normal;
+        let (csv, (mut rest, _)) = (&self.csv, searchable(text)?);
+        let is_strict = csv.parser_engine == Engine::Normal;
         if rest.is_empty() && is_strict {
             return Err(ParseError::NoMatch);
         }
-        let (mut map, mut keys) = (MapWriter::new(out), self.keys.iter());
-        let mut unquoted = Vec::new();
-        let mut has_more = !self.ends_row(rest);
+        let (mut map, mut keys) = (MapWriter::new(out), csv.keys.iter());
+        let (mut unquoted, mut has_unnamed) = (Vec::new(), false);
+        let mut has_more = !csv.ends_row(rest);
         while has_more {
-            let value = self
-                .column(&mut rest, &mut unquoted)
-                .ok_or(ParseError::StrayQuote)?;
-            if let Some(key) = keys.next() {
-                map.field(key, value);
+            let value = csv.column(&mut rest, &mut unquoted);
+            match (keys.next(), value.ok_or(ParseError::StrayQuote)?) {
+                (Some(key), value) => map.field(key, value),
+                (None, value) => has_unnamed |= value != Value::Nil,
             }
-            has_more = !self.ends_row(rest);
-            rest = rest.get(self.delimiter.len()..).unwrap_or_default();
+            has_more = !csv.ends_row(rest);
+            rest = rest.strip_prefix(csv.delimiter.as_bytes()).unwrap_or(rest);
         }
         if is_strict {
             keys.for_each(|key| map.field(key, Value::Nil));
+        }
+        if !rest.trim_ascii().is_empty() {
+            let message = "a CSV text has several rows, and only the first is read, as in Fluentd; \
+                           send one row in each event";
+            self.unread_text.raise(1, message);
+        } else if has_unnamed {
+            let message = "a CSV row has more columns than `keys` names, and the rest are left \
+                           out, as in Fluentd; name every column";
+            self.unread_text.raise(1, message);
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ struct Decoded {
     numeric_field: Option<String>,
 }
 
-fn configure(section: &Section, _: &Context) -> Result<Arc<Parser>, Invalid> {
+fn configure(section: &Section, context: &Context) -> Result<Arc<Parser>, Invalid> {
     let defaults = Defaults {
         is_numeric: true,
         ..Defaults::TIME_FIELD
@@ -32,7 +32,7 @@ fn configure(section: &Section, _: &Context) -> Result<Arc<Parser>, Invalid> {
     let numeric_field = field.filter(|_| is_numeric).map(String::from);
     Ok(Parser::of(
         Decoded { numeric_field },
-        Conversion::configure(section, defaults)?,
+        Conversion::configure(section, defaults, context)?,
     ))
 }
 

@@ -27,12 +27,12 @@ parameters! {
     }
 }
 
-fn configure(section: &Section, _: &Context) -> Result<Arc<Parser>, Invalid> {
+fn configure(section: &Section, context: &Context) -> Result<Arc<Parser>, Invalid> {
     let defaults = Defaults {
         is_numeric: true,
         ..Defaults::TIME_FIELD
     };
-    let conversion = Conversion::configure(section, defaults);
+    let conversion = Conversion::configure(section, defaults, context);
     Ok(Parser::of(Json::read(section)?, conversion?))
 }
 

@@ -110,7 +110,7 @@ impl Parser {
             .strip_prefix('/')
             .and_then(|rest| rest.strip_suffix('/'))
         {
-            return regexp::configure_old(source, section);
+            return regexp::configure_old(source, section, context);
         }
         let parsers = context.registry().table::<Self>();
         let plugin = parsers.find(name).ok_or_else(|| {

@@ -30,7 +30,7 @@ parameters! {
     }
 }
 
-fn configure(section: &Section, _: &Context) -> Result<Arc<Parser>, Invalid> {
+fn configure(section: &Section, context: &Context) -> Result<Arc<Parser>, Invalid> {
     let settings = Settings::read(section)?;
     let flags = Flags {
         ignore_case: settings.ignorecase,
@@ -41,13 +41,22 @@ fn configure(section: &Section, _: &Context) -> Result<Arc<Parser>, Invalid> {
         true => Ok(settings.expression),
         false => Regexp::new(settings.expression.source(), flags),
     };
-    of_pattern(pattern, (section, "expression"), Defaults::TIME_FIELD)
+    of_pattern(
+        pattern,
+        (section, "expression"),
+        Defaults::TIME_FIELD,
+        context,
+    )
 }
 
 /// From the v0.12 `format /.../`.
-pub(super) fn configure_old(source: &str, section: &Section) -> Result<Arc<Parser>, Invalid> {
+pub(super) fn configure_old(
+    source: &str,
+    section: &Section,
+    context: &Context,
+) -> Result<Arc<Parser>, Invalid> {
     let pattern = Regexp::new(source, Flags::default());
-    of_pattern(pattern, (section, "format"), Defaults::TIME_FIELD)
+    of_pattern(pattern, (section, "format"), Defaults::TIME_FIELD, context)
 }
 
 /// From the pattern that a parameter gave.
@@ -55,8 +64,9 @@ pub(super) fn of_pattern(
     pattern: Result<Regexp, String>,
     (section, key): (&Section, &str),
     defaults: Defaults,
+    context: &Context,
 ) -> Result<Arc<Parser>, Invalid> {
-    let conversion = Conversion::configure(section, defaults);
+    let conversion = Conversion::configure(section, defaults, context);
     let pattern = pattern.map_err(|reason| section.error(key, reason))?;
     if pattern.names().is_empty() {
         return Err(section.error(key, "name at least one group, as in (?<message>.*)"));

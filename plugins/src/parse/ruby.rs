@@ -64,6 +64,16 @@ pub(crate) fn value_to_i(value: Value<'_>) -> Option<Value<'static>> {
     }
 }
 
+/// Whether a text is a number in full, with a point but no exponent. Ruby reads any text as one.
+pub(crate) fn is_decimal(text: &[u8]) -> bool {
+    let mut rest = text.trim_ascii();
+    sign(&mut rest);
+    let has_digits = !digits(&mut rest).is_empty();
+    rest = rest.strip_prefix(b".").unwrap_or(rest);
+    digits(&mut rest);
+    has_digits && rest.is_empty()
+}
+
 fn sign(rest: &mut &[u8]) -> Option<u8> {
     rest.first().filter(|sign| b"+-".contains(sign))?;
     rest.split_off_first().copied()
@@ -81,12 +91,16 @@ fn digits<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
     }
 }
 
-/// `String#split`, into at most `limit` parts. With no limit, empty parts at the end are left out.
+/// `String#split`, into at most `limit` parts, except that empty parts at the end are kept.
 /// A single space stands for any run of white space, and nothing for the gap between characters.
-pub(crate) fn split(text: &str, delimiter: &str, limit: Option<usize>) -> Vec<Range<usize>> {
+pub(crate) fn split<'a>(
+    text: &'a str,
+    delimiter: &'a str,
+    limit: usize,
+) -> impl Iterator<Item = Range<usize>> + Clone + 'a {
     let is_space = |c: char| matches!(c, '\0' | '\t'..='\r' | ' ');
-    let after_space = |at: usize| text.len() - text[at..].trim_start_matches(is_space).len();
-    let next_gap = |at: usize| match delimiter {
+    let after_space = move |at: usize| text.len() - text[at..].trim_start_matches(is_space).len();
+    let next_gap = move |at: usize| match delimiter {
         " " => text[at..]
             .find(is_space)
             .map(|n| at + n..after_space(at + n)),
@@ -98,17 +112,12 @@ pub(crate) fn split(text: &str, delimiter: &str, limit: Option<usize>) -> Vec<Ra
             .find(delimiter)
             .map(|n| at + n..at + n + delimiter.len()),
     };
-    let mut parts = Vec::new();
-    let mut at = if delimiter == " " { after_space(0) } else { 0 };
-    while limit.is_none_or(|limit| parts.len() + 1 < limit)
-        && let Some(gap) = next_gap(at)
-    {
-        parts.push(at..gap.start);
-        at = gap.end;
-    }
-    parts.push(at..text.len());
-    if limit.is_none() || text.is_empty() {
-        while parts.pop_if(|part| Range::is_empty(part)).is_some() {}
-    }
-    parts
+    let first = if delimiter == " " { after_space(0) } else { 0 };
+    let mut next = Some(first).filter(|_| !text.is_empty());
+    (1..=limit).map_while(move |number| {
+        let start = next?;
+        let gap = next_gap(start).filter(|_| number < limit);
+        next = gap.as_ref().map(|gap| gap.end);
+        Some(start..gap.map_or(text.len(), |gap| gap.start))
+    })
 }

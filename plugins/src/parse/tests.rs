@@ -85,9 +85,158 @@ fn times_are_read_as_by_rubys_strptime() {
 }
 
 #[test]
-fn a_time_without_a_year_is_in_the_present_one() {
+fn a_time_without_a_year_is_in_the_last_twelve_months() {
     let (seconds, _) = time("time_format %b %d", "Jul  1").unwrap();
-    assert!(Time::now().seconds.abs_diff(seconds) < 190 * 86_400);
+    let days_ago = (Time::now().seconds - seconds) / 86_400;
+    assert!((-7..=359).contains(&days_ago), "{days_ago}");
+}
+
+/// The time in the JSON value `text` for a parser in Berlin, and the kinds of warning that it raised.
+fn warned_time(parameters: &str, text: &str) -> (Option<i64>, String) {
+    let body = format!("json\ntimezone Europe/Berlin\n{parameters}");
+    let (record, kinds) = warned(&body, &format!(r#"{{"time":{text}}}"#));
+    (record.split(' ').next().unwrap().parse().ok(), kinds)
+}
+
+fn warned(body: &str, text: &str) -> (String, String) {
+    let (section, context) = testing::section(&format!(
+        "<filter>\n<parse>\n@type {body}\n</parse>\n</filter>"
+    ));
+    let (parser, mut shown) = (
+        Parser::configure(&section, &context).unwrap(),
+        String::new(),
+    );
+    parser.parse(Value::Str(text.as_bytes()), |parsed| {
+        if let Ok((time, record)) = parsed {
+            shown = testing::shown(time.unwrap(), record.bytes());
+        }
+    });
+    (shown, testing::warnings(&context))
+}
+
+#[test]
+fn a_time_that_is_probably_misread_keeps_fluentds_value_and_is_counted() {
+    let (unlikely, zone) = ("unlikely_time 1", "unknown_zone 1");
+    let (guessed, named) = ("time_type string", "time_format %F %T %Z");
+    for (parameters, text, seconds, kinds) in [
+        ("", "1715938867", SECONDS, ""),
+        ("", "1715938867000", SECONDS * 1000, unlikely),
+        (
+            "time_format %s",
+            r#""1715938867000""#,
+            SECONDS * 1000,
+            unlikely,
+        ),
+        ("time_format %s%N", "1715938867000123", SECONDS, ""),
+        ("time_format %Q", "1715938867000", SECONDS, ""),
+        ("", r#""2024-05-17T09:41:07Z""#, 2024, unlikely),
+        ("", "20240517", 20_240_517, unlikely),
+        ("time_format %Y%m%d", "20240517", 1_715_896_800, ""),
+        (
+            "time_format %F %z",
+            r#""24-05-17 Z""#,
+            -61_398_000_000,
+            unlikely,
+        ),
+        ("time_format %F", r#""2024-04-31""#, 1_714_514_400, unlikely),
+        (guessed, r#""01-05-2024""#, 1_714_514_400, unlikely),
+        (guessed, r#""17-05-2024""#, 1_715_896_800, ""),
+        (named, r#""2024-05-17 11:41:07 CEST""#, SECONDS, ""),
+        (named, r#""2024-05-17 11:41:07 JST""#, SECONDS, zone),
+        (
+            guessed,
+            r#""2024-05-17 11:41:07 Asia/Tokyo""#,
+            SECONDS,
+            zone,
+        ),
+        (guessed, r#""2024-05-17 11:41:07 (JST)""#, SECONDS, unlikely),
+        (
+            "time_format %FT%T",
+            r#""2024-05-17T11:41:07.5+02:00""#,
+            SECONDS,
+            "",
+        ),
+        (
+            "time_format %FT%T",
+            r#""2024-05-17T11:41:07.5Z""#,
+            SECONDS,
+            unlikely,
+        ),
+    ] {
+        assert_eq!(
+            warned_time(parameters, text),
+            (Some(seconds), kinds.into()),
+            "{text}"
+        );
+    }
+    let china = "json\ntimezone Asia/Shanghai\ntime_type string";
+    assert_eq!(
+        warned(china, r#"{"time":"2024-05-17 17:41:07 CST"}"#).1,
+        zone
+    );
+}
+
+#[test]
+fn a_number_or_an_ambiguous_date_is_not_guessed_at() {
+    for text in [
+        "1801234567",
+        "1715938867000",
+        "210907",
+        "20240517094107123",
+        "17-05-24",
+        "05/06/2024",
+        "2024-05-17 05:41:07 123",
+    ] {
+        assert_eq!(time("", text), None, "{text}");
+    }
+    for first in ["%iso8601", "%Y%m%d"] {
+        let mixed = format!("time_type mixed\ntime_format_fallbacks {first}, unixtime");
+        assert_eq!(time(&mixed, "1801234567"), Some((1_801_234_567, 0)));
+        assert_eq!(
+            time(&mixed, "1701011234.25"),
+            Some((1_701_011_234, 250_000_000))
+        );
+    }
+}
+
+#[test]
+fn a_part_that_is_left_out_or_does_not_convert_is_counted() {
+    for (body, text, kinds) in [
+        ("csv\nkeys a,b", "1,2,\r\n", ""),
+        ("csv\nkeys a,b", "1,2\n3,4", "unread_text 1"),
+        ("csv\nkeys a,b", "1,2,3", "unread_text 1"),
+        ("ltsv", "a:1\t\n", ""),
+        ("ltsv", "a:1\tb", "unread_text 1"),
+        (
+            "ltsv\ntypes a:integer,b:float,c:bool",
+            "a:-1\tb:1e3\tc:No",
+            "",
+        ),
+        (
+            "ltsv\ntypes a:integer,b:float,c:bool,d:time",
+            "a:1,234\tb:1,5\tc:on\td:x",
+            "bad_conversion 4",
+        ),
+    ] {
+        assert_eq!(warned(body, text).1, kinds, "{text}");
+    }
+}
+
+#[test]
+fn a_parameter_that_does_not_mean_what_it_says_is_warned_about() {
+    for (body, warning) in [
+        (
+            "json\ntimezone +09:00\ntime_format %FT%TZ",
+            "this Z is a plain letter",
+        ),
+        ("tsv\nkeys a\ndelimiter \\t", "these 2 characters"),
+    ] {
+        let (section, context) = testing::section(&format!(
+            "<filter>\n<parse>\n@type {body}\n</parse>\n</filter>"
+        ));
+        assert!(Parser::configure(&section, &context).is_ok());
+        assert!(testing::report(&section).contains(warning), "{body}");
+    }
 }
 
 #[test]
@@ -100,6 +249,11 @@ fn common_times_need_no_format() {
         "Fri, 17 May 2024 09:41:07 GMT",
         "Fri May 17 05:41:07 2024",
         "May 17, 2024 5:41:07 AM",
+        "2024-05-17t09:41:07z",
+        "20240517054107",
+        "240517  5:41:07",
+        "17 May 24 05:41:07",
+        "17/May/24:05:41:07",
     ] {
         assert_eq!(time("", text), Some((SECONDS, 0)), "{text}");
     }

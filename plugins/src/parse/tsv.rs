@@ -9,6 +9,7 @@ use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, Defaults, converting};
 use super::{ParseError, Parser, Syntax, ruby, searchable};
+use crate::format::check_delimiter;
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
     name: "tsv",
@@ -27,15 +28,17 @@ parameters! {
     }
 }
 
-fn configure(section: &Section, _: &Context) -> Result<Arc<Parser>, Invalid> {
-    let conversion = Conversion::configure(section, Defaults::default());
-    Ok(Parser::of(Tsv::read(section)?, conversion?))
+fn configure(section: &Section, context: &Context) -> Result<Arc<Parser>, Invalid> {
+    let conversion = Conversion::configure(section, Defaults::default(), context);
+    let tsv = Tsv::read(section)?;
+    check_delimiter(section, "delimiter", &tsv.delimiter);
+    Ok(Parser::of(tsv, conversion?))
 }
 
 impl Syntax for Tsv {
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let (bytes, text) = searchable(text)?;
-        let mut values = ruby::split(&text, &self.delimiter, Some(self.keys.len())).into_iter();
+        let mut values = ruby::split(&text, &self.delimiter, self.keys.len());
         let mut map = MapWriter::new(out);
         for key in &self.keys {
             map.field(

@@ -1,16 +1,21 @@
 //! Reading the time from a field.
 
+mod doubt;
 mod guess;
 mod strptime;
 
+use std::fmt;
+
 use logchute_conf::{Invalid, Section, choices, parameters};
+use logchute_core::{Context, Warning};
 use logchute_event::{Time, Value, Zone, text};
 
 use super::convert::Defaults;
 use super::{ParseError, ruby};
+use doubt::Doubt;
 use strptime::Reading;
 
-/// How much of a time that cannot be read is quoted in the log.
+/// How much of a value is quoted in the log.
 const MAX_QUOTED_BYTES: usize = 64;
 
 choices! {
@@ -43,17 +48,24 @@ impl TimeSettings {
         section: &Section,
         defaults: Defaults,
         zone: &Zone,
+        context: &Context,
     ) -> Result<TimeParser, Invalid> {
         let format = self.time_format.as_deref().or(defaults.time_format);
         let kind = self.time_type.unwrap_or(match format {
             None if defaults.is_numeric => TimeType::Float,
             _ => TimeType::String,
         });
+        let has_literal_z = |format: &str| format.ends_with('Z') && !format.ends_with("%Z");
+        if format.is_some_and(has_literal_z) && !is_utc(zone) {
+            let message = "this Z is a plain letter, so the time is not read as UTC, as in \
+                           Fluentd; write %z in its place";
+            section.warn("time_format", message);
+        }
         if kind != TimeType::Mixed {
             if !self.time_format_fallbacks.is_empty() {
                 section.warn("time_format_fallbacks", "this needs `time_type mixed`");
             }
-            return Ok(TimeParser::new(kind, format, zone.clone()));
+            return Ok(TimeParser::new(kind, format, zone.clone(), context));
         }
         let fallbacks = self.time_format_fallbacks.iter().map(String::as_str);
         let forms: Vec<_> = format
@@ -68,9 +80,14 @@ impl TimeSettings {
         Ok(TimeParser {
             forms,
             is_mixed: true,
-            zone: zone.clone(),
+            ..TimeParser::new(kind, None, zone.clone(), context)
         })
     }
+}
+
+fn is_utc(zone: &Zone) -> bool {
+    let (now, half_a_year) = (Time::now().seconds, 182 * 86_400);
+    zone.offset_at(now) == 0 && zone.offset_at(now + half_a_year) == 0
 }
 
 enum Form {
@@ -97,10 +114,12 @@ pub(super) struct TimeParser {
     is_mixed: bool,
     /// For a time that names none.
     zone: Zone,
+    unlikely_time: Warning,
+    unknown_zone: Warning,
 }
 
 impl TimeParser {
-    pub(super) fn new(kind: TimeType, format: Option<&str>, zone: Zone) -> Self {
+    pub(super) fn new(kind: TimeType, format: Option<&str>, zone: Zone, context: &Context) -> Self {
         let form = match kind {
             TimeType::Unixtime => Form::Seconds,
             TimeType::Float => Form::Fractional,
@@ -110,26 +129,69 @@ impl TimeParser {
             forms: vec![form],
             is_mixed: false,
             zone,
+            unlikely_time: context.warning("unlikely_time"),
+            unknown_zone: context.warning("unknown_zone"),
         }
     }
 
     pub(super) fn parse(&self, value: Value<'_>) -> Option<Time> {
-        self.forms.iter().find_map(|form| match form {
-            Form::Seconds | Form::Fractional if !self.may_be_number(value) => None,
-            Form::Seconds => Time::from_value(ruby::value_to_i(value)?),
-            Form::Fractional => fractional(text::as_text(value, &mut Vec::new())),
-            Form::Common => guess::parse(value.as_bytes()?)?.resolve(&self.zone),
-            Form::Format(format) => Reading::of(value.as_bytes()?)
-                .then(format)?
-                .resolve(&self.zone),
-        })
+        let (time, doubt) = self.forms.iter().find_map(|form| self.read(form, value))?;
+        if let Some(doubt) = doubt {
+            let warning = match doubt.is_about_zone() {
+                true => &self.unknown_zone,
+                false => &self.unlikely_time,
+            };
+            warning.raise(1, format_args!("the time {} {doubt}", Quoted(value)));
+        }
+        Some(time)
+    }
+
+    fn read(&self, form: &Form, value: Value<'_>) -> Option<(Time, Option<Doubt>)> {
+        let mut scratch = Vec::new();
+        let text = text::as_text(value, &mut scratch);
+        let reading = match (form, value) {
+            (Form::Seconds | Form::Fractional, _) => return self.read_number(form, value, text),
+            (Form::Common, _) => guess::parse(value.as_bytes()?)?,
+            (Form::Format(format), Value::Str(_) | Value::Bin(_)) => {
+                Reading::of(text).then(format)?
+            }
+            // Under `mixed`, a number is left to the numeric forms unless the format is one.
+            (Form::Format(format), Value::Uint(_) | Value::Float(_)) => {
+                let reading = Reading::of(text).then(format);
+                reading.filter(|it| it.has_epoch() || (!self.is_mixed && it.rest.is_empty()))?
+            }
+            (Form::Format(_), _) => return None,
+        };
+        // `%Y%m%d` would make a date of the first digits of Unix seconds.
+        let is_part_of_number = || reading.rest.first().is_some_and(u8::is_ascii_digit);
+        if self.is_mixed && is_part_of_number() && ruby::is_decimal(text) {
+            return None;
+        }
+        let time = reading.resolve(&self.zone, jiff::Timestamp::now)?;
+        Some((time, Doubt::of_text(&reading, time, &self.zone)))
+    }
+
+    fn read_number(
+        &self,
+        form: &Form,
+        value: Value<'_>,
+        text: &[u8],
+    ) -> Option<(Time, Option<Doubt>)> {
+        let time = match form {
+            _ if !self.may_be_number(value) => return None,
+            // Under `mixed`, Fluentd keeps the fraction of a `unixtime` too.
+            Form::Seconds if !self.is_mixed => Time::from_value(ruby::value_to_i(value)?)?,
+            _ => fractional(text)?,
+        };
+        let doubt = match ruby::is_decimal(text) {
+            true => Doubt::of_seconds(time),
+            false => Some(Doubt::NotANumber),
+        };
+        Some((time, doubt))
     }
 
     pub(super) fn complaint(value: Value<'_>) -> ParseError {
-        let mut shown = Vec::new();
-        text::inspect(value, &mut shown);
-        shown.truncate(MAX_QUOTED_BYTES);
-        ParseError::BadTime(String::from_utf8_lossy(&shown).into_owned())
+        ParseError::BadTime(Quoted(value).to_string())
     }
 
     fn may_be_number(&self, value: Value<'_>) -> bool {
@@ -140,6 +202,18 @@ impl TimeParser {
                 .as_str()
                 .is_some_and(|t| t.trim().parse().is_ok_and(f64::is_finite)),
         }
+    }
+}
+
+/// The start of a value, as Ruby's `inspect` prints it.
+pub(super) struct Quoted<'a>(pub(super) Value<'a>);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut shown = Vec::new();
+        text::inspect(self.0, &mut shown);
+        shown.truncate(MAX_QUOTED_BYTES);
+        out.write_str(&String::from_utf8_lossy(&shown))
     }
 }
 

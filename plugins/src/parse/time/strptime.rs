@@ -1,8 +1,8 @@
 //! Ruby's `strptime`.
 
-use jiff::SignedDuration;
-use jiff::civil::{Date, ISOWeekDate, Weekday};
+use jiff::civil::{Date, DateTime, ISOWeekDate, Weekday};
 use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp, ToSpan};
 use logchute_event::{Time, Zone};
 
 const MONTHS: [&str; 12] = [
@@ -43,6 +43,16 @@ const NUMERIC: &[u8] = b"CDdeFGgHIjkLlMmNQRrSsTUuVvWwXxYy";
 /// The most digits that always fit in an `i64`.
 const MAX_DIGITS: usize = 18;
 
+/// Unix seconds have this many digits from 2001 to 2286.
+const EPOCH_DIGITS: usize = 10;
+
+/// How far ahead of this clock a time without a year, or without any date, may lie.
+const AHEAD_WITHOUT_YEAR: SignedDuration = SignedDuration::from_hours(7 * 24);
+const AHEAD_WITHOUT_DATE: SignedDuration = SignedDuration::from_hours(12);
+
+/// The most years from one 29 February to the next.
+const LEAP_YEAR_GAP: i64 = 8;
+
 // The places in `Reading::civil`, from the largest unit down.
 const YEAR: usize = 0;
 const MONTH: usize = 1;
@@ -64,7 +74,11 @@ pub(super) struct Reading<'a> {
     weekday: Option<i64>,
     /// The week, and the directive that says how weeks are counted.
     week: Option<(i64, u8)>,
-    offset_seconds: Option<i64>,
+    pub(super) offset_seconds: Option<i64>,
+    /// The zone, if it was given by a name, known or not.
+    pub(super) zone_name: &'a [u8],
+    /// Whether the order of the day and the month was guessed.
+    pub(super) may_be_month_first: bool,
     epoch_seconds: Option<i64>,
 }
 
@@ -126,7 +140,7 @@ impl<'a> Reading<'a> {
             b'A' | b'a' => self.weekday = Some(self.name(&DAYS)?),
             b'u' | b'w' => self.weekday = Some(self.number(1, 0, 7)? % 7),
             b'U' | b'V' | b'W' => self.week = Some((self.padded(0, 53)?, letter)),
-            b's' => self.epoch_seconds = Some(self.signed(MAX_DIGITS)?),
+            b's' => self.epoch_seconds = Some(self.signed(open_width(EPOCH_DIGITS))?),
             b'Q' => {
                 let millis = self.signed(MAX_DIGITS)?;
                 self.epoch_seconds = Some(millis.div_euclid(1000));
@@ -203,11 +217,37 @@ impl<'a> Reading<'a> {
             .iter()
             .find(|(known, _)| name.eq_ignore_ascii_case(known.as_bytes()));
         self.offset_seconds = known.map(|(_, hours)| hours * 3600);
+        self.zone_name = name;
         (!name.is_empty()).then_some(())
     }
 
-    /// The moment. Parts above those that were read are the present ones, and those below the least.
-    pub(super) fn resolve(mut self, zone: &Zone) -> Option<Time> {
+    pub(super) fn has_epoch(&self) -> bool {
+        self.epoch_seconds.is_some()
+    }
+
+    pub(super) fn has_year(&self) -> bool {
+        self.civil[YEAR].is_some()
+    }
+
+    /// Whether `%Y` has read fewer than four digits.
+    pub(super) fn has_short_year(&self) -> bool {
+        self.century.is_none() && self.civil[YEAR].is_some_and(|year| year < 1000)
+    }
+
+    pub(super) fn has_no_such_day(&self) -> bool {
+        let [year, Some(month), Some(day @ 29..), ..] = self.civil else {
+            return false;
+        };
+        // Any leap year stands for a missing one.
+        Date::new(year.unwrap_or(2000) as i16, month as i8, day as i8).is_err()
+    }
+
+    pub(super) fn could_swap_day_and_month(&self) -> bool {
+        self.civil[DAY] <= Some(12) && self.civil[DAY] != self.civil[MONTH]
+    }
+
+    /// The moment. Parts below those that were read are the least, and those above come from `now`.
+    pub(super) fn resolve(mut self, zone: &Zone, now: fn() -> Timestamp) -> Option<Time> {
         let nanos = self.nanos.unwrap_or(0);
         if let Some(seconds) = self.epoch_seconds {
             return Some(Time { seconds, nanos });
@@ -225,7 +265,46 @@ impl<'a> Reading<'a> {
         if let Some(day) = self.day_of_year {
             [self.civil[MONTH], self.civil[DAY]] = [Some(1), Some(day)];
         }
-        let [year, month, day, hour, minute, second] = self.complete(rules)?;
+        let civil = match self.civil.iter().position(Option::is_some)? {
+            YEAR => self.with_leading(&[])?,
+            missing => self.latest(missing, rules.to_datetime(now()))?,
+        };
+        let seconds = rules.to_timestamp(civil).ok()?.as_second();
+        Some(Time { seconds, nanos })
+    }
+
+    /// Fills in the first `missing` parts to give the latest time that is not far ahead of `now`.
+    /// Ruby takes the present ones, which at New Year puts December a year ahead.
+    fn latest(&self, missing: usize, now: DateTime) -> Option<DateTime> {
+        let near = |at: DateTime| {
+            let below_year = [at.month(), at.day(), at.hour(), at.minute()].map(i64::from);
+            let [month, day, hour, minute] = below_year;
+            self.with_leading(&[at.year().into(), month, day, hour, minute][..missing])
+        };
+        let (step, ahead) = match missing {
+            MONTH => (1.year(), AHEAD_WITHOUT_YEAR),
+            DAY => (1.month(), AHEAD_WITHOUT_YEAR),
+            HOUR => (1.day(), AHEAD_WITHOUT_DATE),
+            _ => return near(now),
+        };
+        let limit = now.checked_add(ahead).ok()?;
+        // A day that its month lacks has run over to the start of the next.
+        let has_run_over = |at: &DateTime| self.civil[DAY] > Some(28) && at.day() < 4;
+        let is_true_day = |at: &DateTime| {
+            !has_run_over(at) || self.day_of_year.is_some() || self.civil[HOUR] == Some(24)
+        };
+        let mut candidates =
+            (0..=LEAP_YEAR_GAP).filter_map(|back| near(limit.checked_sub(step * back).ok()?));
+        let found = candidates.find(|at| *at <= limit && is_true_day(at));
+        found.or_else(|| near(now))
+    }
+
+    /// The time with `leading` for its first parts.
+    fn with_leading(&self, leading: &[i64]) -> Option<DateTime> {
+        let mut parts = [0, 1, 1, 0, 0, 0];
+        parts[..leading.len()].copy_from_slice(leading);
+        let [year, month, day, hour, minute, second] =
+            std::array::from_fn(|at| self.civil[at].unwrap_or(parts[at]));
         let first = match (self.week, self.civil[MONTH]) {
             (Some(week), None) => day_in_week(year.try_into().ok()?, week, self.weekday)?,
             _ => Date::new(year.try_into().ok()?, month as i8, 1).ok()?,
@@ -233,23 +312,7 @@ impl<'a> Reading<'a> {
         // Added, so that 30 February and a leap second run over as they do in Ruby.
         let since =
             SignedDuration::from_secs((((day - 1) * 24 + hour) * 60 + minute) * 60 + second);
-        let civil = first.at(0, 0, 0, 0).checked_add(since).ok()?;
-        let seconds = rules.to_timestamp(civil).ok()?.as_second();
-        Some(Time { seconds, nanos })
-    }
-
-    fn complete(&self, rules: &TimeZone) -> Option<[i64; 6]> {
-        let mut parts = [0, 1, 1, 0, 0, 0];
-        let missing = self.civil.iter().position(Option::is_some)?;
-        if missing > 0 {
-            let now = rules.to_datetime(jiff::Timestamp::now());
-            let below_year = [now.month(), now.day(), now.hour(), now.minute()].map(i64::from);
-            parts[YEAR] = now.year().into();
-            parts[MONTH..missing].copy_from_slice(&below_year[..missing - 1]);
-        }
-        Some(std::array::from_fn(|at| {
-            self.civil[at].unwrap_or(parts[at])
-        }))
+        first.at(0, 0, 0, 0).checked_add(since).ok()
     }
 }
 
@@ -291,4 +354,30 @@ pub(super) fn fraction(rest: &mut &[u8]) -> Option<u32> {
     let digits = rest.split_off(..len).filter(|digits| !digits.is_empty())?;
     let padded = digits.iter().chain(&[b'0'; 9]).take(9);
     Some(padded.fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_year_or_date_is_the_latest_that_is_not_far_ahead() {
+        let new_year: fn() -> Timestamp = || "2027-01-01T00:00:05Z".parse().unwrap();
+        let eve: fn() -> Timestamp = || "2026-12-31T23:59:58Z".parse().unwrap();
+        for (now, format, text, expected) in [
+            (new_year, "%b %d %T", "Dec 31 23:59:58", "2026-12-31 23:59"),
+            (new_year, "%b %d", "Jan  8", "2027-01-08 00:00"),
+            (new_year, "%b %d", "Jan  9", "2026-01-09 00:00"),
+            (new_year, "%b %d", "Feb 29", "2024-02-29 00:00"),
+            (new_year, "%j", "365", "2026-12-31 00:00"),
+            (new_year, "%d %R", "31 23:59", "2026-12-31 23:59"),
+            (new_year, "%T", "23:59:58", "2026-12-31 23:59"),
+            (eve, "%b %d %T", "Jan  1 00:00:05", "2027-01-01 00:00"),
+            (eve, "%T", "00:00:05", "2027-01-01 00:00"),
+        ] {
+            let reading = Reading::of(text.as_bytes()).then(format).unwrap();
+            let time = reading.resolve(&Zone::utc(), now).unwrap();
+            assert_eq!(Zone::utc().at(time).format("%F %R"), expected, "{text}");
+        }
+    }
 }
