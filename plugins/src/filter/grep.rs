@@ -6,7 +6,7 @@ use logchute_conf::{Invalid, Parameters, Section, Value as _, parameters};
 use logchute_core::api::{Filter, Filtered};
 use logchute_core::field::Field;
 use logchute_core::regexp::{Flags, Regexp, TooSlow, scrub};
-use logchute_core::{Context, Plugin};
+use logchute_core::{Context, Plugin, Warning};
 use logchute_event::{Event, Record, text};
 
 pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
@@ -33,15 +33,20 @@ parameters! {
 
 /// As in Fluentd, all `<and>` and `<or>` sections of a kind make up one list.
 #[derive(Default)]
-struct Grep {
+struct Conditions {
     keep_if_all: Vec<Condition>,
     keep_if_any: Vec<Condition>,
     drop_if_all: Vec<Condition>,
     drop_if_any: Vec<Condition>,
 }
 
-fn configure(section: &Section, _: &Context) -> Result<Arc<dyn Filter>, Invalid> {
-    let mut grep = Grep::default();
+struct Grep {
+    conditions: Conditions,
+    undecided: Warning,
+}
+
+fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Filter>, Invalid> {
+    let mut grep = Conditions::default();
     let mut outcomes = vec![
         add_old(&mut grep.keep_if_all, section, "regexp"),
         add_old(&mut grep.drop_if_any, section, "exclude"),
@@ -60,7 +65,10 @@ fn configure(section: &Section, _: &Context) -> Result<Arc<dyn Filter>, Invalid>
         }
     }
     outcomes.into_iter().collect::<Result<(), _>>()?;
-    Ok(Arc::new(grep))
+    Ok(Arc::new(Grep {
+        conditions: grep,
+        undecided: context.warning("undecided"),
+    }))
 }
 
 fn add(list: &mut Vec<Condition>, holder: &Section, name: &str) -> Result<(), Invalid> {
@@ -106,17 +114,23 @@ fn push(
 }
 
 /// Why an event is kept without a verdict.
-enum Undecided {
-    /// The path leads into something that has no fields, where Fluentd keeps the event.
-    Blocked,
+#[derive(Debug, thiserror::Error)]
+enum Undecided<'a> {
+    #[error("`{}` leads into a value that has no fields", ***.0)]
+    Blocked(&'a Field),
+    #[error(transparent)]
     TooSlow(TooSlow),
 }
 
 /// Whether any of the conditions comes out as `wanted`.
-fn any_is(wanted: bool, conditions: &[Condition], record: Record<'_>) -> Result<bool, Undecided> {
+fn any_is<'a>(
+    wanted: bool,
+    conditions: &'a [Condition],
+    record: Record<'_>,
+) -> Result<bool, Undecided<'a>> {
     let mut spare = Vec::new();
     for Condition { key, pattern } in conditions {
-        let value = key.dig(record).ok_or(Undecided::Blocked)?;
+        let value = key.dig(record).ok_or(Undecided::Blocked(key))?;
         let found = pattern.is_match(&scrub(text::as_text(value, &mut spare)));
         if found.map_err(Undecided::TooSlow)? == wanted {
             return Ok(true);
@@ -125,8 +139,8 @@ fn any_is(wanted: bool, conditions: &[Condition], record: Record<'_>) -> Result<
     Ok(false)
 }
 
-impl Grep {
-    fn drops(&self, record: Record<'_>) -> Result<bool, Undecided> {
+impl Conditions {
+    fn drops(&self, record: Record<'_>) -> Result<bool, Undecided<'_>> {
         Ok(any_is(false, &self.keep_if_all, record)?
             || (!self.keep_if_any.is_empty() && !any_is(true, &self.keep_if_any, record)?)
             || (!self.drop_if_all.is_empty() && !any_is(false, &self.drop_if_all, record)?)
@@ -136,13 +150,15 @@ impl Grep {
 
 impl Filter for Grep {
     fn apply(&self, _: &str, event: Event<'_>, _: &mut Vec<u8>) -> Filtered {
-        match self.drops(event.record) {
+        match self.conditions.drops(event.record) {
             Ok(true) => Filtered::Drop,
-            Ok(false) | Err(Undecided::Blocked) => Filtered::Keep,
-            Err(Undecided::TooSlow(error)) => Filtered::Error {
-                reason: error.to_string(),
-                then: Box::new(Filtered::Keep),
-            },
+            Ok(false) => Filtered::Keep,
+            // As in Fluentd. Sending it to `@ERROR` as well could store it twice.
+            Err(reason) => {
+                let message = format_args!("grep keeps an event that it cannot judge: {reason}");
+                self.undecided.raise(1, message);
+                Filtered::Keep
+            }
         }
     }
 }

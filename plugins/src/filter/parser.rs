@@ -26,6 +26,9 @@ const EMPTY_MAP: &[u8] = b"\x80";
 /// the square of its size: a megabyte could ask for hundreds of gigabytes.
 const MAX_REPEATED_BYTES: usize = 64 << 20;
 
+/// An event on its way takes a hundred bytes, and an element of an array may take three.
+const MAX_RECORDS: usize = 1_000_000;
+
 parameters! {
     /// What is parsed, and what becomes of the result.
     struct Settings {
@@ -84,6 +87,8 @@ enum Failure {
         MAX_REPEATED_BYTES >> 20
     )]
     TooManyRepeats,
+    #[error("the array has more than {MAX_RECORDS} elements; send them in smaller ones")]
+    TooManyRecords,
 }
 
 impl Filter for ParserFilter {
@@ -107,6 +112,11 @@ impl Filter for ParserFilter {
             _ if outcome.repeated_bytes > MAX_REPEATED_BYTES => {
                 outcome.rebuilt.truncate(start);
                 outcome.failure = Some(Failure::TooManyRepeats);
+                Filtered::Keep
+            }
+            _ if outcome.records.len() > MAX_RECORDS => {
+                outcome.rebuilt.truncate(start);
+                outcome.failure = Some(Failure::TooManyRecords);
                 Filtered::Keep
             }
             // An empty array gives neither a record nor a failure.
@@ -170,6 +180,9 @@ impl ParserFilter {
         outcome: &mut Outcome<'_>,
     ) {
         let settings = &self.settings;
+        if outcome.records.len() > MAX_RECORDS {
+            return;
+        }
         if settings.reserve_data && !outcome.records.is_empty() {
             outcome.repeated_bytes += original.bytes().len();
             if outcome.repeated_bytes > MAX_REPEATED_BYTES {

@@ -81,10 +81,41 @@ fn grep_keeps_an_event_that_it_cannot_judge() {
         "keep"
     );
     let record = format!(r#"{{"a":"{}!"}}"#, "a".repeat(60));
-    assert_eq!(
-        apply("grep\nregexp1 a ^(a|aa)+\\1$", &record),
-        "error, keep"
-    );
+    let body = "grep\nregexp1 a ^(a|aa)+\\1$";
+    assert_eq!(warned(body, &record), "keep; undecided 1");
+}
+
+/// The verdict on a record, and the warnings that it raised.
+fn warned(body: &str, json: &str) -> String {
+    let (section, context) = testing::section(&format!("<filter>\n@type {body}\n</filter>"));
+    let filter = context.configure(context.registry().table::<dyn Filter>(), &section, None);
+    let (filter, record, mut rebuilt) = (filter.unwrap(), packed(json), Vec::new());
+    let (time, record) = (testing::TIME, Record::new(&record));
+    let verdict = filter.apply("t", Event { time, record }, &mut rebuilt);
+    format!(
+        "{}; {}",
+        describe(verdict, &rebuilt),
+        testing::warnings(&context)
+    )
+}
+
+#[test]
+fn a_renewed_time_that_is_no_number_of_seconds_is_counted() {
+    let body = "record_transformer\nrenew_time_key t\nremove_keys t";
+    for (time, expected) in [
+        ("\"1715938867.5\"", "1715938867 {}; "),
+        ("1715938867000", "1715938867000 {}; unlikely_time 1"),
+        ("\"2024-05-17\"", "2024 {}; unlikely_time 1"),
+    ] {
+        assert_eq!(warned(body, &format!(r#"{{"t":{time}}}"#)), expected);
+    }
+}
+
+#[test]
+fn a_bare_time_under_enable_ruby_is_the_text_that_ruby_prints() {
+    let body = "record_transformer\nenable_ruby\n<record>\nv ${time}\n</record>";
+    let local = logchute_event::Zone::local().at(Time::from_seconds(9));
+    assert_eq!(apply(body, "{}"), local.format(r#"9 {"v":"%F %T %z"}"#));
 }
 
 #[test]
@@ -128,7 +159,6 @@ fn enable_ruby_refuses_all_but_the_common_expressions() {
     for ruby in [
         "${record['a'].upcase}",
         "${record['a'] || record['b']}",
-        "${time}",
         "${time.utc}",
         "${time.to_i * 1000}",
         "${time.strftime('%F') + time.strftime('%T')}",

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use logchute_conf::{Invalid, Parameters, Section, parameters};
 use logchute_core::api::{Filter, Filtered};
 use logchute_core::field::Field;
-use logchute_core::{Context, Plugin};
+use logchute_core::{Context, Plugin, Warning};
 use logchute_event::pack::{self, MapWriter};
-use logchute_event::{Event, Record, Time};
+use logchute_event::{Event, Record, Time, Value};
 
-use crate::parse::ruby::to_f;
+use crate::parse::ruby::{is_decimal, to_f};
 use template::{Compiler, Template};
 
 pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
@@ -60,6 +60,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Filter>, In
     }
     Ok(Arc::new(Transformer {
         additions: additions?,
+        unlikely_time: context.warning("unlikely_time"),
         settings,
     }))
 }
@@ -67,6 +68,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Filter>, In
 struct Transformer {
     settings: Settings,
     additions: Template,
+    unlikely_time: Warning,
 }
 
 impl Filter for Transformer {
@@ -119,9 +121,19 @@ impl Transformer {
         // Ruby takes the float's exact value and cuts it off, so `.123` may give 122 ms.
         let seconds = to_f(value)?;
         let nanos = ((seconds - seconds.floor()) * 1e9) as u32;
-        Some(Time {
+        let time = Time {
             nanos: nanos.min(999_999_999),
             ..Time::from_float(seconds.floor())?
-        })
+        };
+        let is_text = value.as_bytes().is_some_and(|text| !is_decimal(text));
+        if is_text || value == Value::Nil || time.is_too_large_for_seconds() {
+            let message = format_args!(
+                "the field that renew_time_key names is read as {} Unix seconds, as in Fluentd; \
+                 read a date or milliseconds with a `parser` filter and its `time_format`",
+                time.seconds
+            );
+            self.unlikely_time.raise(1, message);
+        }
+        Some(time)
     }
 }

@@ -164,11 +164,6 @@ impl Compiler<'_> {
                         .unwrap_or(Value::Nil),
                 )
             }
-            // That would be a Time object, which each of Fluentd's formats writes in its own way.
-            Json::String(text) if self.ruby.is_some() && self.keeps_types && is_bare_time(text) => {
-                unknown.push(text.clone());
-                Template::Typed(Part::Unknown)
-            }
             Json::String(text) => match <[Part; 1]>::try_from(self.parts(text, unknown)) {
                 Ok([part]) if self.keeps_types => Template::Typed(part),
                 Ok(parts) => Template::Text(parts.into()),
@@ -252,11 +247,6 @@ impl Compiler<'_> {
             _ => return None,
         })
     }
-}
-
-fn is_bare_time(text: &str) -> bool {
-    let inside = text.strip_prefix("${").and_then(|it| it.strip_suffix('}'));
-    inside.is_some_and(|code| code.trim() == "time")
 }
 
 fn json_or_text(text: &str, on_bad_json: impl FnOnce()) -> Json {

@@ -11,7 +11,7 @@ use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
 use logchute_core::api::{Emitter, Output, Refusal};
 use logchute_core::field::Field;
 use logchute_core::regexp::{Flags, Regexp, TooSlow, scrub};
-use logchute_core::{Context, Plugin};
+use logchute_core::{Context, Plugin, Warning};
 use logchute_event::{Event, Record, Value, text};
 
 use super::unbuffered::{Handler, Unbuffered};
@@ -21,7 +21,7 @@ use template::Template;
 pub const PLUGIN: Plugin<dyn Output> = Plugin {
     name: "rewrite_tag_filter",
     summary: "Routes each event again, under the tag of the first `<rule>` that it meets. An event \
-              that meets none, or keeps its tag under a rule without a `label`, is dropped.",
+              that meets none, or keeps its tag under a rule without a `label`, is dropped with a warning.",
     parameters: &[Settings::DECLARATION, Rule::DECLARATION],
     configure,
 };
@@ -88,6 +88,8 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         rules: rules.into_iter().collect::<Result<_, _>>()?,
         removal: settings.removal(section)?,
         default_label: context.target_label().map(str::to_owned),
+        no_rule_matched: context.warning("no_rule_matched"),
+        tag_unchanged: context.warning("tag_unchanged"),
         settings,
     };
     Ok(Unbuffered::output(PLUGIN.name, context, rewriter))
@@ -133,19 +135,22 @@ struct Rewriter {
     rules: Vec<(Rule, Template)>,
     removal: Option<Regexp>,
     default_label: Option<String>,
+    no_rule_matched: Warning,
+    tag_unchanged: Warning,
 }
 
 /// A label, and a tag.
 type Destination<'a> = (Option<&'a str>, String);
 
 impl Rewriter {
-    fn shortened(&self, tag: &str) -> String {
+    fn shortened(&self, tag: &str) -> Result<String, TooSlow> {
         let mut tag = tag.to_owned();
-        let removal = self.removal.as_ref();
-        if let Some(found) = removal.and_then(|removal| removal.find_at(&tag, 0).ok()?) {
+        if let Some(removal) = &self.removal
+            && let Some(found) = removal.find_at(&tag, 0)?
+        {
             tag.replace_range(found, "");
         }
-        tag
+        Ok(tag)
     }
 
     fn destination(
@@ -195,10 +200,23 @@ impl Handler for Rewriter {
         let mut runs: Vec<(Destination<'_>, Vec<Event<'_>>)> = Vec::new();
         let mut latest_run = HashMap::new();
         for &event in events {
-            let destination = match self.destination(&shortened, event.record) {
+            let shortened = shortened.as_ref().map_err(TooSlow::clone);
+            let destination = match shortened.and_then(|tag| self.destination(tag, event.record)) {
                 Ok(Some(to)) if to.0.is_some() || to.1 != tag => to,
-                Ok(_) => {
-                    tracing::debug!(tag, "no rule gives an event a new tag, so it is dropped");
+                Ok(Some(_)) => {
+                    let message = format_args!(
+                        "a rule leaves the tag {tag:?} as it is, so the event is dropped; \
+                         give the rule another `tag`, or a `label`"
+                    );
+                    self.tag_unchanged.raise(1, message);
+                    continue;
+                }
+                Ok(None) => {
+                    let message = format_args!(
+                        "an event with the tag {tag:?} meets no rule, so it is dropped; \
+                         add a last <rule> that every event meets, with `pattern /(?!)/` and `invert true`"
+                    );
+                    self.no_rule_matched.raise(1, message);
                     continue;
                 }
                 Err(error) => {

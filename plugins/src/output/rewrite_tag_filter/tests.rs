@@ -89,3 +89,30 @@ fn a_conf_that_cannot_work_is_refused() {
         assert!(configured(body).err().unwrap().contains(reason), "{body}");
     }
 }
+
+#[test]
+fn an_event_that_is_dropped_is_counted() {
+    let (section, context) =
+        testing::section(&format!("<match>\n{}</match>", rule("/same/", "in")));
+    let output = configure(&section, &context).unwrap();
+    let records = ["same", "other", ""].map(|k| packed(&format!(r#"{{"k":"{k}"}}"#)));
+    let events = records.each_ref().map(|bytes| Event {
+        time: TIME,
+        record: Record::new(bytes),
+    });
+    let mut runs = Runs(Vec::new());
+    output.stage().push("in", &events, &mut runs).unwrap();
+    assert!(runs.0.is_empty());
+    assert_eq!(
+        testing::warnings(&context),
+        "no_rule_matched 2, tag_unchanged 1"
+    );
+}
+
+#[test]
+fn the_advised_last_rule_takes_every_event() {
+    assert_eq!(
+        rewrite(&rule("/(?!)/", "rest\ninvert true"), &["x", ""]),
+        ["rest 2"]
+    );
+}
