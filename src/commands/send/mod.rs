@@ -1,6 +1,11 @@
-//! `logchute send`: lines from files or standard input to a collector, with acks.
+//! `logchute send`: events from files or standard input to a collector, with acks.
 
-mod lines;
+mod files;
+mod open;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod time;
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -11,13 +16,13 @@ use logchute_core::plural::counted;
 use logchute_net::forward::{Chunk, Client, DEFAULT_PORT, Endpoint, Login, SendError};
 use logchute_net::tls::{Connector, Identity, Trust, Version};
 
-use self::lines::{Batch, Lines};
+use self::files::{Batch, Files, Message};
 use super::Outcome;
 
 const EXAMPLES: &str = "\
 Examples:
   echo '{\"level\":\"info\"}' | logchute send app.web
-  logchute send --host collector --time-key time app.web access-*.jsonl
+  logchute send --host collector --time-key time app.web access.jsonl access.jsonl.*.gz
   tail -F app.log | LOGCHUTE_SHARED_KEY=secret logchute send --tls --host collector app.log";
 
 /// The pause between attempts doubles from the first to the longest.
@@ -31,7 +36,7 @@ pub struct Arguments {
     /// The tag of the events
     tag: String,
     #[command(flatten)]
-    lines: Lines,
+    files: Files,
     /// The collector's name or address
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
@@ -113,11 +118,11 @@ impl Security {
     }
 }
 
-/// Sends every line, and succeeds once all are acknowledged.
+/// Sends every event, and succeeds once all are acknowledged.
 pub async fn run(arguments: Arguments) -> Outcome {
     let mut endpoint = Endpoint::new(arguments.host, arguments.port);
     arguments.security.apply(&mut endpoint)?;
-    let progress = progress_bar(arguments.lines.total_bytes()?, arguments.quiet)?;
+    let progress = progress_bar(arguments.files.total_bytes()?, arguments.quiet)?;
     let place = format!("{}:{}", endpoint.host, endpoint.port);
     let client = Client::connect(&endpoint)
         .await
@@ -129,7 +134,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         acknowledged: 0,
     };
     let sent = sender
-        .send_all(&arguments.tag, arguments.lines, &progress)
+        .send_all(&arguments.tag, arguments.files, &progress)
         .await;
     progress.finish_and_clear();
     let events = counted(sender.acknowledged, "event");
@@ -149,19 +154,21 @@ struct Sender {
 }
 
 impl Sender {
-    async fn send_all(&mut self, tag: &str, lines: Lines, progress: &ProgressBar) -> Outcome {
-        let mut batches = lines.read_in_background();
-        while let Some(batch) = batches.recv().await {
-            let Batch {
-                entries,
-                events,
-                input_bytes,
-            } = batch?;
+    async fn send_all(&mut self, tag: &str, files: Files, progress: &ProgressBar) -> Outcome {
+        let mut messages = files.read_in_background(progress.clone());
+        while let Some(message) = messages.recv().await {
+            let Batch { entries, events } = match message {
+                Message::Batch(batch) => batch,
+                Message::Warning(warning) => {
+                    progress.suspend(|| eprintln!("warning: {warning}"));
+                    continue;
+                }
+                Message::Error(error) => return Err(error.into()),
+            };
             self.deliver(&Chunk::acked(tag, &entries, events)?, progress)
                 .await?;
             self.acknowledged += events as u64;
             progress.set_message(counted(self.acknowledged, "event"));
-            progress.inc(input_bytes as u64);
         }
         if let Some(client) = self.client.take() {
             // Everything has been acknowledged, however the connection ends.
