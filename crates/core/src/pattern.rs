@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crate::regexp::{Flags, Regexp};
 
-/// Braces inside braces are read this deep, as each level is a call.
+/// Each level of nested braces recurses, so the depth is bounded.
 const MAX_NESTING: usize = 32;
 
 /// A set of tags, such as `access.** app.{a,b}.*`.

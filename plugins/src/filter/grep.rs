@@ -128,10 +128,10 @@ fn any_is<'a>(
     conditions: &'a [Condition],
     record: Record<'_>,
 ) -> Result<bool, Undecided<'a>> {
-    let mut spare = Vec::new();
+    let mut scratch = Vec::new();
     for Condition { key, pattern } in conditions {
         let value = key.dig(record).ok_or(Undecided::Blocked(key))?;
-        let found = pattern.is_match(&scrub(text::as_text(value, &mut spare)));
+        let found = pattern.is_match(&scrub(text::as_text(value, &mut scratch)));
         if found.map_err(Undecided::TooSlow)? == wanted {
             return Ok(true);
         }

@@ -64,7 +64,7 @@ struct ParserFilter {
     parser: Arc<Parser>,
 }
 
-/// What has become of one event so far.
+/// The records made from one event so far, and its failure if it has one.
 struct Outcome<'a> {
     rebuilt: &'a mut Vec<u8>,
     /// The time and length of each record in `rebuilt`.

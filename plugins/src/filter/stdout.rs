@@ -38,7 +38,7 @@ impl Filter for Stdout {
                 not_printed.raise(1, message);
             }
         };
-        // That nobody reads the copy is no reason to hold the event back.
+        // The event goes on even if it cannot be printed.
         if self.printer.block_for_room() {
             let mut line = Vec::new();
             (self.printer).write(tag, event, &mut Scratch::default(), &mut line);

@@ -15,7 +15,7 @@ use super::time::TimeFormat;
 use super::tsv::Columns;
 use super::{inject, ltsv, out_file};
 
-/// Parameters that count only beside `output_data_type`.
+/// Parameters that are read only beside `output_data_type`.
 const OLD_LINE_ONLY: [&str; 5] = [
     "output_include_time",
     "output_include_tag",
@@ -61,7 +61,7 @@ pub fn for_webhdfs(section: &Section, context: &Context) -> Result<Arc<dyn Forma
     let settings = LineSettings::read(section)?;
     let has_format = section.section("format").is_some();
     let old_type = settings.output_data_type.as_deref().filter(|_| !has_format);
-    warn_of_idle_parameters(section, old_type.is_some());
+    warn_of_ignored_parameters(section, old_type.is_some());
     let (format, default_tag) = match old_type {
         Some(data_type) => (
             settings.old_line(data_type, section, context)?,
@@ -85,7 +85,7 @@ pub fn for_webhdfs(section: &Section, context: &Context) -> Result<Arc<dyn Forma
     }))
 }
 
-fn warn_of_idle_parameters(section: &Section, is_old_line: bool) {
+fn warn_of_ignored_parameters(section: &Section, is_old_line: bool) {
     let warn = |keys: &[&str], message: &str| {
         let given = keys.iter().filter(|key| section.get(key).is_some());
         given.for_each(|key| section.warn(key, message));

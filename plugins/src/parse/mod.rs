@@ -27,7 +27,7 @@ use logchute_event::{Record, Time, Value};
 
 use convert::Conversion;
 
-/// What counts beside a v0.12 `format`. Fluentd ignores the rest there, even `timezone`.
+/// The parameters that are read beside a v0.12 `format`. Fluentd ignores the rest there, even `timezone`.
 pub(crate) const FLAT_NAMES: &[&str] = &[
     "format",
     "types",
@@ -68,7 +68,7 @@ pub enum ParseError {
     /// This field holds text, where only a number can be read as a time.
     #[error("`{0}` must hold Unix seconds, unless <parse> has a `time_format`")]
     TimeIsText(String),
-    /// A pattern was given up on.
+    /// A pattern took too many steps.
     #[error(transparent)]
     TooSlow(#[from] TooSlow),
 }
@@ -150,7 +150,7 @@ impl Parser {
 ///
 /// As in Ruby, a string must be valid, while binary data may hold any bytes.
 fn searchable(text: Value<'_>) -> Result<(&[u8], Cow<'_, str>), ParseError> {
-    // One for each byte of an invalid sequence, which has at most three.
+    // A SUB for each byte of an invalid sequence, which has at most three.
     const SUBSTITUTE: &str = "\x1a\x1a\x1a";
     let bytes = text.as_bytes().ok_or(ParseError::NotText)?;
     let searchable = match (str::from_utf8(bytes), text) {

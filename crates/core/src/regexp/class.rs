@@ -1,6 +1,6 @@
 //! From Ruby's syntax to that of `fancy_regex`: characters and sets of them.
 
-/// Sets inside sets are read this deep, as each level is a call.
+/// Each level of nested sets recurses, so the depth is bounded.
 const MAX_DEPTH: usize = 32;
 
 /// What follows a backslash.
@@ -23,7 +23,7 @@ pub(super) fn eat(rest: &mut &str, prefix: &str) -> bool {
         .is_some()
 }
 
-/// A character that means itself wherever it stands.
+/// A character, escaped so that it is literal both inside and outside brackets.
 pub(super) fn literal(character: char) -> String {
     match character.is_ascii_alphanumeric() {
         true => character.to_string(),

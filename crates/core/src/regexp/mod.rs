@@ -96,7 +96,7 @@ impl Regexp {
         &self.0.source
     }
 
-    /// Each name of a group once, with the numbers of the groups that bear it.
+    /// Each name of a group once, with the numbers of the groups that have it.
     pub fn names(&self) -> &[(String, Vec<usize>)] {
         &self.0.translation.names
     }

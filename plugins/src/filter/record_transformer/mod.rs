@@ -74,13 +74,13 @@ struct Transformer {
 impl Filter for Transformer {
     fn apply(&self, tag: &str, event: Event<'_>, rebuilt: &mut Vec<u8>) -> Filtered {
         let start = rebuilt.len();
-        let mut spare = Vec::with_capacity(event.record.bytes().len() + USUAL_ADDITION_BYTES);
+        let mut scratch = Vec::with_capacity(event.record.bytes().len() + USUAL_ADDITION_BYTES);
         if self.settings.renew_record {
-            self.write_kept(event.record, &mut spare);
+            self.write_kept(event.record, &mut scratch);
         }
-        let kept_len = spare.len();
-        self.additions.write(tag, event, &mut spare);
-        let (kept, added) = spare.split_at(kept_len);
+        let kept_len = scratch.len();
+        self.additions.write(tag, event, &mut scratch);
+        let (kept, added) = scratch.split_at(kept_len);
         let base = match self.settings.renew_record {
             true => Record::new(kept),
             false => event.record,
@@ -94,10 +94,10 @@ impl Filter for Transformer {
             };
         };
         for field in &self.settings.remove_keys {
-            spare.clear();
-            field.write_without(Record::new(&rebuilt[start..]), &mut spare);
+            scratch.clear();
+            field.write_without(Record::new(&rebuilt[start..]), &mut scratch);
             rebuilt.truncate(start);
-            rebuilt.extend_from_slice(&spare);
+            rebuilt.extend_from_slice(&scratch);
         }
         Filtered::Replace(time)
     }

@@ -61,7 +61,7 @@ impl Template {
 }
 
 impl Part {
-    fn value<'a>(&'a self, tag: &'a str, event: Event<'a>, spare: &'a mut Vec<u8>) -> Value<'a> {
+    fn value<'a>(&'a self, tag: &'a str, event: Event<'a>, scratch: &'a mut Vec<u8>) -> Value<'a> {
         let text = |text: &'a str| Value::Str(text.as_bytes());
         let trimmed = tag.trim_end_matches('.');
         let part = |index| tag_part(trimmed, index);
@@ -72,8 +72,8 @@ impl Part {
             Self::TagPrefix(index) => part(*index).map(|(_, end)| text(&tag[..end])),
             Self::TagSuffix(index) => part(*index).map(|(start, _)| text(&trimmed[start..])),
             Self::Time(zone, format) => {
-                zone.at(event.time).strftime(format, spare);
-                Some(Value::Str(spare))
+                zone.at(event.time).strftime(format, scratch);
+                Some(Value::Str(scratch))
             }
             Self::Seconds => Some(event.time.seconds.into()),
             Self::FractionalSeconds => {

@@ -158,10 +158,10 @@ impl Rewriter {
         tag: &str,
         record: Record<'_>,
     ) -> Result<Option<Destination<'_>>, TooSlow> {
-        let mut spare = Vec::new();
+        let mut scratch = Vec::new();
         for (rule, template) in &self.rules {
             let value = rule.key.get(record).unwrap_or(Value::Nil);
-            let text = scrub(text::as_text(value, &mut spare));
+            let text = scrub(text::as_text(value, &mut scratch));
             if (text.is_empty() && !rule.invert) || rule.pattern.is_match(&text)? == rule.invert {
                 continue;
             }

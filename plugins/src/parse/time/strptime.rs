@@ -90,7 +90,7 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// Reads on by `format`. Like Ruby, it does not mind what follows.
+    /// Reads more of the text by `format`. As in Fluentd, text may be left over.
     pub(super) fn then(mut self, format: &str) -> Option<Self> {
         let mut format = format.as_bytes();
         while let Some(&byte) = format.split_off_first() {
