@@ -158,7 +158,7 @@ impl ParserFilter {
                 self.parse(Value::Str(valid.as_bytes()), event, outcome);
             }
             Err(error) => {
-                if error == ParseError::NoMatch {
+                if matches!(error, ParseError::NoMatch | ParseError::TooSlow(_)) {
                     self.pass_unparsed(event, outcome);
                 }
                 outcome.failure = Some(Failure::Parse(error));

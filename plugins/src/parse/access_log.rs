@@ -9,6 +9,7 @@ use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, Defaults, EventTimeSettings, converting};
+use super::regexp::Groups;
 use super::time::{TimeParser, TimeType};
 use super::{ParseError, Parser, Syntax, regexp, ruby};
 use crate::format::ZoneSettings;
@@ -111,16 +112,19 @@ fn configure_apache2(section: &Section, context: &Context) -> Result<Arc<Parser>
     let zone = ZoneSettings::of(section, true)?;
     let time = TimeParser::new(TimeType::String, ACCESS_TIME.time_format, zone, context);
     let conversion = Conversion::of_time_only(section, Some(("time".to_owned(), time)))?;
-    Ok(Parser::of(Apache2(pattern), conversion))
+    Ok(Parser::of(
+        Apache2(Groups::new(pattern, context)),
+        conversion,
+    ))
 }
 
-struct Apache2(Regexp);
+struct Apache2(Groups);
 
 impl Syntax for Apache2 {
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let mut map = MapWriter::new(out);
         let mut time = Vec::new();
-        super::regexp::each_group(&self.0, text, |name, group| {
+        self.0.each(text, |name, group| {
             let value = match (name, group) {
                 ("time", Some(text)) => return time.extend_from_slice(text),
                 ("method" | "path", Some(text)) => Some(Value::Str(text)),

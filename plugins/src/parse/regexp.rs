@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
 use logchute_core::regexp::{Flags, Regexp};
-use logchute_core::{Context, Plugin};
+use logchute_core::{Context, Plugin, Warning};
 use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
@@ -71,27 +71,52 @@ pub(super) fn of_pattern(
     if pattern.names().is_empty() {
         return Err(section.error(key, "name at least one group, as in (?<message>.*)"));
     }
-    Ok(Parser::of(pattern, conversion?))
+    Ok(Parser::of(Groups::new(pattern, context), conversion?))
 }
 
-/// Calls `each` with every name, and with what its group matched if it took part.
-pub(super) fn each_group(
-    pattern: &Regexp,
-    text: Value<'_>,
-    mut each: impl FnMut(&str, Option<&[u8]>),
-) -> Result<(), ParseError> {
-    let (bytes, text) = searchable(text)?;
-    let captures = pattern.captures(&text)?.ok_or(ParseError::NoMatch)?;
-    for (name, numbers) in pattern.names() {
-        each(name, captures.last_of(numbers).map(|group| &bytes[group]));
+/// The named groups of a pattern.
+pub(super) struct Groups {
+    pattern: Regexp,
+    unread_text: Warning,
+}
+
+impl Groups {
+    pub(super) fn new(pattern: Regexp, context: &Context) -> Self {
+        let unread_text = context.warning("unread_text");
+        Self {
+            pattern,
+            unread_text,
+        }
     }
-    Ok(())
+
+    /// Calls `each` with every name, and with what its group matched if it took part.
+    pub(super) fn each(
+        &self,
+        text: Value<'_>,
+        mut each: impl FnMut(&str, Option<&[u8]>),
+    ) -> Result<(), ParseError> {
+        let (bytes, text) = searchable(text)?;
+        let captures = self.pattern.captures(&text)?.ok_or(ParseError::NoMatch)?;
+        for (name, numbers) in self.pattern.names() {
+            each(name, captures.last_of(numbers).map(|group| &bytes[group]));
+        }
+        // `.*` stops at the end of a line, and so cuts off a stack trace.
+        if let Some(whole) = captures.get(0).filter(|whole| whole.start == 0)
+            && let [b'\n', rest @ ..] = &bytes[whole.end..]
+            && !rest.trim_ascii().is_empty()
+        {
+            let message = "a text has lines after the one that the pattern matched, and they are \
+                           not parsed, as in Fluentd; end the pattern with /m so that `.` takes them";
+            self.unread_text.raise(1, message);
+        }
+        Ok(())
+    }
 }
 
-impl Syntax for Regexp {
+impl Syntax for Groups {
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let mut map = MapWriter::new(out);
-        each_group(self, text, |name, group| {
+        self.each(text, |name, group| {
             if let Some(group) = group {
                 map.field(name, Value::Str(group));
             }
