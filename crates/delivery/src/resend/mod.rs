@@ -144,10 +144,9 @@ impl Resends {
             if has_ended && (is_last || other.may_have_unread_acks()) {
                 return Verdict::Resent(id);
             }
-            if self.has_ended(own) {
-                if is_last || own.is_older_than(other) && own.may_have_unread_acks() {
-                    verdict = Verdict::Overtaken;
-                }
+            let is_superseded = own.is_older_than(other) && own.may_have_unread_acks();
+            if self.has_ended(own) && (is_last || is_superseded) {
+                verdict = Verdict::Overtaken;
             } else if !has_ended && (is_last || !self.window_is(own, |it| it.has_waited)) {
                 verdict = Verdict::Unless(other.clone());
             }

@@ -138,6 +138,15 @@ fn only_a_pipelined_connection_is_taken_to_be_cut_while_it_is_open() {
 }
 
 #[test]
+fn a_resend_of_a_silent_connections_frames_is_recognised_even_if_it_is_cut_too() {
+    let (mut resends, first, second) = (Resends::default(), pipelined(), pipelined());
+    send(&mut resends, &first, 1..=3);
+    second.end();
+    assert_eq!(send(&mut resends, &second, 1..=4), [4]);
+    assert_eq!(send(&mut resends, &pipelined(), 1..=5), [5]);
+}
+
+#[test]
 fn busy_connections_are_bounded_and_push_out_no_frame_of_a_cut_one() {
     let (mut resends, cut) = (Resends::default(), pipelined());
     let window = PIPELINED_WINDOW as u128;
