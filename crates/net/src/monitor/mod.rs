@@ -20,6 +20,7 @@ use serde::Serialize;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::debug;
 
+use crate::cpu;
 use crate::http::{Connection, Request, Response, close_after};
 use crate::listener::{Accepted, Listener, Peer, Service};
 use crate::transport::Transport;
@@ -90,7 +91,7 @@ impl<R: Routes> Service for Site<R> {
 
     async fn serve(peer: &Peer<Self>, accepted: Accepted) {
         let answer = |request: Request| {
-            let mut response = peer.port.current().service.answer(&request);
+            let mut response = cpu::run(false, || peer.port.current().service.answer(&request));
             if !request.body().is_end_stream() {
                 close_after(&mut response);
             }

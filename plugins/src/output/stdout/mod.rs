@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
 use logchute_core::api::{
-    BoxFuture, Durable, Emitter, Output, OutputCounters, OutputStatus, Receipt, Refusal, Scratch,
-    Staging,
+    BoxFuture, Durable, Emitter, Output, OutputCounters, OutputStatus, Readiness, Receipt, Refusal,
+    Scratch, Staging,
 };
 use logchute_core::{Context, Plugin};
 use logchute_event::Event;
@@ -69,6 +69,7 @@ impl Output for Stdout {
             text: Vec::new(),
             events: 0,
             parts: Vec::new(),
+            has_room: false,
         })
     }
 
@@ -91,6 +92,8 @@ struct Lines {
     events: u64,
     /// The outcome of each part that has been queued.
     parts: Vec<oneshot::Receiver<io::Result<()>>>,
+    /// The last answer of `check`.
+    has_room: bool,
 }
 
 impl Lines {
@@ -133,12 +136,23 @@ impl Staging for Lines {
         Ok(())
     }
 
+    fn check(&mut self, _: Option<&Receipt>) -> Result<Readiness, Refusal> {
+        let queue = self.printer.queue();
+        self.has_room = queue.has_room();
+        Ok(match self.has_room {
+            true => Readiness::Ready,
+            false => Readiness::After(Box::pin(queue.room())),
+        })
+    }
+
     fn submit(
         mut self: Box<Self>,
         _: Option<Receipt>,
     ) -> BoxFuture<'static, Result<Durable, Refusal>> {
         Box::pin(async move {
-            self.printer.queue().room().await;
+            if !self.has_room {
+                self.printer.queue().room().await;
+            }
             self.queue_part();
             self.counters.frames.add(1);
             Ok(Box::pin(all_written(self.parts)) as Durable)

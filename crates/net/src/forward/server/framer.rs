@@ -214,7 +214,7 @@ impl Framer {
             };
             self.at += len;
             *left -= 1;
-            // Leaving out the last spares a frame of one entry the allocation.
+            // The last length is left out, so that a frame of one entry allocates nothing.
             if *left > 0 && self.entry_lengths.len() < REMEMBERED_ENTRIES {
                 self.entry_lengths.push(len as u32);
             }
