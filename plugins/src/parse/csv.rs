@@ -8,6 +8,7 @@ use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, Defaults, converting};
+use super::rows::Framing;
 use super::{ParseError, Parser, Syntax, searchable};
 use crate::format::check_delimiter;
 
@@ -56,6 +57,10 @@ struct Row {
 }
 
 impl Syntax for Row {
+    fn framing(&self, _: &[u8]) -> Framing<'_> {
+        Framing::QuotedTable(&self.csv.delimiter)
+    }
+
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let (csv, (mut rest, _)) = (&self.csv, searchable(text)?);
         let is_strict = csv.parser_engine == Engine::Normal;

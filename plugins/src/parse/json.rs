@@ -8,6 +8,7 @@ use logchute_core::{Context, Plugin};
 use logchute_event::{DEFAULT_MAX_DEPTH, Value, json};
 
 use super::convert::{Conversion, Defaults, converting};
+use super::rows::Framing;
 use super::{ParseError, Parser, Syntax};
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
@@ -37,6 +38,17 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<Parser>, Invali
 }
 
 impl Syntax for Json {
+    fn framing(&self, text: &[u8]) -> Framing<'_> {
+        let mut lines = text.trim_ascii_start().split(|&byte| byte == b'\n');
+        match lines
+            .next()
+            .and_then(|first| json::Splitter::default().feed(first))
+        {
+            Some(_) => Framing::Lines,
+            None => Framing::Whole,
+        }
+    }
+
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let text = text.as_bytes().ok_or(ParseError::NoMatch)?;
         json::to_msgpack(text, DEFAULT_MAX_DEPTH, out).map_err(|_| ParseError::NoMatch)

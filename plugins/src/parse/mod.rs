@@ -11,6 +11,7 @@ pub(crate) mod json;
 pub(crate) mod ltsv;
 pub(crate) mod none;
 pub(crate) mod regexp;
+mod rows;
 pub(crate) mod ruby;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ use logchute_core::regexp::TooSlow;
 use logchute_event::{Record, Time, Value};
 
 use convert::Conversion;
+use rows::Framing;
 
 /// The parameters that are read beside a v0.12 `format`. Fluentd ignores the rest there, even `timezone`.
 pub(crate) const FLAT_NAMES: &[&str] = &[
@@ -77,6 +79,11 @@ pub enum ParseError {
 trait Syntax: Send + Sync {
     /// Appends a map of them, or an array of such maps.
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError>;
+
+    /// How the records in a text with line breaks follow one another.
+    fn framing(&self, _text: &[u8]) -> Framing<'_> {
+        Framing::Lines
+    }
 }
 
 /// A record, with its time unless the text has none and `estimate_current_event` is off.

@@ -8,6 +8,7 @@ use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, EventTimeSettings};
+use super::rows::Framing;
 use super::{ParseError, Parser, Syntax};
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
@@ -31,6 +32,10 @@ fn configure(section: &Section, _: &Context) -> Result<Arc<Parser>, Invalid> {
 }
 
 impl Syntax for Whole {
+    fn framing(&self, _: &[u8]) -> Framing<'_> {
+        Framing::Whole
+    }
+
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         MapWriter::new(out).field(&self.message_key, text);
         Ok(())

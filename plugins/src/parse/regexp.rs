@@ -9,6 +9,7 @@ use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, Defaults, converting};
+use super::rows::Framing;
 use super::{ParseError, Parser, Syntax, searchable};
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
@@ -114,6 +115,28 @@ impl Groups {
 }
 
 impl Syntax for Groups {
+    fn framing(&self, text: &[u8]) -> Framing<'_> {
+        // A match from the first line to the end that holds a line break is one record.
+        let Ok((_, text)) = searchable(Value::Bin(text)) else {
+            return Framing::Whole;
+        };
+        let is_whole = self
+            .pattern
+            .find_at(&text, 0)
+            .ok()
+            .flatten()
+            .is_some_and(|found| {
+                !text[..found.start].trim_start().contains('\n')
+                    && text[found.end..].trim().is_empty()
+                    && text[found].contains('\n')
+            });
+        if is_whole {
+            Framing::Whole
+        } else {
+            Framing::Lines
+        }
+    }
+
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let mut map = MapWriter::new(out);
         self.each(text, |name, group| {

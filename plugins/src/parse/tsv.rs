@@ -8,6 +8,7 @@ use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, Defaults, converting};
+use super::rows::Framing;
 use super::{ParseError, Parser, Syntax, ruby, searchable};
 use crate::format::check_delimiter;
 
@@ -36,6 +37,10 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<Parser>, Invali
 }
 
 impl Syntax for Tsv {
+    fn framing(&self, _: &[u8]) -> Framing<'_> {
+        Framing::Table
+    }
+
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let (bytes, text) = searchable(text)?;
         let mut values = ruby::split(&text, &self.delimiter, self.keys.len());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use hyper::StatusCode;
 use logchute_conf::{Invalid, Section};
 use logchute_core::api::{Frame, Router};
 use logchute_core::{Context, Warning};
@@ -89,7 +90,7 @@ pub struct Tally {
 /// How a source reads bodies.
 pub struct Reader {
     parser: Arc<Parser>,
-    /// Whether the parser gets the body as it is, whatever its type.
+    /// Whether the parser gets the rows of the body, whatever its type.
     takes_text: bool,
     unread_parameter: Warning,
 }
@@ -143,7 +144,7 @@ impl Reader {
             tally: Tally::default(),
         };
         match self.takes_text {
-            true => events.parse(Value::Bin(without_bom(&posted.body)))?,
+            true => events.take_rows()?,
             false => events.take_fields()?,
         }
         events.finish()
@@ -167,6 +168,22 @@ struct Events<'a> {
 }
 
 impl Events<'_> {
+    fn take_rows(&mut self) -> Result<(), Rejection> {
+        let (rows, has_header) = self.parser.rows(without_bom(&self.posted.body));
+        for (number, row) in (1 + usize::from(has_header)..).zip(rows) {
+            let parsed = self.parse(Value::Bin(row));
+            parsed.map_err(|Rejection(status, reason)| match status {
+                StatusCode::BAD_REQUEST => Rejection(status, format!("row {number}: {reason}")),
+                _ => Rejection(status, reason),
+            })?;
+        }
+        match (has_header, self.tally.events + self.tally.invalid) {
+            (true, _) => self.skip("the first row repeats `keys`"),
+            (false, 0) => self.skip("the body has only blank lines"),
+            (false, _) => Ok(()),
+        }
+    }
+
     fn take_fields(&mut self) -> Result<(), Rejection> {
         let fields = &self.posted.fields;
         if let Some(packed) = fields.get("msgpack") {

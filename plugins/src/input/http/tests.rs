@@ -464,3 +464,70 @@ async fn parse_sections_and_the_old_format_decide_how_a_body_is_read() {
         );
     }
 }
+
+#[tokio::test]
+async fn each_row_of_a_body_is_an_event() {
+    let two = [r#"t {"a":"1","b":"x"}"#, r#"t {"a":"2","b":"y"}"#].as_slice();
+    let (csv, tsv) = ("@type csv\nkeys a,b", "@type tsv\nkeys a,b");
+    let regexp = r"@type regexp
+        expression /^(?<a>\d) (?<b>.*)$/";
+    let spanning = [r#"t {"a":"1","b":"x\n2 y"}"#].as_slice();
+    for (parser, body, expected, skipped) in [
+        (csv, "1,x\n2,y\n", two, 0),
+        (csv, "1,x\r2,y", two, 0),
+        (csv, "\u{feff}A,B\r\n\r\n1,x\r\n\"2\",y\r\n", two, 1),
+        (csv, "1,\"x\n2 y\"\n", spanning, 0),
+        (
+            csv,
+            "\"\"\"\n\",x\n2,y",
+            &[r#"t {"a":"\"\n","b":"x"}"#, two[1]],
+            0,
+        ),
+        (tsv, "a\tb\n1\tx\r\n2\ty\r\n", two, 1),
+        ("@type ltsv", "a:1\tb:x\n\na:2\tb:y\n", two, 0),
+        (regexp, "1 x\r\n2 y\r\n", two, 0),
+        (regexp, "title\n1 x\n2 y", two, 1),
+        (&format!("{regexp}m"), "1 x\n2 y", spanning, 0),
+        (
+            "@type json",
+            "{\"a\":\"1\",\"b\":\"x\"}\n{\n{\"a\":\"2\",\"b\":\"y\"}",
+            two,
+            1,
+        ),
+        (
+            "@type json",
+            "{\n\"a\":\"1\",\n\"b\":\"x\"}\n",
+            &two[..1],
+            0,
+        ),
+        ("@type none", "1\n2\n", &[r#"t {"message":"1\n2\n"}"#], 0),
+    ] {
+        let source = start(&format!("<parse>\n{parser}\n</parse>")).await;
+        let answer = ask(&source, "POST /t", &[], body).await;
+        assert!(answer.starts_with("200"), "{body:?}: {answer}");
+        assert_eq!(source.recorder.lines(), expected, "{body:?}");
+        assert_eq!(
+            source.input.counters().invalid_entries.get(),
+            skipped,
+            "{body:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn access_logs_are_read_line_by_line_and_a_broken_row_is_named() {
+    let line =
+        "192.0.2.1 - - [10/Mar/2024:12:00:00 +0000] \"GET / HTTP/1.1\" 200 5 \"-\" \"curl\"\n";
+    for parser in ["apache", "apache2", "nginx"] {
+        let source = start(&format!("format {parser}")).await;
+        ask(&source, "POST /t", &[], line.repeat(3)).await;
+        assert_eq!(source.recorder.events().len(), 3, "{parser}");
+    }
+    let source = start("format csv\nkeys a,b").await;
+    let answer = ask(&source, "POST /t", &[], "1,x\n2,5\" disk\n3,z").await;
+    assert!(
+        answer.starts_with("400") && answer.contains("row 2"),
+        "{answer}"
+    );
+    assert_eq!(source.recorder.events(), []);
+}
