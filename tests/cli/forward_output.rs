@@ -93,6 +93,26 @@ fn a_repeat_has_the_same_bytes_also_after_a_kill_and_more_events() {
 }
 
 #[test]
+fn batches_that_wait_for_their_acks_hold_back_no_other() {
+    let listener = TcpListener::bind(("127.0.0.1", free_port())).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let near = relay("", &[(listener.local_addr().unwrap().port(), "")]);
+    let collector = near.start();
+    // Together they are more than may be in memory for one server.
+    let mut unanswered = Vec::new();
+    for tag in ["a", "b", "c"] {
+        collector
+            .connect()
+            .send(tag, json!({ "m": "x".repeat(12 << 20) }));
+        let (mut stream, _) = poll(|| listener.accept().ok()).expect("a connection");
+        stream.set_nonblocking(false).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.read_exact(&mut vec![0; 12 << 20]).unwrap();
+        unanswered.push(stream);
+    }
+}
+
+#[test]
 fn the_standby_takes_over_and_hands_back_and_events_wait_while_both_are_away() {
     let (main, standby) = (receiver(""), receiver(""));
     let near = relay(

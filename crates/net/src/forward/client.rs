@@ -137,7 +137,18 @@ impl Client {
 
     async fn exchange(&mut self, chunk: &Chunk) -> Result<(), SendError> {
         self.write(&chunk.bytes).await?;
-        let Some(id) = &chunk.id else {
+        self.read_ack(chunk.id.as_deref()).await
+    }
+
+    /// The first half of [`Client::send`]. It frees the frame, and returns its id.
+    pub async fn write_chunk(&mut self, chunk: Chunk) -> Result<Option<String>, SendError> {
+        self.write(&chunk.bytes).await?;
+        Ok(chunk.id)
+    }
+
+    /// The second half of [`Client::send`].
+    pub async fn read_ack(&mut self, id: Option<&str>) -> Result<(), SendError> {
+        let Some(id) = id else {
             return Ok(());
         };
         let reply = timeout(self.ack_timeout, self.reply()).await;

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use logchute_net::forward::{Client, Endpoint, SendError};
 use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tracing::{info, warn};
 
 use super::settings::Settings;
@@ -11,6 +12,12 @@ use super::settings::Settings;
 /// A repeat stays with its server through this many failures in a row, since only that one can
 /// recognise it.
 const FORGIVEN_FAILURES: u32 = 1;
+
+/// The most bytes of frames that are in memory for one server. Only a server that reads nothing
+/// uses them up, since a frame is freed before its ack is waited for.
+const UNSENT_BYTES: u64 = 32 << 20;
+/// The most connections that are kept open to one server between batches.
+const MAX_IDLE_CONNECTIONS: usize = 64;
 
 /// A `<server>`.
 pub struct Server {
@@ -20,13 +27,14 @@ pub struct Server {
     weight: u32,
     is_standby: bool,
     state: Mutex<State>,
+    unsent_bytes: Semaphore,
 }
 
 #[derive(Default)]
 struct State {
     failures: u32,
     failed_at: Option<Instant>,
-    /// At most one for each batch that has been in flight at once, with the time of its opening.
+    /// Open connections, each with the time of its opening.
     idle: Vec<(Client, Instant)>,
 }
 
@@ -39,7 +47,19 @@ impl Server {
             weight,
             is_standby,
             state: Mutex::default(),
+            unsent_bytes: Semaphore::new(UNSENT_BYTES as usize),
         }
+    }
+
+    /// Waits until a frame of `bytes` may be built; `None` if that takes `send_timeout`.
+    pub async fn reserve(&self, bytes: u64) -> Option<SemaphorePermit<'_>> {
+        let reserved = self
+            .unsent_bytes
+            .acquire_many(bytes.min(UNSENT_BYTES) as u32);
+        tokio::time::timeout(self.endpoint.send_timeout, reserved)
+            .await
+            .ok()?
+            .ok()
     }
 
     /// Notes a failure, and puts it into words.
@@ -137,7 +157,7 @@ impl Servers {
                 info!(server = server.address, "a forward server works again");
             }
             state.failures = 0;
-            if opened.elapsed() < self.reuse {
+            if opened.elapsed() < self.reuse && state.idle.len() < MAX_IDLE_CONNECTIONS {
                 return state.idle.push((client, opened));
             }
         }

@@ -21,9 +21,10 @@ parameters! {
         /// Keeps a batch until the server acknowledges it. Unlike in Fluentd, this is the default.
         pub require_ack_response: bool = "true",
         /// How long an ack may take.
-        ack_response_timeout: Duration = "190s",
-        /// How long a server may take no bytes.
-        send_timeout: Duration = "60s",
+        pub ack_response_timeout: Duration = "190s",
+        /// How long a server may take no bytes. A batch and its ack together get this and
+        /// `ack_response_timeout`.
+        pub send_timeout: Duration = "60s",
         /// The limit on connecting, and on each handshake.
         connect_timeout: Duration = "10s",
         /// How long a server that has failed is used only if no other works.

@@ -5,12 +5,13 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use logchute_buffer::{Batch, Buffer, Change, Key, Limit, Span};
 use logchute_conf::Value;
 use logchute_core::api::OutputCounters;
 use logchute_delivery::{Exit, Failure, Job, Sink};
-use logchute_net::forward::{Chunk, Compression};
+use logchute_net::forward::{Chunk, Compression, SendError};
 use logchute_net::random_bytes;
 use serde::{Deserialize, Serialize};
 
@@ -90,6 +91,15 @@ impl ForwardSink {
         )
     }
 
+    /// For sending a batch and getting its ack. One record above [`BATCH_BYTES`] gets longer.
+    fn time_limit(&self, bytes: u64) -> Duration {
+        let settings = &self.output.settings;
+        let sending = settings
+            .send_timeout
+            .saturating_mul(bytes.div_ceil(BATCH_BYTES) as u32);
+        sending.saturating_add(settings.ack_response_timeout)
+    }
+
     fn remember(&self, key: &Key, intent: Intent) -> io::Result<()> {
         let claim = Change::Claim(intent.span);
         let value = rmp_serde::to_vec(&Note::Forward1(intent)).map_err(io::Error::other)?;
@@ -126,18 +136,38 @@ impl Sink for ForwardSink {
         let mut lease = job
             .block_on(servers.connect(intent.server.as_deref()))?
             .map_err(Failure::Everything)?;
+        let busy = || {
+            Failure::Waiting(format!(
+                "{} has not read the earlier batches",
+                lease.server.address
+            ))
+        };
+        let memory = job
+            .block_on(lease.server.reserve(batch.bytes))?
+            .ok_or_else(busy)?;
         let chunk = self.chunk(&job.key, &batch, &intent)?;
         let server = Some(lease.server.address.clone());
         if intent.server != server {
             self.remember(&job.key, Intent { server, ..intent })?;
         }
-        let sent = job.block_on(lease.client.send(&chunk))?;
+        let bytes = chunk.size() as u64;
+        let exchange = async {
+            let id = lease.client.write_chunk(chunk).await?;
+            drop(memory);
+            lease.client.read_ack(id.as_deref()).await
+        };
+        let sent = job.block_on(async {
+            tokio::time::timeout(self.time_limit(batch.bytes), exchange).await
+        })?;
+        let sent = sent.unwrap_or(Err(SendError::TimedOut(
+            "the server to read and acknowledge a batch",
+        )));
         sent.map_err(|error| Failure::file(lease.server.fail(&error)))?;
         // Only the last frame of a connection is recognised when it comes again, so the connection
         // carries no other until this one can no longer be repeated.
         self.release(&job.key, &batch)?;
         self.counters.writes.add(1);
-        self.counters.written_bytes.add(chunk.size() as u64);
+        self.counters.written_bytes.add(bytes);
         // The batch is delivered, so it does not matter if a stop interrupts the close.
         let _ = job.block_on(servers.give_back(lease));
         Ok(())
