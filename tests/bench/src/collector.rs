@@ -65,19 +65,33 @@ impl Collector {
         Ok(text.lines().next().unwrap_or(self.name()).to_owned())
     }
 
-    /// Gives it a new folder under `scratch`.
+    /// Gives it a new folder under `scratch`, and the conf that all collectors are compared with.
     pub fn install(&self, scratch: &Path, destination: Destination<'_>) -> Result<Installed<'_>> {
+        self.install_with(scratch, |it| match self.kind {
+            Kind::Logchute => it.td_agent_conf(&it.webhdfs(destination, "", "")),
+            Kind::Fluentd => {
+                it.td_agent_conf(&it.webhdfs(destination, FLUENTD_MATCH, FLUENTD_BUFFER))
+            }
+            Kind::FluentBit => it.fluent_bit_conf(destination),
+        })
+    }
+
+    /// The same with other lines in the `<match>`.
+    pub fn install_output(&self, scratch: &Path, output: &str) -> Result<Installed<'_>> {
+        self.install_with(scratch, |it| it.td_agent_conf(output))
+    }
+
+    fn install_with(
+        &self,
+        scratch: &Path,
+        conf: impl FnOnce(&Installed<'_>) -> String,
+    ) -> Result<Installed<'_>> {
         let installed = Installed {
             collector: self,
             home: tempfile::tempdir_in(scratch)?,
             address: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?,
         };
-        let conf = match self.kind {
-            Kind::Logchute => installed.td_agent_conf(destination, "", ""),
-            Kind::Fluentd => installed.td_agent_conf(destination, FLUENTD_MATCH, FLUENTD_BUFFER),
-            Kind::FluentBit => installed.fluent_bit_conf(destination),
-        };
-        fs::write(installed.conf(), conf)?;
+        fs::write(installed.conf(), conf(&installed))?;
         Ok(installed)
     }
 }
@@ -115,12 +129,7 @@ impl Installed<'_> {
         Ok(process)
     }
 
-    fn td_agent_conf(
-        &self,
-        destination: Destination<'_>,
-        in_match: &str,
-        in_buffer: &str,
-    ) -> String {
+    fn td_agent_conf(&self, output: &str) -> String {
         format!(
             "<source>
                @type forward
@@ -128,24 +137,30 @@ impl Installed<'_> {
                port {port}
              </source>
              <match bench.**>
-               @type webhdfs
-               namenode {namenode}
-               username bench
-               path {folder}/${{tag}}.log
-               compress {compress}
-               {in_match}
-               <format>
-                 @type json
-               </format>
-               <buffer tag>
-                 @type file
-                 path {buffer}
-                 flush_interval 1
-                 chunk_limit_size 16m
-                 {in_buffer}
-               </buffer>
+               {output}
              </match>\n",
             port = self.address.port(),
+        )
+    }
+
+    fn webhdfs(&self, destination: Destination<'_>, in_match: &str, in_buffer: &str) -> String {
+        format!(
+            "@type webhdfs
+             namenode {namenode}
+             username bench
+             path {folder}/${{tag}}.log
+             compress {compress}
+             {in_match}
+             <format>
+               @type json
+             </format>
+             <buffer tag>
+               @type file
+               path {buffer}
+               flush_interval 1
+               chunk_limit_size 16m
+               {in_buffer}
+             </buffer>",
             namenode = destination.address,
             folder = destination.folder,
             compress = if destination.gzip { "gzip" } else { "text" },

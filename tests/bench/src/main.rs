@@ -33,6 +33,9 @@ struct Options {
     /// The logchute binary [default: a release build of this checkout]
     #[arg(long, env = "LOGCHUTE")]
     logchute: Option<PathBuf>,
+    /// Only compare CPU time per event with this other logchute [default loads: access container gzip tags]
+    #[arg(long)]
+    baseline: Option<PathBuf>,
     /// Also measure this Fluent Bit
     #[arg(long, env = "FLUENT_BIT")]
     fluent_bit: Option<PathBuf>,
@@ -42,9 +45,9 @@ struct Options {
     /// Multiplies the time and the size of every load
     #[arg(long, default_value_t = 1.0, value_parser = positive)]
     scale: f64,
-    /// How often to run each steady load; the run with the median rate is shown
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
-    repeats: u8,
+    /// How often to run each steady load; the run with the median rate is shown [default: 3, or 9 with --baseline]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
+    repeats: Option<u8>,
     /// A folder on the disk to measure, for the buffers [default: beside this program]
     #[arg(long)]
     scratch: Option<PathBuf>,
@@ -77,7 +80,7 @@ impl Bench {
             collectors,
             scratch: scratch.canonicalize()?,
             scale: options.scale,
-            repeats: options.repeats,
+            repeats: (options.repeats).unwrap_or(if options.baseline.is_some() { 9 } else { 3 }),
             failed: Cell::new(false),
         })
     }
@@ -150,9 +153,19 @@ fn run(mut options: Options) -> Result<bool> {
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
 
     let chosen = std::mem::take(&mut options.loads);
+    let baseline = (options.baseline.clone()).map(|program| Collector {
+        kind: Kind::Logchute,
+        program,
+    });
     let bench = Bench::new(options)?;
     println!("{}", bench.describe()?);
-    loads::run(&bench, &chosen);
+    match baseline {
+        Some(baseline) => {
+            println!("The baseline is {}.", baseline.version()?);
+            loads::compare(&bench, &baseline, &chosen);
+        }
+        None => loads::run(&bench, &chosen),
+    }
     Ok(!bench.failed.get())
 }
 

@@ -14,7 +14,8 @@ use crate::Result;
 use crate::records::{Log, Record};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const ACK_PREFIX: &[u8] = b"\x81\xa3ack\xb8";
+/// What comes before the id in an ack, if that has 24 bytes.
+pub const ACK_PREFIX: &[u8] = b"\x81\xa3ack\xb8";
 const ID_BYTES: usize = 24;
 const BIN32: u8 = 0xc6;
 /// A write per event would make the sender the slower side.

@@ -45,6 +45,7 @@ struct State {
     closed: bool,
     lengths: HashMap<String, u64>,
     arrived: Arrived,
+    markers: u64,
     /// Gzip bodies, which are counted once the clock has stopped.
     unopened: Vec<Vec<u8>>,
 }
@@ -89,6 +90,7 @@ impl Sink {
                 bytes: 0,
                 last: Instant::now(),
             },
+            markers: 0,
             unopened: Vec::new(),
         }));
         let shared = Arc::clone(&state);
@@ -108,6 +110,11 @@ impl Sink {
 
     pub fn set(&self, fault: Fault) {
         self.state.lock().fault = fault;
+    }
+
+    /// How many completion markers have been written.
+    pub fn markers(&self) -> u64 {
+        self.state.lock().markers
     }
 
     /// Waits for exactly `lines` lines.
@@ -208,6 +215,7 @@ impl Session {
         let mut state = self.state.lock();
         *state.lengths.entry(path.to_owned()).or_default() += length;
         state.unopened.extend(self.gzip.then_some(kept));
+        state.markers += u64::from(path.ends_with("/_SUCCESS"));
         state.arrived.lines += lines.0;
         state.arrived.bytes += length;
         state.arrived.last = Instant::now();

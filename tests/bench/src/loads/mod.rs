@@ -2,6 +2,7 @@
 
 mod backlog;
 mod limits;
+mod scaling;
 mod steady;
 
 use clap::ValueEnum;
@@ -11,6 +12,8 @@ use crate::collector::Destination;
 use crate::records::Log;
 use crate::sender::{Framing, Traffic};
 use crate::sink::Sink;
+use scaling::Pile;
+pub use steady::compare;
 
 /// What the other loads vary.
 const ACCESS: Traffic = Traffic {
@@ -51,6 +54,10 @@ pub enum Load {
     Outage,
     /// One file of 100 cannot be written, logchute only
     Stuck,
+    /// A frame and a flush with 10,000 and with 100,000 waiting files, logchute only
+    Waiting,
+    /// The same with 3,000 and with 30,000 pending markers
+    Markers,
 }
 
 /// Runs the chosen loads, or the usual ones if none is chosen, and prints their tables.
@@ -72,6 +79,9 @@ pub fn run(bench: &Bench, chosen: &[Load]) {
     if wanted(Load::Stuck) {
         backlog::stuck(bench);
     }
+    let waiting = wanted(Load::Waiting).then_some(Pile::WaitingFiles);
+    let markers = wanted(Load::Markers).then_some(Pile::PendingMarkers);
+    scaling::run(bench, waiting.into_iter().chain(markers));
 }
 
 fn into_sink(sink: &Sink, gzip: bool) -> Destination<'static> {

@@ -79,6 +79,11 @@ const COLUMNS: [&str; 9] = [
 ];
 const RATIO_COLUMNS: [&str; 5] = ["Load", "Peer", "Rate", "CPU per event", "Bytes out"];
 
+/// The loads on which two logchute binaries are compared unless others are chosen.
+const COMPARED_LOADS: [Load; 4] = [Load::Access, Load::Container, Load::Gzip, Load::Tags];
+/// Short, since many runs tell more about the spread than long ones.
+const COMPARED_SECONDS: f64 = 2.5;
+
 /// What one run measured.
 #[derive(Clone, Copy)]
 struct Run {
@@ -115,7 +120,60 @@ pub fn run(bench: &Bench, wanted: impl Fn(Load) -> bool) {
     );
 }
 
+/// Runs logchute and `baseline` by turns, and prints the CPU time per event of both.
+pub fn compare(bench: &Bench, baseline: &Collector, chosen: &[Load]) {
+    let loads = if chosen.is_empty() {
+        &COMPARED_LOADS
+    } else {
+        chosen
+    };
+    let plans = PLANS
+        .iter()
+        .filter(|plan| loads.contains(&plan.load) && plan.load != Load::Hadoop);
+    let row = |plan: &Plan| {
+        let [ours, theirs] = plan.cpu_by_turns(bench, [bench.logchute(), baseline]);
+        let figures = |sorted: &[f64]| {
+            let [least, median, most] = [0.0, 0.5, 1.0].map(|share| table::quantile(sorted, share));
+            Some((
+                format!("{:.3} ({:.3} to {:.3})", median?, least?, most?),
+                median?,
+            ))
+        };
+        let (ours, theirs) = (figures(&ours)?, figures(&theirs)?);
+        let ratio = format!("{:.3}", ours.1 / theirs.1);
+        Some(vec![plan.name.to_owned(), ours.0, theirs.0, ratio])
+    };
+    table::print(
+        "CPU-s per million events: median (least to most)",
+        &["Load", "logchute", "Baseline", "Ratio of the medians"],
+        &Vec::from_iter(plans.filter_map(row)),
+    );
+}
+
 impl Plan {
+    /// The CPU-s per million events of each run of both collectors, in ascending order.
+    fn cpu_by_turns(&self, bench: &Bench, collectors: [&Collector; 2]) -> [Vec<f64>; 2] {
+        let (sender, mut costs) = (Sender::new(self.traffic), [Vec::new(), Vec::new()]);
+        for round in 0..usize::from(bench.repeats) {
+            let until = Until::time(bench.seconds(COMPARED_SECONDS + fastrand::f64() - 0.5));
+            // Each goes first in every other round, so that neither always meets a busy disk.
+            for side in [round % 2, 1 - round % 2] {
+                let (collector, sender) = (collectors[side], &sender);
+                let trial = Trial {
+                    bench,
+                    collector,
+                    sender,
+                    until,
+                };
+                let what = format!("{}: {}", self.name, collector.program.display());
+                let run = bench.attempt(&what, || trial.with_sink(self.gzip));
+                costs[side].extend(run.map(|run| run.cpu_per_million));
+            }
+        }
+        costs.iter_mut().for_each(|it| it.sort_by(f64::total_cmp));
+        costs
+    }
+
     fn takes(&self, collector: &Collector) -> bool {
         match self.load {
             Load::Long => collector.kind == Kind::Logchute,
