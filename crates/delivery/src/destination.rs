@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change, Key, Waiting};
+use logchute_core::Warning;
 use logchute_core::api::{ClusterStatus, OutputCounters, StartError};
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_event::FieldPath;
@@ -36,6 +37,11 @@ pub trait Destination: Any + Send + Sync {
 
     /// What the path in its keys is resolved from. Without one, that path is the tag.
     fn template(&self) -> Option<&PathTemplate> {
+        None
+    }
+
+    /// Counts the events for which a placeholder of its template gives nothing.
+    fn empty_placeholders(&self) -> Option<&Warning> {
         None
     }
 

@@ -6,6 +6,7 @@
 mod escape;
 mod origin;
 mod reverse;
+mod warnings;
 
 use std::time::Duration;
 
@@ -21,6 +22,9 @@ const CHUNK_ID: char = '\u{1}';
 const UUID: char = '\u{2}';
 /// Stands for a file's number in the last component of a path.
 pub const INDEX: char = '\u{3}';
+
+/// The kind of the warning that counts events for which a placeholder gives nothing.
+pub const EMPTY_WARNING: &str = "empty_placeholder";
 
 const HOUR_SECONDS: i64 = 3600;
 const DAY_SECONDS: i64 = 86_400;

@@ -69,9 +69,12 @@ struct Sorter {
     /// The last event's field values, tag and slice, and then where each value ends.
     signature: Vec<u8>,
     ends: Vec<usize>,
-    /// The lane and the origin for each signature.
-    lanes: HashMap<Vec<u8>, (Lane, Vec<u8>)>,
+    /// The place and the origin for each signature.
+    lanes: HashMap<Vec<u8>, (Place, Vec<u8>)>,
 }
+
+/// The lane of an event, and the placeholder that gives nothing in its path, if one does.
+type Place = (Lane, Option<Arc<str>>);
 
 impl Sorter {
     fn enter_slice(&mut self, moment: i64) {
@@ -81,8 +84,8 @@ impl Sorter {
         self.is_late = slices.is_some() && schedule.waited_at(self.slice.end) < self.now_millis;
     }
 
-    /// The lane of `event`, which is given its origin.
-    fn lane(&mut self, tag: &str, event: Event<'_>) -> io::Result<Lane> {
+    /// The place of `event`. Its lane is given its origin.
+    fn lane(&mut self, tag: &str, event: Event<'_>) -> io::Result<Place> {
         let Self {
             signature, ends, ..
         } = self;
@@ -97,9 +100,9 @@ impl Sorter {
         signature.extend_from_slice(tag.as_bytes());
         signature.extend(self.slice.start.to_le_bytes());
         signature.extend(ends.iter().flat_map(|end| end.to_le_bytes()));
-        if let Some((lane, origin)) = self.lanes.get(signature.as_slice()) {
-            self.transaction.set_origin(*lane, origin);
-            return Ok(*lane);
+        if let Some((place, origin)) = self.lanes.get(signature.as_slice()) {
+            self.transaction.set_origin(place.0, origin);
+            return Ok(place.clone());
         }
 
         let starts = std::iter::once(&0).chain(ends.iter());
@@ -122,26 +125,41 @@ impl Sorter {
         if self.lanes.len() >= MAX_SIGNATURES {
             self.lanes.clear();
         }
-        self.lanes.insert(signature.clone(), (lane, origin));
-        Ok(lane)
+        let template = destination.template();
+        let empty = template.and_then(|it| it.empty_placeholder(tag, &values));
+        let place = (lane, empty.map(Arc::from));
+        self.lanes
+            .insert(signature.clone(), (place.clone(), origin));
+        Ok(place)
     }
 
     fn sort(&mut self, tag: &str, events: &[Event<'_>]) -> io::Result<()> {
         let depends_on_record = self.plan.stored_fields().next().is_some();
-        let mut last_lane = None;
+        let (mut last_place, mut empty, mut empty_events) = (None::<Place>, None, 0);
         for &event in events {
             if !self.slice.contains(&event.time.seconds) {
                 self.enter_slice(event.time.seconds);
-                last_lane = None;
+                last_place = None;
             }
-            let lane = match last_lane {
-                Some(lane) if !depends_on_record => lane,
-                _ => *last_lane.insert(self.lane(tag, event)?),
+            let (lane, placeholder) = match &last_place {
+                Some(place) if !depends_on_record => place,
+                _ => &*last_place.insert(self.lane(tag, event)?),
             };
+            if let Some(placeholder) = placeholder {
+                empty.get_or_insert_with(|| placeholder.clone());
+                empty_events += 1;
+            }
             let write =
                 |out: &mut Vec<u8>| self.plan.format.write(tag, event, &mut self.scratch, out);
-            self.transaction.push(lane, self.slice.start, write)?;
+            self.transaction.push(*lane, self.slice.start, write)?;
             self.late_events += u64::from(self.is_late);
+        }
+        if let Some((name, warning)) = empty.zip(self.plan.destination.empty_placeholders()) {
+            let fix = "set it in a record_transformer filter, or change the path";
+            let message = format_args!(
+                "`{name}` in the path gives nothing for an event tagged {tag:?}; {fix}"
+            );
+            warning.raise(empty_events, message);
         }
         Ok(())
     }
