@@ -1,10 +1,10 @@
 //! The kinds of compression.
 
-use std::cell::RefCell;
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
+use super::pool::Pool;
 use super::{Codec, PIECE_BYTES, blocks, deflate, lzop};
 
 /// A way to compress, with its block size or command options. The names are stored.
@@ -81,21 +81,22 @@ impl Codec for Compression {
     }
 }
 
+/// The level is the block size in 100 kB, and the encoder takes eight times that in memory.
+pub(super) fn bzip2_level(raw_bytes: usize) -> bzip2::Compression {
+    bzip2::Compression::new(raw_bytes.div_ceil(100_000).clamp(1, 9) as u32)
+}
+
 fn bzip2(data: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-    // The level is the block size in 100 kB, and the encoder takes eight times that in memory.
-    let level = data.len().div_ceil(100_000).clamp(1, 9) as u32;
-    let mut encoder = bzip2::write::BzEncoder::new(out, bzip2::Compression::new(level));
+    let mut encoder = bzip2::write::BzEncoder::new(out, bzip2_level(data.len()));
     encoder.write_all(data)?;
     encoder.finish().map(drop)
 }
 
 fn zstd(data: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-    thread_local! {
-        static ENCODER: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
-    }
+    static ENCODER: Pool<zstd::bulk::Compressor<'static>> = Pool::new(Default::default);
     out.reserve(zstd::zstd_safe::compress_bound(data.len()));
     let start = out.len() as u64;
     let mut end = io::Cursor::new(out);
     end.set_position(start);
-    ENCODER.with_borrow_mut(|encoder| encoder.compress_to_buffer(data, &mut end).map(drop))
+    ENCODER.with(|encoder| encoder.compress_to_buffer(data, &mut end).map(drop))
 }

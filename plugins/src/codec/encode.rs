@@ -1,13 +1,12 @@
-//! Runs records through a codec, on as many cores as are free.
+//! Runs records through a codec: in pieces on as many cores as are free, or as one stream.
 
 use std::io;
-use std::num::NonZeroUsize;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
-use logchute_buffer::Records;
-use parking_lot::{Condvar, Mutex};
+use logchute_buffer::{Buffer, Limit, Records, Span};
 
-use super::Codec;
+use super::stream::Stream;
+use super::{Codec, Compression, PIECE_BYTES, Spec, permits};
 
 /// Smaller pieces would compress badly for the sake of hitting a size exactly.
 const MIN_PIECE_BYTES: u64 = 4 << 10;
@@ -15,33 +14,9 @@ const MIN_PIECE_BYTES: u64 = 4 << 10;
 const BLOCK_SLACK_BYTES: usize = 128 << 10;
 /// More threads for one batch would only add to the memory that pieces take.
 const MAX_THREADS: usize = 4;
-
-/// One permit per core for the whole process, which also bounds the pieces in memory.
-static FREE_CORES: LazyLock<Mutex<usize>> =
-    LazyLock::new(|| Mutex::new(std::thread::available_parallelism().map_or(1, NonZeroUsize::get)));
-static CORE_FREED: Condvar = Condvar::new();
-
-struct Cores(usize);
-
-impl Cores {
-    fn take() -> Self {
-        let mut free = FREE_CORES.lock();
-        CORE_FREED.wait_while(&mut free, |free| *free == 0);
-        let taken = (*free).min(MAX_THREADS);
-        *free -= taken;
-        Self(taken)
-    }
-}
-
-impl Drop for Cores {
-    fn drop(&mut self) {
-        let mut free = FREE_CORES.lock();
-        *free += self.0;
-        CORE_FREED.notify_all();
-        // Fairly, so that a long batch does not keep the others from the cores.
-        parking_lot::MutexGuard::unlock_fair(free);
-    }
-}
+/// A stream this close to `enough_bytes` is flushed after each piece, so that its size is known.
+/// It is above one piece and the block that the encoder may hold back.
+const FLUSH_WITHIN_BYTES: u64 = 4 << 20;
 
 /// Regroups blocks into pieces of a wanted size.
 struct Pieces<I> {
@@ -50,6 +25,11 @@ struct Pieces<I> {
 }
 
 impl<I: Iterator<Item = io::Result<Records>>> Pieces<I> {
+    fn new(blocks: I) -> Self {
+        let rest = Records::default();
+        Self { blocks, rest }
+    }
+
     fn next(&mut self, bytes: usize) -> io::Result<Option<Records>> {
         let mut piece = std::mem::take(&mut self.rest);
         if bytes < usize::MAX {
@@ -77,6 +57,65 @@ impl<I: Iterator<Item = io::Result<Records>>> Pieces<I> {
     }
 }
 
+/// Gives `write` the encoded bytes of the records of `span`, and stops at a record once they come
+/// to `enough_bytes`. Returns how many records and encoded bytes that was.
+pub(crate) fn encode_batch(
+    spec: &Spec,
+    buffer: &Arc<Buffer>,
+    span: Span,
+    enough_bytes: u64,
+    write: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<(u64, u64)> {
+    if spec.is_streamed() {
+        let first_piece = Limit {
+            enough_bytes: PIECE_BYTES as u64,
+            ..Limit::NONE
+        };
+        let raw_bytes = buffer.measure(span, first_piece)?.bytes;
+        // A smaller batch is one piece anyway, and needs no encoder of its own.
+        if raw_bytes >= enough_bytes.clamp(MIN_PIECE_BYTES, PIECE_BYTES as u64) {
+            let (compression, blocks) = (&spec.compression, buffer.read(span));
+            return encode_stream(compression, blocks, raw_bytes as usize, enough_bytes, write);
+        }
+    }
+    encode(
+        &*spec.codec(buffer.id()),
+        buffer.read(span),
+        enough_bytes,
+        write,
+    )
+}
+
+pub(super) fn encode_stream(
+    compression: &Compression,
+    blocks: impl Iterator<Item = io::Result<Records>>,
+    raw_bytes: usize,
+    enough_bytes: u64,
+    mut write: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<(u64, u64)> {
+    let permit = permits::STREAMS.take(1);
+    let (mut source, mut stream) = (Pieces::new(blocks), Stream::new(compression, raw_bytes)?);
+    let (mut records, mut bytes) = (0, 0);
+    loop {
+        let wanted = (enough_bytes - bytes).max(MIN_PIECE_BYTES);
+        let Some(piece) = source.next(wanted.min(PIECE_BYTES as u64) as usize)? else {
+            break;
+        };
+        let encoded = stream.encode(&piece.data, wanted < FLUSH_WITHIN_BYTES)?;
+        records += piece.lengths.len() as u64;
+        bytes += encoded.len() as u64;
+        write(&encoded)?;
+        permit.renew();
+        if bytes >= enough_bytes {
+            break;
+        }
+    }
+    let end = stream.finish()?;
+    drop(permit);
+    write(&end)?;
+    Ok((records, bytes + end.len() as u64))
+}
+
 /// Gives `write` the encoded pieces of `blocks` in order, and stops once they come to
 /// `enough_bytes`. Returns how many records and encoded bytes that was.
 pub fn encode(
@@ -85,28 +124,29 @@ pub fn encode(
     enough_bytes: u64,
     mut write: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<(u64, u64)> {
-    let mut source = Pieces {
-        blocks,
-        rest: Records::default(),
-    };
+    let mut source = Pieces::new(blocks);
     let (mut records, mut bytes) = (0, 0);
     loop {
-        let cores = Cores::take();
+        let cores = permits::PIECES.take(MAX_THREADS);
         let wanted = (enough_bytes - bytes).max(MIN_PIECE_BYTES);
         let (piece_bytes, threads) = match codec.piece_bytes() {
             usize::MAX => (usize::MAX, 1),
-            most if wanted < (most * cores.0) as u64 => (most.min(wanted as usize), 1),
-            most => (most, cores.0),
+            most if wanted < (most * cores.count) as u64 => (most.min(wanted as usize), 1),
+            most => (most, cores.count),
         };
         let pieces = std::iter::from_fn(|| source.next(piece_bytes).transpose());
         let pieces: Vec<Records> = pieces.take(threads).collect::<io::Result<_>>()?;
         if pieces.is_empty() {
             return Ok((records, bytes));
         }
-        for (piece, encoded) in pieces.iter().zip(encode_each(codec, &pieces)) {
+        let encoded = encode_each(codec, &pieces);
+        let counts: Vec<usize> = pieces.iter().map(|piece| piece.lengths.len()).collect();
+        // A write may block for good, so it holds only its own bytes.
+        drop((pieces, cores));
+        for (count, encoded) in counts.into_iter().zip(encoded) {
             let encoded = encoded?;
             write(&encoded)?;
-            records += piece.lengths.len() as u64;
+            records += count as u64;
             bytes += encoded.len() as u64;
             if bytes >= enough_bytes {
                 return Ok((records, bytes));

@@ -1,14 +1,18 @@
 //! How formatted records become the bytes of a file.
 //!
 //! A codec encodes pieces that each stand alone and may follow any other piece, so a file stays
-//! readable across appends and the pieces of one batch can be encoded in parallel.
+//! readable across appends and the pieces of one batch can be encoded in parallel. zstd and
+//! bzip2 are the exception: older readers stop after one piece, so a batch is one `stream`.
 
 mod blocks;
 mod compression;
 mod deflate;
 mod encode;
 mod lzop;
+mod permits;
+mod pool;
 mod sequence_file;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +27,7 @@ use serde::{Deserialize, Serialize};
 use crate::format;
 use compression::Compression;
 pub use encode::encode;
+pub(crate) use encode::encode_batch;
 
 released_codec_paths!();
 
@@ -58,6 +63,31 @@ impl Spec {
     /// Whether the records are the file's bytes as they are.
     pub fn is_plain(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Whether a batch of any size is one zstd frame or one bzip2 stream. A SequenceFile's blocks
+    /// each have their own, which every reader expects.
+    pub(crate) fn is_streamed(&self) -> bool {
+        self.sequence_file.is_none()
+            && matches!(self.compression, Compression::Zstd | Compression::Bzip2)
+    }
+
+    /// Warns if some readers stop after the first batch of a file. `fix` tells how to give each
+    /// batch a file of its own.
+    pub(crate) fn warn_of_appending(&self, section: &Section, fix: &str) {
+        let readers = match (&self.compression, self.sequence_file) {
+            (Compression::Zstd, None) => {
+                "Hadoop before 3.2.3 and 3.3.2 fails on a second zstd frame"
+            }
+            (Compression::Bzip2, None) => "Hadoop 2 may stop at a second bzip2 stream",
+            (Compression::Lzop(_), None) => "hadoop-lzo stops at a second lzop stream",
+            _ => return,
+        };
+        let message = format!(
+            "{readers}, and each batch that is appended to a file adds one; \
+             for such readers use gzip, or {fix}"
+        );
+        section.warn("compress", message);
     }
 
     /// The codec. All who append to one SequenceFile must give the same `seed`, its sync marker.

@@ -1,5 +1,6 @@
 use std::io::Read;
 
+use logchute_buffer::Records;
 use logchute_core::api::{Layout, Unit, ValueClass};
 use logchute_core::testing;
 
@@ -95,6 +96,63 @@ fn pieces_of_every_codec_can_follow_one_another() {
             decoded.extend(decode_next(compress, &mut rest));
         }
         assert!(decoded == pieces.concat(), "{compress}");
+    }
+}
+
+/// Blocks of 1,000 lines of 50 bytes that compress to about half.
+fn blocks(count: usize) -> Vec<Records> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut line = || format!("{:049x}\n", random.u128(..)).into_bytes();
+    let block = |_| Records {
+        data: (0..1000).flat_map(|_| line()).collect(),
+        lengths: vec![50; 1000],
+    };
+    (0..count).map(block).collect()
+}
+
+#[test]
+fn a_batch_is_one_stream_that_ends_with_the_record_that_makes_it_enough() {
+    let raw: Vec<u8> = blocks(25).into_iter().flat_map(|it| it.data).collect();
+    for compression in [Compression::Zstd, Compression::Bzip2] {
+        for enough in [u64::MAX, 100_000] {
+            let (source, mut file) = (blocks(25).into_iter().map(Ok), Vec::new());
+            let write = |bytes: &[u8]| io::Write::write_all(&mut file, bytes);
+            let (records, bytes) =
+                encode::encode_stream(&compression, source, raw.len(), enough, write).unwrap();
+            assert_eq!(bytes, file.len() as u64);
+            match enough {
+                u64::MAX => assert_eq!(records, 25_000),
+                _ => assert!((enough..enough + 4096).contains(&bytes), "{bytes}"),
+            }
+            let mut rest = &file[..];
+            let first = match compression {
+                Compression::Zstd => read_all(
+                    zstd::Decoder::with_buffer(&mut rest)
+                        .unwrap()
+                        .single_frame(),
+                ),
+                _ => decode_next("bzip2", &mut rest),
+            };
+            assert!(rest.is_empty() && first == raw[..records as usize * 50]);
+        }
+    }
+}
+
+#[test]
+fn appending_is_warned_of_where_readers_stop_after_one_batch() {
+    for (lines, is_warned_of) in [
+        ("compress zstd", true),
+        ("compress bzip2", true),
+        ("compress gzip", false),
+        (
+            "compress zstd\n<format>\n@type sequence_file\n</format>",
+            false,
+        ),
+    ] {
+        let (section, context) = testing::section(&format!("<match>\n{lines}\n</match>"));
+        let spec = Encoding::configure(&section, &context).unwrap().spec;
+        spec.warn_of_appending(&section, "the fix");
+        assert_eq!(testing::report(&section).contains("the fix"), is_warned_of);
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{AT_ONCE, JSON, Site, numbers, send, text};
+use super::{AT_ONCE, JSON, Site, numbers, output, send, text};
 use crate::support::{TIME, now, wait_until};
 
 fn file(lines: &str) -> Site {
@@ -165,4 +165,69 @@ fn a_link_takes_a_part_of_the_tag_and_values_that_hold_the_separator() {
     wait_until("the link shows the event", || {
         fs::read_to_string(site.path("shop.x.now")).is_ok_and(|it| it == format!("{record}\n"))
     });
+}
+
+#[test]
+fn a_write_that_blocks_stops_neither_other_outputs_nor_a_shutdown() {
+    let blocked = format!(
+        "<match a>\n@type file\npath a\nappend true\n<buffer []>\n{AT_ONCE}\n</buffer>\n</match>\n"
+    );
+    let healthy = output("b", "path /b\ncompress gzip", "");
+    let site = Site::new(&format!(
+        "<system>\nshutdown_timeout 1\n</system>\n{blocked}{healthy}"
+    ));
+    nix::unistd::mkfifo(&site.path("a.log"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let collector = site.start();
+    send(&collector, "a", 0..10_000);
+    // The write has begun, and is far larger than the pipe.
+    let mut pipe = fs::File::open(site.path("a.log")).unwrap();
+    std::io::Read::read_exact(&mut pipe, &mut [0]).unwrap();
+    send(&collector, "b", 0..1);
+    wait_until("the healthy file", || site.hdfs.read("/b.gz").is_some());
+    collector.stop();
+}
+
+#[test]
+fn a_large_batch_is_one_zstd_frame_here_and_in_hdfs() {
+    let store = |lines| {
+        format!(
+            "<store>\n{lines}\ncompress zstd\n{JSON}\n<buffer []>\n{AT_ONCE}\n</buffer>\n</store>\n"
+        )
+    };
+    let stores = [
+        "@type file\npath out/a",
+        "@type webhdfs\nnamenode $NAMENODE\npath /${chunk_id}\nappend false",
+    ];
+    let site = Site::new(&format!(
+        "<match **>\n@type copy\n{}</match>",
+        stores.map(store).concat()
+    ));
+    let collector = site.start();
+    let record = json!({ "m": "x".repeat(10_000) });
+    collector
+        .connect()
+        .try_send("a", vec![(TIME, record.clone()); 300])
+        .unwrap();
+    site.expect_counts(json!({ "received": 300, "written": 300 }));
+    collector.stop();
+    let in_hdfs = site.hdfs.files().into_values().next().unwrap();
+    for file in [fs::read(site.path("out/a_0.log.zstd")).unwrap(), in_hdfs] {
+        assert_eq!(
+            zstd::zstd_safe::find_frame_compressed_size(&file),
+            Ok(file.len())
+        );
+        assert!(
+            zstd::decode_all(&file[..]).unwrap() == format!("{record}\n").repeat(300).as_bytes()
+        );
+    }
+}
+
+#[test]
+fn a_placeholder_that_gives_nothing_is_warned_of_with_a_count() {
+    let site = at_once("path out/${missing}/a");
+    let collector = site.start();
+    send(&collector, "a", 0..3);
+    collector.wait_for_log("`${missing}` in the path gives nothing");
+    assert!(collector.log().contains("count=3"));
+    site.expect_local("out", &[("~/a_0.log", &text(0..3))]);
 }

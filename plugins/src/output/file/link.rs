@@ -58,14 +58,16 @@ impl Link {
         let link = files.base.join(link);
         // The lock is held until the link is made, so that the later slice wins a race.
         let mut latest_slices = self.latest_slices.lock();
+        let now = now_millis() / 1000;
+        // A slice that lies ahead is from before the clock was set back.
         if latest_slices
             .get(&link)
-            .is_some_and(|&latest| latest > slice)
+            .is_some_and(|&latest| slice < latest && latest <= now)
         {
             return;
         }
         // A sender's wrong clock must not hold the link until that time has come.
-        if slice <= now_millis() / 1000 {
+        if slice <= now {
             if latest_slices.len() >= REMEMBERED_LINKS {
                 latest_slices.clear();
             }

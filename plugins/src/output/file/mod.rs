@@ -4,6 +4,7 @@
 //! `sink` gets a batch into its file once, through a `writer` that holds the file's lock.
 
 mod link;
+mod numbers;
 mod sink;
 mod writer;
 
@@ -15,8 +16,8 @@ use logchute_buffer::disk::Modes;
 use logchute_buffer::{Buffer, Key};
 use logchute_conf::{Invalid, Parameters, Section, parameters};
 use logchute_core::api::{Output, OutputCounters, StartError};
-use logchute_core::placeholder::PathTemplate;
-use logchute_core::{Context, Plugin};
+use logchute_core::placeholder::{self, PathTemplate};
+use logchute_core::{Context, Plugin, Warning};
 use logchute_delivery::{Buffered, Buffering, Defaults, Destination, Plan, Schedule, Sink};
 use logchute_event::{FieldPath, Zone};
 use nix::unistd::{AccessFlags, access};
@@ -74,6 +75,7 @@ pub(super) struct Layout {
 struct Files {
     output: String,
     template: PathTemplate,
+    empty_placeholders: Warning,
     /// What a relative path starts from.
     base: PathBuf,
     zone: Zone,
@@ -105,6 +107,8 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     if settings.append && encoding.format.sequence_file().is_some() {
         return Err(section.error("append", "a local SequenceFile cannot be appended to"));
     }
+    let slices = buffering.schedule.slices.as_ref();
+    typed.warn_of_mistakes(section, "path", slices.map(|it| it.seconds));
     let link = Link::configure(section, context, &settings, &typed)?;
     let layout = Layout {
         parameter: "path",
@@ -173,10 +177,16 @@ impl Layout {
     ) -> Result<Arc<dyn Output>, Invalid> {
         let mut template = parse(section, self.parameter, &self.path, context)?;
         template.push_fixed(&self.encoding.extension);
+        if !template.has_index() && !template.is_drawn() {
+            self.encoding
+                .spec
+                .warn_of_appending(section, "`append false`");
+        }
         let system = context.system();
         let files = Files {
             output: context.name().to_owned(),
             template,
+            empty_placeholders: context.warning(placeholder::EMPTY_WARNING),
             base: std::env::current_dir().unwrap_or_default(),
             zone: self.buffering.zone.clone(),
             spec: self.encoding.spec,
@@ -225,6 +235,10 @@ impl Destination for Local {
         Some(&self.0.template)
     }
 
+    fn empty_placeholders(&self) -> Option<&Warning> {
+        Some(&self.0.empty_placeholders)
+    }
+
     fn key(&self, tag: &str, slice: i64, values: &[&[u8]]) -> Key {
         let Files { template, spec, .. } = &*self.0;
         let kind = match template.has_index() || template.is_drawn() {
@@ -241,10 +255,10 @@ impl Destination for Local {
         buffer: Arc<Buffer>,
         counters: Arc<OutputCounters>,
     ) -> Result<Arc<dyn Sink>, StartError> {
-        Ok(Arc::new(sink::FileSink {
-            files: self.0.clone(),
+        Ok(Arc::new(sink::FileSink::new(
+            self.0.clone(),
             buffer,
             counters,
-        }))
+        )))
     }
 }

@@ -11,10 +11,10 @@ use logchute_buffer::{Buffer, Change, Key, Span};
 use logchute_core::api::OutputCounters;
 use logchute_core::placeholder::{self, Origin};
 use logchute_delivery::{Exit, Failure, FlushTiming, Job, Sink, first_origin, now_millis};
-use logchute_webhdfs::commit::INDEX;
 use serde::{Deserialize, Serialize};
 
 use super::Files;
+use super::numbers::Numbers;
 use super::writer::{Foreign, Writer};
 use crate::codec;
 use crate::output::{FileKey, FileKind, notes};
@@ -29,24 +29,37 @@ struct Intent {
 
 /// The [`Sink`] of a `file` or `secondary_file` output.
 pub struct FileSink {
-    pub(super) files: Arc<Files>,
-    pub buffer: Arc<Buffer>,
-    pub counters: Arc<OutputCounters>,
+    files: Arc<Files>,
+    buffer: Arc<Buffer>,
+    counters: Arc<OutputCounters>,
+    numbers: Numbers,
 }
 
 fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
-/// The file that the next batch of `file` goes to.
-fn next_path(file: &FileKey) -> PathBuf {
-    let path = placeholder::draw(&file.path, now_millis(), &mut fastrand::Rng::new());
-    let numbered = (0u64..).map(|index| PathBuf::from(path.replace(INDEX, &index.to_string())));
-    let mut free = numbered.filter(|it| !path.contains(INDEX) || it.symlink_metadata().is_err());
-    free.next().unwrap_or_default()
-}
-
 impl FileSink {
+    pub(super) fn new(
+        files: Arc<Files>,
+        buffer: Arc<Buffer>,
+        counters: Arc<OutputCounters>,
+    ) -> Self {
+        let numbers = Numbers::default();
+        Self {
+            files,
+            buffer,
+            counters,
+            numbers,
+        }
+    }
+
+    /// The file that the next batch of `file` goes to.
+    fn next_path(&self, file: &FileKey) -> PathBuf {
+        let path = placeholder::draw(&file.path, now_millis(), &mut fastrand::Rng::new());
+        self.numbers.next_free(&path)
+    }
+
     fn save(&self, key: &Key, intent: &Intent) -> io::Result<()> {
         let note = notes::put(notes::work(key), intent, None)?;
         self.buffer.commit(vec![Change::Claim(intent.span), note])
@@ -67,7 +80,7 @@ impl FileSink {
             return Ok(None);
         };
         let mut intent = Intent {
-            path: next_path(file),
+            path: self.next_path(file),
             start: 0,
             span: batch.span,
         };
@@ -81,7 +94,7 @@ impl FileSink {
             self.save(key, &intent)?;
             match Writer::create(&intent.path, self.files.modes) {
                 Ok(Some(writer)) => return Ok(Some((intent, writer))),
-                Ok(None) => intent.path = next_path(file),
+                Ok(None) => intent.path = self.next_path(file),
                 Err(error) => return self.abandon(key).and(Err(naming(&intent.path)(error))),
             }
         }
@@ -99,8 +112,16 @@ impl FileSink {
         if intent.start == 0 {
             writer.write(&codec.header())?;
         }
-        let blocks = self.buffer.read(intent.span);
-        let written = codec::encode(&*codec, blocks, u64::MAX, |piece| writer.write(piece))?;
+        let (buffer, span) = (&self.buffer, intent.span);
+        let written =
+            match codec::encode_batch(&file.spec, buffer, span, u64::MAX, |it| writer.write(it)) {
+                // An older release may have begun this batch, with a stream for each piece.
+                Err(error) if Foreign::caused(&error) && file.spec.is_streamed() => {
+                    writer.go_to(intent.start)?;
+                    codec::encode(&*codec, buffer.read(span), u64::MAX, |it| writer.write(it))?
+                }
+                written => written?,
+            };
         writer.sync()?;
         Ok(written)
     }

@@ -29,8 +29,8 @@ use std::sync::{Arc, OnceLock};
 use logchute_buffer::{Buffer, Key};
 use logchute_conf::{Invalid, Parameters, Section};
 use logchute_core::api::{Output, OutputCounters, StartError};
-use logchute_core::placeholder::PathTemplate;
-use logchute_core::{Context, Plugin};
+use logchute_core::placeholder::{self, PathTemplate};
+use logchute_core::{Context, Plugin, Warning};
 use logchute_delivery::{Buffered, Buffering, Destination, Plan, Sink};
 use logchute_event::{FieldPath, Zone};
 use logchute_webhdfs::client::Client;
@@ -72,6 +72,7 @@ pub struct WebHdfs {
     /// The cluster.
     pub cluster: Cluster,
     template: PathTemplate,
+    empty_placeholders: Warning,
     zone: Zone,
     kind: FileKind,
     spec: Spec,
@@ -98,7 +99,13 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
 
     template.push_fixed(&encoding.extension);
     check_path(section, &template, hostname)?;
+    let slices = buffering.schedule.slices.as_ref();
+    template.warn_of_mistakes(section, "path", slices.map(|it| it.seconds));
     let kind = file_kind(section, &settings, &template, roll.is_some())?;
+    if kind != FileKind::Batch {
+        let fix = "`append false` with `${chunk_id}` in the path and no <roll>";
+        encoding.spec.warn_of_appending(section, fix);
+    }
     let complete = section
         .section("complete")
         .map(|complete| {
@@ -119,6 +126,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     let destination = WebHdfs {
         cluster,
         template,
+        empty_placeholders: context.warning(placeholder::EMPTY_WARNING),
         zone: buffering.zone.clone(),
         kind,
         spec: encoding.spec,
@@ -158,6 +166,10 @@ impl Destination for WebHdfs {
 
     fn template(&self) -> Option<&PathTemplate> {
         Some(&self.template)
+    }
+
+    fn empty_placeholders(&self) -> Option<&Warning> {
+        Some(&self.empty_placeholders)
     }
 
     fn key(&self, tag: &str, slice: i64, values: &[&[u8]]) -> Key {
