@@ -54,6 +54,13 @@ groups:
           summary: "{{ $labels.output }} on {{ $labels.instance }} has given up on events"
           description: They were kept as dead letters, given to the secondary output or dropped. The log says which.
 
+      - alert: LogchuteDataLost
+        expr: increase(logchute_output_losses_total[1h]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "HDFS lacks data that {{ $labels.output }} on {{ $labels.instance }} had written"
+          description: A file was deleted or replaced while it was being written. The log names it.
+
       - alert: LogchuteFramesRefused
         expr: increase(logchute_input_refused_frames_total[5m]) > 0
         for: 15m

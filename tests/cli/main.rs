@@ -11,6 +11,7 @@ mod demo;
 mod filters;
 mod forward_output;
 mod layout;
+mod lost_data;
 mod monitoring;
 mod peers;
 mod pressure;

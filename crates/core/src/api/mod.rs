@@ -18,8 +18,8 @@ pub use input::{Frame, Input, Router};
 pub use output::{Durable, Emitter, Output, Readiness, Refusal, Staging};
 pub use receipt::{Connection, Receipt};
 pub use status::{
-    BufferStatus, ClusterStatus, Count, FileStatus, Histogram, InputCounters, OutputCounters,
-    OutputStatus, RetryStatus, SECONDS_BOUNDS,
+    BufferStatus, ClusterStatus, Count, FileStatus, Histogram, InputCounters, Losses,
+    OutputCounters, OutputStatus, RetryStatus, SECONDS_BOUNDS,
 };
 
 /// Why a plugin could not start, in words that name the cause and the fix.

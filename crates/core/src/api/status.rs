@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::Mutex;
 
 /// A number that only grows.
 #[derive(Debug, Default)]
@@ -40,6 +42,31 @@ impl Histogram {
         let seconds = duration.as_secs_f64();
         self.buckets[SECONDS_BOUNDS.partition_point(|&bound| bound < seconds)].add(1);
         self.total_micros.add(duration.as_micros() as u64);
+    }
+}
+
+/// Files or folders that turned out to lack data which the destination had confirmed.
+#[derive(Debug, Default)]
+pub struct Losses {
+    /// How often that was found.
+    pub count: Count,
+    last: Mutex<Option<(Instant, String)>>,
+}
+
+impl Losses {
+    /// Long enough for a person who looks once a day.
+    const SHOWN_FOR: Duration = Duration::from_secs(86_400);
+
+    /// Counts a loss in `path`.
+    pub fn note(&self, path: &str) {
+        self.count.add(1);
+        *self.last.lock() = Some((Instant::now(), path.to_owned()));
+    }
+
+    /// The path of the last loss, if that was within a day.
+    pub fn recent(&self) -> Option<String> {
+        let (time, path) = self.last.lock().clone()?;
+        (time.elapsed() < Self::SHOWN_FOR).then_some(path)
     }
 }
 
@@ -115,6 +142,8 @@ pub struct OutputCounters {
     pub fences: Count,
     /// Completion markers written.
     pub markers: Count,
+    /// Confirmed data that was found to be gone.
+    pub losses: Losses,
     /// Syncs of the buffer.
     pub sync_latency: Histogram,
 }

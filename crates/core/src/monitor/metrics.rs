@@ -99,6 +99,7 @@ fn writes(out: &mut Exposition, labels: &Labels, output: &OutputCounters) {
         ("files_created", &output.files_created, "Files created."),
         ("files_finished", &output.files_finished, "Files published under their final name."),
         ("markers", &output.markers, "Completion markers written."),
+        ("losses", &output.losses.count, "Times that data which HDFS had confirmed was found to be gone."),
         ("repairs", &output.repairs, "Torn writes completed or cut."),
         ("fences", &output.fences, "Files renamed to shut out an unanswered write."),
     ]);

@@ -55,7 +55,7 @@ pub enum State {
     /// Events come in and go out.
     #[default]
     Ok,
-    /// Some writes fail. Events are still taken, and kept.
+    /// Some writes fail, or written data was lost. Events are still taken, and kept.
     Failing,
     /// A buffer takes nothing in.
     Blocked,
@@ -221,13 +221,21 @@ impl Report {
 fn diagnose(snapshot: &Snapshot) -> (State, Vec<String>) {
     let buffers = || snapshot.buffers();
     let blockages: Vec<_> = buffers().filter_map(|(o, b)| blockage(o, b)).collect();
-    let failures: Vec<_> = buffers().filter_map(|(o, b)| failure(o, b)).collect();
+    let failures = buffers().flat_map(|(o, b)| [failure(o, b), loss(o)]);
+    let failures: Vec<_> = failures.flatten().collect();
     match (snapshot.unready(), &blockages[..], &failures[..]) {
         (Some(reason), [], _) => (State::Unready, vec![reason]),
         (None, [], []) => (State::Ok, Vec::new()),
         (None, [], _) => (State::Failing, failures),
         _ => (State::Blocked, [blockages, failures].concat()),
     }
+}
+
+fn loss(output: &OutputStatus) -> Option<String> {
+    let (id, path) = (&output.id, output.counters.losses.recent()?);
+    Some(format!(
+        "{id} found that {path:?} lacks data which HDFS had confirmed"
+    ))
 }
 
 fn failure(output: &OutputStatus, buffer: &BufferStatus) -> Option<String> {

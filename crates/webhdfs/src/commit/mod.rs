@@ -32,7 +32,7 @@ mod write;
 use std::io;
 
 pub use logchute_core::placeholder::INDEX;
-pub use name::{InUse, Name, with_index};
+pub use name::{InUse, Name, is_name_of, with_index};
 pub use publish::touch;
 pub use state::{Batch, Filling, Lasting, State, Stray, Times, Work};
 pub use store::{Notice, Room, Save, Store};

@@ -173,6 +173,19 @@ pub fn with_index(path: &str) -> String {
     format!("{folder}{stem}.{INDEX}{extension}")
 }
 
+/// Whether the visible file `name` is the plain name of `path`, or that name with marks.
+pub fn is_name_of(name: &str, path: &str) -> bool {
+    let (_, stem, extension) = split(path);
+    let Some(marked) = name.strip_suffix(extension) else {
+        return false;
+    };
+    let has_stem_before = |(mark, _)| {
+        let (head, marks): (&str, &str) = marked.split_at(mark);
+        head == stem || (marks.starts_with("~x") && stem.starts_with(head))
+    };
+    marked == stem || marked.match_indices('~').any(has_stem_before)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -195,6 +208,14 @@ mod tests {
         assert_eq!(sibling.sibling("host-1f").to_string(), "/a~hhost-1f~g1.log");
         let hidden = Name::hidden("/a.log".to_owned(), 0xab, InUse::default());
         assert_eq!(hidden.to_string(), "/.a~t00000000000000ab.log.tmp");
+    }
+
+    #[test]
+    fn a_path_knows_its_names() {
+        for path in ["/a.log.gz".to_owned(), format!("/{}.log", "a".repeat(251))] {
+            assert!(is_name_of(&path[1..], &path) && is_name_of(&next(&path)[1..], &path));
+            assert!(!is_name_of("ab.log.gz", &path) && !is_name_of("b~g1.log", &path));
+        }
     }
 
     #[test]

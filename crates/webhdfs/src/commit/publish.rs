@@ -59,17 +59,22 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         if filling.replaces && is_unsupported {
             return self.publish_beside(filling, to).await;
         }
-        let notice = match self
+        let is_whole = match self
             .confirm_rename(result, &from, &to, filling.file_id)
             .await?
         {
-            Renamed::Done => Notice::Finished,
-            Renamed::Gone => Notice::Shrunk,
+            Renamed::Done(length) => length >= filling.bytes,
+            Renamed::Gone => false,
             Renamed::Taken if filling.replaces => return self.publish_beside(filling, to).await,
             Renamed::Taken => return self.choose_another_target(filling).await,
         };
+        if !is_whole {
+            self.store.notice(Notice::Shrunk, &to);
+        }
         self.change(|state| state.work.filling = None)?;
-        self.store.notice(notice, &to);
+        if is_whole {
+            self.store.notice(Notice::Finished, &to);
+        }
         Ok(())
     }
 

@@ -6,7 +6,8 @@ use crate::{Error, ErrorKind, Hdfs, Probe, Status};
 
 /// What became of a RENAME.
 pub(super) enum Renamed {
-    Done,
+    /// The file has the new name, and this length.
+    Done(u64),
     /// Another file has the new name.
     Taken,
     /// Someone else has moved or removed the file.
@@ -58,6 +59,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         to: &str,
         file_id: Option<u64>,
     ) -> Result<Renamed, Halt> {
+        let done = |file: Option<Status>| Renamed::Done(file.map_or(0, |it| it.length));
         let is_refusal = |kind| matches!(kind, ErrorKind::AlreadyExists | ErrorKind::NotFound);
         if let Err(error) = &result
             && !is_refusal(error.kind)
@@ -72,22 +74,20 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             |it: Option<Status>| file_id.is_some() && it.and_then(|it| it.file_id) == file_id;
         let target = self.hdfs.status(to).await?;
         if result.is_ok() && has_our_id(target) {
-            return Ok(Renamed::Done);
+            return Ok(done(target));
         }
         let source = self.hdfs.status(from).await?;
         // Behind a Router, files in two subclusters can have the same id.
         if has_our_id(target) && !has_our_id(source) {
-            return Ok(Renamed::Done);
+            return Ok(done(target));
         }
         if source.is_none() {
             // A late copy may have landed between the two calls.
             let target = self.hdfs.status(to).await?;
-            let is_ours = target.is_some_and(|it| file_id.is_none() || it.file_id == file_id);
-            return Ok(if is_ours {
-                Renamed::Done
-            } else {
-                Renamed::Gone
-            });
+            // A file that was restored from a copy has a new id, but the RENAME has moved it.
+            let is_moved = result.is_ok() || file_id.is_none();
+            let is_ours = target.is_some_and(|it| is_moved || it.file_id == file_id);
+            return Ok(if is_ours { done(target) } else { Renamed::Gone });
         }
         match (target, result) {
             (Some(_), Err(_)) => Ok(Renamed::Taken),

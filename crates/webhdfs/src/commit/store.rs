@@ -48,7 +48,7 @@ pub enum Notice {
     Fenced(String),
     /// Someone else writes to it too.
     Shared,
-    /// It lacks bytes that HDFS had confirmed.
+    /// It lacks bytes that HDFS had confirmed. This comes before the save that forgets them.
     Shrunk,
     /// It begins with another header than ours.
     OtherHeader,

@@ -108,6 +108,14 @@ pub(super) fn unfinished(buffer: &Buffer) -> Vec<Key> {
     notes.map(|(key, _)| key.into()).collect()
 }
 
+/// The events in parked batches. It takes no time for other work.
+pub(super) fn parked_events(buffer: &Buffer) -> u64 {
+    let parked = notes::all::<(Lasting, Work<Handle>)>(buffer, &notes::work(&[PARKED]));
+    parked
+        .filter_map(|(_, (_, work))| Some(work.batch?.records))
+        .sum()
+}
+
 /// The saved state of `key`, if it has work under way.
 pub(super) fn state(buffer: &Buffer, key: &[u8]) -> io::Result<Option<State<Handle>>> {
     let saved: Option<(Lasting, Work<Handle>)> = notes::read(buffer, &notes::work(key))?;

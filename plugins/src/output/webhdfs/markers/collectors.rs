@@ -1,9 +1,11 @@
 //! How collectors that share folders tell each other how far they are.
 //!
 //! Each keeps one empty file, `HOST@SECONDS`, in the progress folder: all its spans that end by
-//! that Unix time are finished. One listing shows all collectors.
+//! that Unix time are finished. For each folder that lacks some of its events it first adds
+//! `HOST@withheld-DIGEST`. One listing shows all collectors.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
 
 use logchute_conf::{Invalid, Section};
 use logchute_core::Context;
@@ -15,11 +17,13 @@ use super::unfinished::Unfinished;
 use super::{Spans, is_file_name};
 
 /// The longer a straggler takes, the more rarely the folder is listed.
-const LISTING_MILLIS: std::ops::RangeInclusive<i64> = 500..=60_000;
+const LISTING_MILLIS: RangeInclusive<i64> = 500..=60_000;
 /// With this, the pause between listings delays a marker by at most an eighth of its wait.
 const LISTINGS_PER_WAIT: i64 = 8;
 /// Collectors normally finish within seconds of each other, so one that takes longer is warned of.
 const OVERDUE_MILLIS: i64 = 60_000;
+/// Comes between `HOST@` and the digest of a folder.
+const WITHHELD: &str = "withheld-";
 
 /// The collectors that write into the same folders.
 #[derive(Clone, Debug)]
@@ -83,22 +87,48 @@ impl Collectors {
         })
     }
 
-    async fn list(&self, hdfs: &impl Hdfs) -> Result<BTreeSet<(String, i64)>, Halt> {
-        let parse = |name: &str| {
-            let (host, seconds) = name.rsplit_once('@')?;
-            Some((host.to_owned(), seconds.parse().ok()?))
-        };
-        Ok(hdfs
-            .list(&self.folder)
-            .await?
-            .iter()
-            .filter_map(|entry| parse(&entry.name))
-            .collect())
+    async fn list(&self, hdfs: &impl Hdfs) -> Result<Listing, Halt> {
+        let mut listing = Listing::default();
+        for entry in hdfs.list(&self.folder).await? {
+            let Some((host, rest)) = entry.name.rsplit_once('@') else {
+                continue;
+            };
+            if let Some(digest) = rest.strip_prefix(WITHHELD) {
+                listing.withheld.insert(digest.to_owned(), host.to_owned());
+            } else if let Ok(seconds) = rest.parse() {
+                listing.reached.insert((host.to_owned(), seconds));
+            }
+        }
+        Ok(listing)
+    }
+
+    /// The times that this collector has published.
+    async fn list_own(&self, hdfs: &impl Hdfs) -> Result<Vec<i64>, Halt> {
+        let reached = self.list(hdfs).await?.reached.into_iter();
+        let own = reached.filter(|(host, _)| *host == self.me);
+        Ok(own.map(|(_, seconds)| seconds).collect())
+    }
+
+    /// The file that tells the others that `folder` lacks events of this collector.
+    pub(super) fn withheld_path(&self, folder: &str) -> String {
+        format!("{}/{}@{WITHHELD}{}", self.folder, self.me, digest(folder))
     }
 
     fn path(&self, seconds: i64) -> String {
         format!("{}/{}@{seconds}", self.folder, self.me)
     }
+}
+
+fn digest(folder: &str) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(folder.as_bytes()))
+}
+
+/// What the progress folder holds.
+#[derive(Default)]
+struct Listing {
+    reached: BTreeSet<(String, i64)>,
+    /// The digests of folders, each with a collector that withholds its marker.
+    withheld: BTreeMap<String, String>,
 }
 
 /// A wait for other collectors.
@@ -109,10 +139,12 @@ struct Wait {
 
 #[derive(Default)]
 struct Known {
-    /// The end of the first span that this collector has not published as finished.
-    next_end: Option<i64>,
+    /// The first span that this collector has not published as finished.
+    next_span: Option<Range<i64>>,
     /// How far each collector was at the last listing.
     reached: BTreeMap<String, i64>,
+    /// [`Listing::withheld`] of the last listing.
+    withheld: BTreeMap<String, String>,
     listed_millis: i64,
     wait: Option<Wait>,
 }
@@ -146,6 +178,7 @@ impl Known {
             since_millis: now_millis,
             is_warned_of: false,
         });
+        wait.since_millis = wait.since_millis.min(now_millis);
         if now_millis - wait.since_millis >= OVERDUE_MILLIS && !wait.is_warned_of {
             wait.is_warned_of = true;
             tracing::warn!(
@@ -161,11 +194,26 @@ impl Known {
 pub(super) struct Progress(Mutex<Known>);
 
 impl Progress {
-    pub fn next_end(&self) -> i64 {
-        self.0.lock().next_end.unwrap_or(0)
+    /// `None` before the first listing, and after the clock was set back to a published span.
+    fn next_span(&self, now_millis: i64) -> Option<Range<i64>> {
+        let span = self.0.lock().next_span.clone();
+        span.filter(|span| span.start <= now_millis / 1000)
+    }
+
+    /// The second that must have been waited for before there is more to publish.
+    pub fn next_end(&self, now_millis: i64) -> i64 {
+        self.next_span(now_millis).map_or(0, |span| span.end)
+    }
+
+    /// The collector that withholds the marker of `folder`, in words.
+    pub fn withheld_by(&self, folder: &str) -> Option<String> {
+        let known = self.0.lock();
+        let host = known.withheld.get(&digest(folder))?;
+        Some(format!("the collector {host}"))
     }
 
     /// Publishes how far this collector is, if that has changed, and says what holds it back.
+    /// [`Progress::next_end`] must be ready.
     pub async fn publish(
         &self,
         hdfs: &impl Hdfs,
@@ -175,16 +223,18 @@ impl Progress {
         is_ready: impl Fn(i64) -> bool,
         now_millis: i64,
     ) -> Result<Option<String>, Halt> {
-        if !is_ready(self.next_end()) {
-            return Ok(None);
-        }
-        let known = self.0.lock().next_end;
-        let published = match known {
-            Some(next_end) => spans.around(next_end - 1).start,
-            None => own(collectors.list(hdfs).await?, collectors)
-                .max()
-                .unwrap_or(i64::MIN),
+        let own = match self.next_span(now_millis) {
+            Some(span) => vec![span.start],
+            None => collectors.list_own(hdfs).await?,
         };
+        // A time that lies ahead was published by a wrong clock, and is taken back.
+        let is_past = |seconds: &i64| *seconds <= now_millis / 1000;
+        let published = own
+            .iter()
+            .copied()
+            .filter(is_past)
+            .max()
+            .unwrap_or(i64::MIN);
         let mut reached = spans.around(now_millis / 1000).start;
         while !is_ready(reached) {
             reached = spans.around(reached - 1).start;
@@ -199,14 +249,14 @@ impl Progress {
         let reached = oldest
             .map_or(reached, |(_, slice)| spans.around(*slice).start)
             .max(published);
-        if reached > published {
+        if reached > published || !own.iter().all(is_past) {
             touch(hdfs, &collectors.path(reached)).await?;
-            for seconds in own(collectors.list(hdfs).await?, collectors).filter(|&it| it < reached)
-            {
+            let own = collectors.list_own(hdfs).await?;
+            for seconds in own.into_iter().filter(|&it| it != reached) {
                 hdfs.delete(&collectors.path(seconds)).await?;
             }
         }
-        self.0.lock().next_end = Some(spans.around(reached).end);
+        self.0.lock().next_span = Some(spans.around(reached));
         Ok(oldest
             .map(|(path, _)| format!("the other collectors wait for this one to finish {path:?}")))
     }
@@ -223,7 +273,9 @@ impl Progress {
             let listing = collectors.list(hdfs).await?;
             let mut known = self.0.lock();
             // The listing is in order, so of a collector's two files the later one counts.
-            (known.reached, known.listed_millis) = (listing.into_iter().collect(), now_millis);
+            (known.reached, known.listed_millis) =
+                (listing.reached.into_iter().collect(), now_millis);
+            known.withheld = listing.withheld;
             if known.behind(collectors, end).is_empty() {
                 known.wait = None;
             }
@@ -236,11 +288,4 @@ impl Progress {
         known.note_wait(&names, now_millis);
         Ok(Some(format!("the collectors {names}")))
     }
-}
-
-fn own(listing: BTreeSet<(String, i64)>, collectors: &Collectors) -> impl Iterator<Item = i64> {
-    listing
-        .into_iter()
-        .filter(|(host, _)| *host == collectors.me)
-        .map(|(_, seconds)| seconds)
 }

@@ -1,13 +1,15 @@
 //! `<complete>`: a marker in each time-named folder, once everything for it is in HDFS.
 //!
-//! Here are the settings. `spans` maps files to folders, and `pending` writes the markers that are
-//! due. Before that, `unfinished` looks for data that a folder still lacks, and `collectors` asks
-//! how far the other collectors are.
+//! Here are the settings. `spans` maps files to folders, `pending` notes the folders that lack
+//! their marker, and `job` writes those that are due. Before that, `unfinished` looks for data that
+//! is still to come, `verify` for data that is gone, and `collectors` asks the other collectors.
 
 mod collectors;
+mod job;
 mod pending;
 mod spans;
 mod unfinished;
+mod verify;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
 use logchute_core::Context;
@@ -15,7 +17,7 @@ use logchute_core::placeholder::PathTemplate;
 use logchute_delivery::Schedule;
 
 pub use collectors::Collectors;
-pub(super) use pending::Markers;
+pub(super) use job::Markers;
 pub use spans::Spans;
 
 parameters! {

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::sync::Arc;
 
-use logchute_buffer::{Aside, AsideKind, Buffer};
+use logchute_buffer::{Buffer, DeadLetterFile, DeadLetterKind};
 use parking_lot::Mutex;
 
 use crate::output::FileKey;
@@ -17,66 +16,68 @@ pub type Unfinished = (String, i64);
 /// What each dead letter holds, by its buffer's id and its name.
 type DeadLetters = BTreeMap<([u8; 16], String), BTreeSet<Unfinished>>;
 
+#[derive(Default)]
 pub struct UnfinishedData {
-    buffers: Arc<ClusterBuffers>,
     /// Such a file never changes, so it is read once.
     dead_letters: Mutex<DeadLetters>,
 }
 
 impl UnfinishedData {
-    pub fn new(buffers: Arc<ClusterBuffers>) -> Self {
-        Self {
-            buffers,
-            dead_letters: Mutex::default(),
-        }
-    }
-
-    /// All that waits, is being written, or is a dead letter. It is read in the order in which data
-    /// moves, so that what moves meanwhile is not missed.
-    pub fn find(&self) -> io::Result<BTreeSet<Unfinished>> {
-        let (mut found, mut dead_letters) = (BTreeSet::new(), DeadLetters::new());
-        for buffer in self.buffers.all() {
+    /// What waits, is being written, or is a dead letter for the paths that are wanted, and how
+    /// many entries were looked at. They are read in the order in which data moves, so that what
+    /// moves meanwhile is not missed.
+    pub fn find(
+        &self,
+        buffers: &ClusterBuffers,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> io::Result<(BTreeSet<Unfinished>, usize)> {
+        let (mut found, mut dead_letters, mut entries) = (BTreeSet::new(), DeadLetters::new(), 0);
+        let mut look_at = |path: &str| {
+            entries += 1;
+            is_wanted(path)
+        };
+        for buffer in buffers.all() {
             for (key, waiting) in buffer.all_waiting() {
-                found.insert((FileKey::decode(&key)?.path, waiting.marks.slice));
+                let path = FileKey::decode(&key)?.path;
+                if look_at(&path) {
+                    found.insert((path, waiting.marks.slice));
+                }
             }
             for key in commit_state::unfinished(&buffer) {
-                found.extend(being_written(&buffer, &key)?);
+                if let Task::File(file) = Task::of(&key)?
+                    && look_at(&file.path)
+                {
+                    found.extend(slice_being_written(&buffer, &key)?.map(|it| (file.path, it)));
+                }
             }
-            for letter in buffer.asides()? {
-                if letter.kind == AsideKind::Damaged {
+            for file in buffer.dead_letter_files()? {
+                if file.kind == DeadLetterKind::Damaged {
                     continue;
                 }
-                let id = (buffer.id(), letter.name.clone());
-                let known = self
-                    .dead_letters
-                    .lock()
-                    .remove(&id)
-                    .filter(|it| !it.is_empty());
-                let held = known.map_or_else(|| held_in(&buffer, &letter), Ok)?;
-                found.extend(held.iter().cloned());
+                let id = (buffer.id(), file.name.clone());
+                let known = self.dead_letters.lock().remove(&id);
+                let known = known.filter(|it| !it.is_empty());
+                let held = known.map_or_else(|| held_in(&buffer, &file), Ok)?;
+                found.extend(held.iter().filter(|(path, _)| look_at(path)).cloned());
                 dead_letters.insert(id, held);
             }
         }
         *self.dead_letters.lock() = dead_letters;
-        Ok(found)
+        Ok((found, entries))
     }
 }
 
-fn being_written(buffer: &Buffer, key: &[u8]) -> io::Result<Option<Unfinished>> {
-    let Task::File(file) = Task::of(key)? else {
-        return Ok(None);
-    };
-    let work = commit_state::state(buffer, key)?
-        .map(|state| state.work)
-        .unwrap_or_default();
+fn slice_being_written(buffer: &Buffer, key: &[u8]) -> io::Result<Option<i64>> {
+    let state = commit_state::state(buffer, key)?;
+    let work = state.map(|state| state.work).unwrap_or_default();
     let stored = work.filling.and_then(|filling| filling.times);
     let times = stored.or(work.batch.map(|batch| batch.times));
-    Ok(times.map(|times| (file.path, times.slice)))
+    Ok(times.map(|times| times.slice))
 }
 
-fn held_in(buffer: &Buffer, letter: &Aside) -> io::Result<BTreeSet<Unfinished>> {
+fn held_in(buffer: &Buffer, file: &DeadLetterFile) -> io::Result<BTreeSet<Unfinished>> {
     let mut held = BTreeSet::new();
-    buffer.read_aside(letter, |key, slice, _| {
+    buffer.read_dead_letters(file, |key, slice, _| {
         held.insert((FileKey::decode(key)?.path, slice));
         Ok(())
     })?;

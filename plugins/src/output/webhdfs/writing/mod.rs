@@ -72,15 +72,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
         seed: u64,
     ) -> Self {
         buffers.add(&buffer);
-        let markers = rules.complete.clone().map(|complete| {
-            Markers::new(
-                complete,
-                rules.schedule.clone(),
-                buffer.clone(),
-                buffers.clone(),
-                counters.clone(),
-            )
-        });
+        let markers = Markers::new(&rules, &buffer, &buffers, &counters);
         let sink = Self {
             hdfs,
             tables: Tables::new(buffer.clone(), rules.table_capacity),
@@ -95,7 +87,9 @@ impl<H: Hdfs> WebHdfsSink<H> {
             notices: Notices::default(),
             clock: Mutex::default(),
         };
-        for key in commit_state::unfinished(&sink.buffer) {
+        let mut keys = commit_state::unfinished(&sink.buffer);
+        keys.sort_by_cached_key(|key| sink.last_record_millis(key));
+        for key in keys {
             sink.track_open_file(&key);
         }
         sink
@@ -193,9 +187,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
             self.notices
                 .report(&self.rules.output, &self.counters, notice, path);
         }
-        self.recent
-            .lock()
-            .remember(key, memory, outcome.ratio, steady_millis);
+        self.recent.lock().remember(key, memory, outcome.ratio);
         woken.extend(outcome.new_keys);
         woken.extend(self.track_open_file(key));
         woken.extend(self.markers.as_ref().map(|_| MARKERS.into()));
@@ -211,9 +203,11 @@ impl<H: Hdfs> WebHdfsSink<H> {
         token: u64,
     ) -> io::Result<(State<Handle>, i64)> {
         let saved = commit_state::state(&self.buffer, key)?;
-        let batch = saved.as_ref().and_then(|state| state.work.batch.as_ref());
-        let waiting = timing.waiting.map_or(NO_SLICE, |it| it.marks.slice);
-        let slice = batch.map_or(waiting, |it| it.times.slice);
+        let work = saved.as_ref().map(|state| &state.work);
+        let batch = work.and_then(|work| Some(work.batch.as_ref()?.times.slice));
+        let stored = work.and_then(|work| Some(work.filling.as_ref()?.times?.slice));
+        let waiting = timing.waiting.map(|it| it.marks.slice);
+        let slice = batch.or(waiting).or(stored).unwrap_or(NO_SLICE);
         let mut state = match saved {
             Some(state) => state,
             None => State {
@@ -315,17 +309,20 @@ impl<H: Hdfs> WebHdfsSink<H> {
         })
     }
 
+    /// The arrival of the last record in the hidden file of `key`.
+    fn last_record_millis(&self, key: &Key) -> Option<i64> {
+        let state = commit_state::state(&self.buffer, key).ok()??;
+        Some(state.work.filling?.times?.last_millis)
+    }
+
     /// Notes whether `key` has a file open, and returns another that is to be finished for it.
     fn track_open_file(&self, key: &Key) -> Option<Key> {
         let limit = self.rules.roll.as_ref()?.max_open_files.get();
-        let state = commit_state::state(&self.buffer, key).ok().flatten();
-        let Some(times) = state.and_then(|state| state.work.filling?.times) else {
+        let Some(last_millis) = self.last_record_millis(key) else {
             self.open_files.lock().note_closed(key);
             return None;
         };
-        self.open_files
-            .lock()
-            .note_open(key, times.last_millis, limit)
+        self.open_files.lock().note_open(key, last_millis, limit)
     }
 
     /// Deletes a stray file. One that may yet appear is looked for at ever longer intervals.
@@ -416,10 +413,7 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
     }
 
     fn held_events(&self) -> u64 {
-        let keys = commit_state::unfinished(&self.buffer);
-        let parked = keys.iter().filter(|key| commit_state::is_parked(key));
-        let states = parked.filter_map(|key| commit_state::state(&self.buffer, key).ok()?);
-        states.filter_map(|it| Some(it.work.batch?.records)).sum()
+        commit_state::parked_events(&self.buffer)
     }
 
     fn describe(&self, key: &Key) -> String {

@@ -36,11 +36,14 @@ impl Notices {
                 file,
                 "someone else writes this file too, so this collector moves to one of its own; put ${{hostname}} in the path"
             ),
-            Notice::Shrunk => tracing::error!(
-                output,
-                file,
-                "the file lacks data that HDFS had confirmed: it was moved, replaced or damaged. Writing goes on under the next name"
-            ),
+            Notice::Shrunk => {
+                counters.losses.note(file);
+                tracing::error!(
+                    output,
+                    file,
+                    "the file lacks data that HDFS had confirmed: it was moved, replaced or damaged. Writing goes on under the next name"
+                );
+            }
             Notice::OtherHeader => tracing::info!(
                 output,
                 file,

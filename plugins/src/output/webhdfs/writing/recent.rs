@@ -14,8 +14,9 @@ const RATIO_MARGIN: f64 = 0.9;
 
 #[derive(Default)]
 pub struct Recent {
-    /// With the time of their last use.
-    memories: BTreeMap<Key, (Memory, i64)>,
+    /// With the number of their last use.
+    memories: BTreeMap<Key, (Memory, u64)>,
+    uses: u64,
     ratio: Option<f64>,
 }
 
@@ -25,11 +26,12 @@ impl Recent {
     }
 
     /// Keeps what a run has learned. Past the limit, the older half of the paths is forgotten.
-    pub fn remember(&mut self, key: &Key, memory: Memory, ratio: Option<f64>, now_millis: i64) {
+    pub fn remember(&mut self, key: &Key, memory: Memory, ratio: Option<f64>) {
         self.ratio = ratio.or(self.ratio);
-        self.memories.insert(key.clone(), (memory, now_millis));
+        self.uses += 1;
+        self.memories.insert(key.clone(), (memory, self.uses));
         if self.memories.len() > REMEMBERED_PATHS {
-            let mut uses: Vec<i64> = self.memories.values().map(|(_, used)| *used).collect();
+            let mut uses: Vec<u64> = self.memories.values().map(|(_, used)| *used).collect();
             let (_, &mut median, _) = uses.select_nth_unstable(REMEMBERED_PATHS / 2);
             self.memories.retain(|_, (_, used)| *used > median);
         }

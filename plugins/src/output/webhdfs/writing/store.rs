@@ -2,6 +2,7 @@
 //!
 //! - A state and all that goes with it (a claim, a release, a stray, a parked batch) is one commit.
 //! - A folder's marker is pending before a batch for it is released.
+//! - It is withheld before any state is saved that forgets a loss.
 //! - A plain batch is read from the log. An encoded or parked one is a body, kept by its note.
 
 use std::io;
@@ -11,7 +12,7 @@ use logchute_buffer::{self as buffer, BodyId, Buffer, Change, Key, Limit};
 use logchute_core::api::OutputCounters;
 use logchute_core::placeholder;
 use logchute_webhdfs::Body;
-use logchute_webhdfs::commit::{Batch, Notice, Room, Save, State, Store};
+use logchute_webhdfs::commit::{Batch, Notice, Room, Save, State, Store, Times};
 
 use crate::codec::{self, Codec};
 use crate::output::webhdfs::Rules;
@@ -24,6 +25,8 @@ use crate::output::{FileKey, FileKind};
 const BACKLOG_BYTES: u64 = 256 << 20;
 /// The same for a codec that needs a whole batch in memory.
 const ONE_PIECE_BYTES: u64 = 32 << 20;
+/// An upload holds a piece of its body while it waits for the network.
+const BODY_PIECE_BYTES: usize = 128 << 10;
 /// Bounds the records looked at to fill a compressed file to a size.
 const MAX_COMPRESSION: u64 = 64;
 
@@ -49,6 +52,8 @@ pub(super) struct BufferStore<'a> {
 #[derive(Default)]
 pub struct Outcome {
     pub has_backlog: bool,
+    /// The path has lost events that were released.
+    has_lost_data: bool,
     /// The stored size of its batch over the size of the records.
     pub ratio: Option<f64>,
     pub new_keys: Vec<Key>,
@@ -93,10 +98,14 @@ impl BufferStore<'_> {
     /// Encodes the beginning of `planned` into a body, and shortens `planned` to what that holds.
     fn encode(&mut self, planned: &mut buffer::Batch, room: Room) -> io::Result<(BodyId, u64)> {
         let mut body = self.buffer.write_body()?;
-        let blocks = self.buffer.read(planned.span);
-        let (records, bytes) = codec::encode(self.codec, blocks, room.bytes.max(1), |piece| {
-            body.write(piece)
-        })?;
+        let write = |bytes: &[u8]| {
+            bytes
+                .chunks(BODY_PIECE_BYTES)
+                .try_for_each(|it| body.write(it))
+        };
+        let (spec, enough_bytes) = (&self.file.spec, room.bytes.max(1));
+        let (records, bytes) =
+            codec::encode_batch(spec, self.buffer, planned.span, enough_bytes, write)?;
         if records < planned.records {
             *planned = self.buffer.measure(
                 planned.span,
@@ -132,6 +141,9 @@ impl BufferStore<'_> {
         self.counters.written.add(batch.records);
         self.counters.written_bytes.add(batch.bytes);
         self.counters.writes.add(1);
+        if let (Some(markers), FileKind::Append) = (self.markers, self.file.kind) {
+            markers.note_appended(&self.file.path, batch.bytes);
+        }
     }
 }
 
@@ -204,6 +216,7 @@ impl Store for BufferStore<'_> {
             bytes => bytes? == batch.bytes,
         };
         if !is_intact && batch.handle.span.is_none() {
+            self.outcome.has_lost_data = true;
             let (output, file, events) = (&self.rules.output, self.file.to_string(), batch.records);
             tracing::error!(
                 output,
@@ -229,6 +242,15 @@ impl Store for BufferStore<'_> {
 
     fn save(&mut self, state: &State<Handle>, save: Save<Handle>) -> io::Result<()> {
         let span = |batch: &Option<Batch<Handle>>| batch.as_ref().and_then(|it| it.handle.span);
+        if let Some(markers) = self.markers.filter(|_| self.outcome.has_lost_data) {
+            let (now, slice) = (self.now_millis, self.slice);
+            let times = Times {
+                first_millis: now,
+                last_millis: now,
+                slice,
+            };
+            markers.note_pending(&self.file.path, times, true)?;
+        }
         if let Some((markers, batch)) = self.markers.zip(save.delivered.as_ref()) {
             markers.note_pending(&self.file.path, batch.times, damaged(batch) > 0)?;
         }
@@ -274,6 +296,7 @@ impl Store for BufferStore<'_> {
     }
 
     fn notice(&mut self, notice: Notice, path: &str) {
+        self.outcome.has_lost_data |= notice == Notice::Shrunk;
         self.outcome.notices.push((notice, path.to_owned()));
     }
 }
