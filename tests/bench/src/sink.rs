@@ -1,7 +1,7 @@
 //! A server that only counts lines. It speaks enough WebHDFS for a writer that meets no fault,
 //! and takes a plain POST from a peer that has no HDFS output.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
@@ -44,6 +44,7 @@ struct State {
     fault: Fault,
     closed: bool,
     lengths: HashMap<String, u64>,
+    folders: HashSet<String>,
     arrived: Arrived,
     markers: u64,
     /// Gzip bodies, which are counted once the clock has stopped.
@@ -85,6 +86,7 @@ impl Sink {
             fault: Fault::None,
             closed: false,
             lengths: HashMap::new(),
+            folders: HashSet::new(),
             arrived: Arrived {
                 lines: 0,
                 bytes: 0,
@@ -214,6 +216,8 @@ impl Session {
         }
         let mut state = self.state.lock();
         *state.lengths.entry(path.to_owned()).or_default() += length;
+        let (folder, _) = path.rsplit_once('/').unwrap_or_default();
+        state.folders.insert(folder.to_owned());
         state.unopened.extend(self.gzip.then_some(kept));
         state.markers += u64::from(path.ends_with("/_SUCCESS"));
         state.arrived.lines += lines.0;
@@ -232,6 +236,10 @@ impl Session {
                 let host = self.reader.get_ref().local_addr()?;
                 let location = format!("Location: http://{host}{path}?op={op}{DATANODE_MARK}\r\n");
                 reply(307, &location, "")
+            }
+            ("GETFILESTATUS", None) if self.state.lock().folders.contains(path) => {
+                let status = json!({"type": "DIRECTORY", "length": 0, "pathSuffix": ""});
+                json_reply(200, &json!({"FileStatus": status}))
             }
             (_, None) => exception(404, "FileNotFoundException", "File does not exist"),
             ("GETFILESTATUS", Some(length)) => {
