@@ -30,6 +30,7 @@ impl Link {
         context: &Context,
         settings: &Settings,
         path: &PathTemplate,
+        has_slices: bool,
     ) -> Result<Option<Self>, Invalid> {
         const NAME: &str = "symlink_path";
         let Some(typed) = &settings.symlink_path else {
@@ -40,6 +41,12 @@ impl Link {
         if let Some(lacking) = lacking.or(template.is_drawn().then(|| "`${chunk_id}`".into())) {
             let message = format!("the link needs {lacking}, which `path` does not tell it");
             return Err(section.error(NAME, message));
+        }
+        if template.has_time() && !has_slices {
+            section.warn(NAME, "the link has a time, but the buffer has no slices; add `time` to the keys of <buffer>");
+        }
+        if template.has_index() {
+            section.warn(NAME, "`%{index}` numbers files and not links; remove it");
         }
         let message = "the link is to the newest file, so it shows events once they are flushed";
         section.warn(NAME, message);

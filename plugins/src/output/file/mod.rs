@@ -109,7 +109,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     }
     let slices = buffering.schedule.slices.as_ref();
     typed.warn_of_mistakes(section, "path", slices.map(|it| it.seconds));
-    let link = Link::configure(section, context, &settings, &typed)?;
+    let link = Link::configure(section, context, &settings, &typed, slices.is_some())?;
     let layout = Layout {
         parameter: "path",
         path: settings.full_path(section, &buffering.schedule)?,
