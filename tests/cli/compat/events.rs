@@ -11,7 +11,7 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn unhex(digits: &Value) -> Vec<u8> {
+pub fn unhex(digits: &Value) -> Vec<u8> {
     let byte = |pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap();
     digits
         .as_str()
@@ -53,7 +53,7 @@ pub fn frames(lines: &str, mode: &str) -> Vec<(Vec<u8>, String)> {
     runs.enumerate().map(frame).collect()
 }
 
-fn encode(value: &Value) -> Vec<u8> {
+pub fn encode(value: &Value) -> Vec<u8> {
     let mut out = Vec::new();
     match value {
         Value::Array(items) => {

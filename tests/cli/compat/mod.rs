@@ -2,6 +2,7 @@
 
 mod events;
 mod files;
+mod steps;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Collector, Setup, poll};
+use crate::support::{Collector, Setup, free_port, poll};
 
 fn cases() -> impl Iterator<Item = (String, PathBuf)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/compat/cases");
@@ -17,12 +18,69 @@ fn cases() -> impl Iterator<Item = (String, PathBuf)> {
     entries.map(|entry| (entry.file_name().into_string().unwrap(), entry.path()))
 }
 
+/// A case, and the surroundings that it runs in.
+struct Case<'a> {
+    folder: &'a Path,
+    /// Its `case.json`.
+    settings: Value,
+    setup: Setup,
+    /// `LOG_DIR`.
+    logs: PathBuf,
+    /// `INPUT_PORT`.
+    input_port: u16,
+}
+
+fn read(folder: &Path, name: &str) -> String {
+    fs::read_to_string(folder.join(name)).unwrap_or_default()
+}
+
+fn settings(folder: &Path) -> Value {
+    match read(folder, "case.json").as_str() {
+        "" => Value::Null,
+        text => serde_json::from_str(text).unwrap(),
+    }
+}
+
+impl<'a> Case<'a> {
+    fn new(folder: &'a Path) -> Self {
+        let setup = Setup::new("");
+        let logs = setup.folder.path().canonicalize().unwrap().join("logs");
+        fs::create_dir(&logs).unwrap();
+        Self {
+            folder,
+            settings: settings(folder),
+            setup,
+            logs,
+            input_port: free_port(),
+        }
+    }
+
+    fn command(&self) -> Command {
+        let mut command = self.setup.command();
+        command.arg("-c").arg(self.folder.join("td-agent.conf"));
+        command.env("LOG_DIR", &self.logs);
+        command.env("INPUT_PORT", self.input_port.to_string());
+        for (name, value) in self.settings["env"].as_object().into_iter().flatten() {
+            command.env(name, value.as_str().unwrap());
+        }
+        command
+    }
+
+    fn expected(&self) -> Value {
+        let hostname = hostname::get().unwrap().into_string().unwrap();
+        let logs = self.logs.to_str().unwrap();
+        let parts = logs.split(['/', '.']).filter(|part| !part.is_empty());
+        let text = read(self.folder, "expected.json")
+            .replace("<HOSTNAME>", &hostname)
+            .replace("<LOG_DIR>", logs)
+            .replace("<LOG_TAG>", &Vec::from_iter(parts).join("."));
+        serde_json::from_str(&text).unwrap()
+    }
+}
+
 fn run_case(folder: &Path) {
-    let read = |name| fs::read_to_string(folder.join(name)).unwrap_or_default();
-    let settings: Value = serde_json::from_str(&read("case.json")).unwrap_or_default();
-    let hostname = hostname::get().unwrap().into_string().unwrap();
-    let expected = read("expected.json").replace("<HOSTNAME>", &hostname);
-    let expected: Value = serde_json::from_str(&expected).unwrap();
+    let case = Case::new(folder);
+    let (settings, setup, expected) = (&case.settings, &case.setup, case.expected());
     if expected["compression"].to_string().contains("lzop")
         && Command::new("lzop").arg("--version").output().is_err()
     {
@@ -31,13 +89,10 @@ fn run_case(folder: &Path) {
         return std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
     }
 
-    let setup = Setup::new("");
-    let mut command = setup.command();
-    command.arg("-c").arg(folder.join("td-agent.conf"));
-    for (name, value) in settings["env"].as_object().into_iter().flatten() {
-        command.env(name, value.as_str().unwrap());
+    for step in steps::items(&settings["before"]) {
+        steps::perform_stopped(step, &case.logs);
     }
-    let mut collector = Collector::spawn(&mut command, &setup);
+    let mut collector = Collector::spawn(&mut case.command(), setup);
     if !collector.comes_up() {
         assert_eq!(json!({ "refuses_to_start": true }), expected);
         return assert_eq!(collector.wait().code(), Some(1));
@@ -49,8 +104,15 @@ fn run_case(folder: &Path) {
 
     let mut sender = collector.connect();
     let mode = settings["mode"].as_str().unwrap_or("message");
-    for (frame, chunk) in events::frames(&read("events.jsonl"), mode) {
+    for (frame, chunk) in events::frames(&read(folder, "events.jsonl"), mode) {
         sender.exchange(&frame, &chunk).expect("an ack");
+    }
+    drop(sender);
+    if settings["steps"].is_array() {
+        std::thread::sleep(steps::PAUSE);
+    }
+    for step in steps::items(&settings["steps"]) {
+        collector = steps::perform(step, &case, collector);
     }
     collector.flush();
     let observe = || files::observe(setup.hdfs.files(), settings["unordered"] == true);
@@ -61,9 +123,18 @@ fn run_case(folder: &Path) {
 
 fn run_family(family: &str) {
     let members = cases().filter(|(name, _)| name.split('-').next() == Some(family));
-    let results: Vec<(String, bool)> = members
-        .map(|(name, folder)| (name, std::panic::catch_unwind(|| run_case(&folder)).is_ok()))
-        .collect();
+    let run = |(name, folder): (String, PathBuf)| {
+        (name, std::panic::catch_unwind(|| run_case(&folder)).is_ok())
+    };
+    // Cases with steps mostly sleep, so they run side by side.
+    let (slow, quick): (Vec<_>, Vec<_>) =
+        members.partition(|(_, folder)| settings(folder)["steps"].is_array());
+    let results: Vec<(String, bool)> = std::thread::scope(|scope| {
+        let spawn = |member| scope.spawn(move || run(member));
+        let threads = Vec::from_iter(slow.into_iter().map(spawn));
+        let joined = threads.into_iter().map(|thread| thread.join().unwrap());
+        quick.into_iter().map(run).chain(joined).collect()
+    });
     let failed: Vec<_> = results.iter().filter(|(_, passed)| !passed).collect();
     assert!(!results.is_empty() && failed.is_empty(), "{failed:?}");
 }
