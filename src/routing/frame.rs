@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use logchute_core::api::{
-    BoxFuture, Durable, Emitter, Filtered, Frame, Output, Readiness, Receipt, Refusal, Staging,
+    BoxFuture, Durable, Emitter, Filtered, Frame, Output, Position, Readiness, Receipt, Refusal,
+    Staging,
 };
 use logchute_event::{Event, Record, Time, json};
 
@@ -24,7 +25,7 @@ const MAX_SHOWN_BYTES: usize = 2048;
 
 /// Where events are at the moment.
 #[derive(Clone, Copy)]
-struct Position {
+struct Place {
     label: usize,
     hops: usize,
     /// An error on the way from `@ERROR` must not lead back to it.
@@ -45,14 +46,15 @@ struct Share {
     /// `None` while it is at work, since it may route events back into this frame.
     staging: Option<Box<dyn Staging>>,
     /// The events that came back to this output meanwhile.
-    deferred: Vec<(Position, DeferredRun)>,
+    deferred: Vec<(Place, DeferredRun)>,
 }
 
 pub(super) struct RoutedFrame {
     routes: Arc<Routes>,
-    position: Position,
+    place: Place,
     shares: Vec<Share>,
     tally: Tally,
+    position: Option<Position>,
     /// Stays set, so that no `<store ignore_error>` can carry a loop on.
     looped: Option<Refusal>,
 }
@@ -67,19 +69,20 @@ impl RoutedFrame {
     pub(super) fn new(routes: Arc<Routes>, label: usize) -> Self {
         Self {
             routes,
-            position: Position {
+            place: Place {
                 label,
                 hops: 0,
                 is_after_error: false,
             },
             shares: Vec::new(),
             tally: Tally::default(),
+            position: None,
             looped: None,
         }
     }
 
     fn route(&mut self, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal> {
-        let route = self.routes.labels[self.position.label].route(tag);
+        let route = self.routes.labels[self.place.label].route(tag);
         let output = route.output.as_ref();
         if route.filters.is_empty() {
             return self.deliver(output, tag, events);
@@ -87,7 +90,7 @@ impl RoutedFrame {
         self.filter(&route.filters, output, tag, events)
     }
 
-    fn reroute(&mut self, to: Position, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal> {
+    fn reroute(&mut self, to: Place, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal> {
         if to.hops == MAX_HOPS {
             self.looped = Some(Refusal(format!(
                 "the conf routes the tag {:?} in a loop through {}; \
@@ -98,9 +101,9 @@ impl RoutedFrame {
         }
         self.check_for_loop()?;
         let hops = to.hops + 1;
-        let from = std::mem::replace(&mut self.position, Position { hops, ..to });
+        let from = std::mem::replace(&mut self.place, Place { hops, ..to });
         let routed = self.route(tag, events);
-        self.position = from;
+        self.place = from;
         routed
     }
 
@@ -183,7 +186,7 @@ impl RoutedFrame {
         }
         let Some(output) = output else {
             self.tally.unmatched += events.len() as u64;
-            let label = self.routes.labels[self.position.label].name();
+            let label = self.routes.labels[self.place.label].name();
             tracing::warn!(
                 tag = shown(tag),
                 label,
@@ -202,7 +205,7 @@ impl RoutedFrame {
             && !output.stores().is_empty()
         {
             let run = DeferredRun::new(tag, events);
-            busy.deferred.push((self.position, run));
+            busy.deferred.push((self.place, run));
             return Ok(());
         }
         self.shares.push(Share {
@@ -222,11 +225,11 @@ impl RoutedFrame {
         share.staging = Some(staging);
         let deferred = std::mem::take(&mut share.deferred);
         pushed?;
-        for (position, run) in deferred {
+        for (place, run) in deferred {
             self.check_for_loop()?;
-            let from = std::mem::replace(&mut self.position, position);
+            let from = std::mem::replace(&mut self.place, place);
             let pushed = self.push(index, run.tag(), &run.events());
-            self.position = from;
+            self.place = from;
             pushed?;
         }
         Ok(())
@@ -240,7 +243,7 @@ impl Emitter for RoutedFrame {
         tag: &str,
         events: &[Event<'_>],
     ) -> Result<(), Refusal> {
-        let mut to = self.position;
+        let mut to = self.place;
         if let Some(name) = label {
             let missing = || Refusal(format!("there is no <label {name}> for this worker"));
             to.label = self.routes.find(name).ok_or_else(missing)?;
@@ -250,8 +253,7 @@ impl Emitter for RoutedFrame {
 
     fn emit_error(&mut self, tag: &str, event: Event<'_>, reason: &str) -> Result<(), Refusal> {
         self.tally.errors += 1;
-        let is_open =
-            |&label: &usize| !self.position.is_after_error && label != self.position.label;
+        let is_open = |&label: &usize| !self.place.is_after_error && label != self.place.label;
         let Some(label) = self.routes.find(ERROR_LABEL).filter(is_open) else {
             let mut record = Vec::new();
             json::write(event.record.bytes(), json::Style::Generate, &mut record);
@@ -269,10 +271,10 @@ impl Emitter for RoutedFrame {
             tag = shown(tag),
             "send an error event to @ERROR"
         );
-        let to = Position {
+        let to = Place {
             label,
             is_after_error: true,
-            ..self.position
+            ..self.place
         };
         self.reroute(to, tag, &[event])
     }
@@ -285,6 +287,10 @@ impl Frame for RoutedFrame {
         self.check_for_loop()
     }
 
+    fn set_position(&mut self, position: Position) {
+        self.position = Some(position);
+    }
+
     fn submit(
         self: Box<Self>,
         receipt: Option<Receipt>,
@@ -293,11 +299,16 @@ impl Frame for RoutedFrame {
             routes,
             shares,
             tally,
+            position,
             ..
         } = *self;
         let stagings = shares.into_iter().filter_map(|share| share.staging);
+        let mut stagings = Vec::from_iter(stagings);
+        if let Some(position) = position {
+            stagings.iter_mut().for_each(|it| it.set_position(position));
+        }
         Box::pin(async move {
-            let durable = submit_all(stagings.collect(), receipt).await?;
+            let durable = submit_all(stagings, receipt).await?;
             let counters = routes.pipeline.routing();
             counters.unmatched.add(tally.unmatched);
             counters.filtered.add(tally.filtered);

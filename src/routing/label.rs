@@ -80,6 +80,11 @@ impl Label {
         &self.name
     }
 
+    /// Every output in which an event can end here.
+    pub(super) fn outputs(&self) -> impl Iterator<Item = &Arc<dyn Output>> {
+        self.matches.iter().map(|it| &it.output)
+    }
+
     pub(super) fn route(&self, tag: &str) -> Arc<Route> {
         if let Some(route) = self.cache.read().get(tag) {
             return route.clone();

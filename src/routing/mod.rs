@@ -13,7 +13,7 @@ mod label;
 use std::sync::Arc;
 
 use logchute_core::Pipeline;
-use logchute_core::api::{Frame, Router};
+use logchute_core::api::{Frame, Output, Position, Router, StreamId};
 use parking_lot::RwLock;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -45,6 +45,10 @@ impl Routes {
             pipeline,
             _in_use: in_use,
         }
+    }
+
+    fn outputs(&self) -> impl Iterator<Item = &Arc<dyn Output>> {
+        self.labels.iter().flat_map(Label::outputs)
     }
 
     fn find(&self, name: &str) -> Option<usize> {
@@ -90,6 +94,18 @@ impl Router for EntryPoint {
         let status = output.status();
         (status.buffer.is_some() || !output.stores().is_empty()).then_some(status.id)
     }
+
+    fn last_position(&self, stream: StreamId) -> Option<Position> {
+        let outputs = self.routes.outputs();
+        let positions = outputs.filter_map(|output| output.last_position(stream));
+        positions.max_by_key(|position| position.end)
+    }
+
+    fn forget_positions(&self, streams: &[StreamId]) {
+        for output in self.routes.outputs() {
+            output.forget_positions(streams);
+        }
+    }
 }
 
 /// An input's router, which a reload points at the new routes between two frames.
@@ -114,5 +130,13 @@ impl Router for Switch {
 
     fn output_name(&self, tag: &str) -> Option<String> {
         self.0.read().output_name(tag)
+    }
+
+    fn last_position(&self, stream: StreamId) -> Option<Position> {
+        self.0.read().last_position(stream)
+    }
+
+    fn forget_positions(&self, streams: &[StreamId]) {
+        self.0.read().forget_positions(streams);
     }
 }

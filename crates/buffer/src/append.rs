@@ -6,6 +6,7 @@ use std::io::{self, IoSlice};
 use crate::disk::{self, File};
 use crate::entry::{self, Tail};
 use crate::index::{Block, Content, Extent, Index, Meta};
+use crate::positions::PositionChanges;
 use crate::receipts::ReceiptChanges;
 use crate::state::{Active, Segment};
 use crate::transaction::{Payload, Sealed};
@@ -19,6 +20,7 @@ pub(crate) struct Writer {
     /// these streams must not count as delivered until it is cut off.
     pub failed_streams: Vec<u64>,
     pub receipts: ReceiptChanges,
+    pub positions: PositionChanges,
 }
 
 impl Writer {
@@ -81,10 +83,12 @@ impl Buffer {
                     .insert((extent.block.stream, extent.block.end()), extent);
             }
         }
-        group
-            .iter()
-            .filter_map(|sealed| sealed.receipt)
-            .for_each(|receipt| writer.receipts.add(receipt));
+        for sealed in group {
+            sealed.receipt.inspect(|&it| writer.receipts.add(it));
+            sealed
+                .position
+                .inspect(|&it| writer.positions.added.insert(it));
+        }
         Ok(())
     }
 
@@ -161,6 +165,7 @@ impl Buffer {
         // Sealing closes the file, which would be the end of one that has been removed.
         self.ensure_in_place(writer)?;
         self.journal_receipts(&mut writer.receipts)?;
+        self.journal_positions(&mut writer.positions)?;
         let Some(tail) = &mut writer.tail else {
             return Ok(());
         };
@@ -249,8 +254,14 @@ fn write_group(
     };
     let mut blocks = blocks.iter();
     for sealed in group {
-        for (position, (ready, &block)) in sealed.blocks.iter().zip(&mut blocks).enumerate() {
-            let closes = position + 1 == sealed.blocks.len() && sealed.receipt.is_none();
+        let trailers = [
+            sealed.receipt.map(Content::Receipt),
+            sealed.position.map(Content::Position),
+        ];
+        let mut entries_left = sealed.blocks.len() + trailers.iter().flatten().count();
+        for (ready, &block) in sealed.blocks.iter().zip(&mut blocks) {
+            entries_left -= 1;
+            let closes = entries_left == 0;
             let meta = encode(
                 closes,
                 ready.origin_bytes,
@@ -272,8 +283,9 @@ fn write_group(
                 stored_bytes: (gather.end - offset) as u32,
             });
         }
-        if let Some(receipt) = sealed.receipt {
-            let meta = encode(true, 0, Content::Receipt(receipt));
+        for trailer in trailers.into_iter().flatten() {
+            entries_left -= 1;
+            let meta = encode(entries_left == 0, 0, trailer);
             gather.push(
                 entry::encode_head(gather.end, &meta, 0, crc32fast::hash(&[])),
                 &[],

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::disk::File;
 use crate::entry::{Entry, Fields, Head};
+use crate::positions::Position;
 use crate::receipts::Receipt;
 use crate::scan::{Found, Scan};
 use crate::state::Key;
@@ -14,6 +15,7 @@ const ROW_BYTES: usize = 56;
 const NEAR_ROWS: u64 = 32;
 const BLOCK: u8 = 1;
 const RECEIPT: u8 = 2;
+const POSITION: u8 = 3;
 /// The flags of an entry.
 const CLOSES: u8 = 1;
 const HAS_SEGMENT: u8 = 2;
@@ -118,6 +120,7 @@ pub struct Meta<'a> {
 pub enum Content<'a> {
     Block(Block, &'a [u8]),
     Receipt(Receipt),
+    Position(Position),
 }
 
 impl<'a> Meta<'a> {
@@ -128,10 +131,10 @@ impl<'a> Meta<'a> {
 
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(256);
-        let kind = if matches!(self.content, Content::Block(..)) {
-            BLOCK
-        } else {
-            RECEIPT
+        let kind = match self.content {
+            Content::Block(..) => BLOCK,
+            Content::Receipt(_) => RECEIPT,
+            Content::Position(_) => POSITION,
         };
         let origin_bytes = Some(self.origin_bytes).filter(|&bytes| bytes > 0);
         let flags = if self.closes { CLOSES } else { 0 }
@@ -150,6 +153,14 @@ impl<'a> Meta<'a> {
                 out.extend(receipt.connection.to_le_bytes());
                 out.extend(receipt.fingerprint);
                 out.extend(receipt.moved_from.into_iter().flat_map(u64::to_le_bytes));
+            }
+            Content::Position(it) => {
+                out.extend(it.id.to_le_bytes());
+                out.extend(
+                    [it.start, it.end, it.check]
+                        .into_iter()
+                        .flat_map(u64::to_le_bytes),
+                );
             }
         }
         out
@@ -173,6 +184,12 @@ impl<'a> Meta<'a> {
                 connection: fields.u64()?,
                 fingerprint: fields.bytes()?,
                 moved_from: fields.u64(),
+            }),
+            POSITION => Content::Position(Position {
+                id: u128::from_le_bytes(fields.bytes()?),
+                start: fields.u64()?,
+                end: fields.u64()?,
+                check: fields.u64()?,
             }),
             _ => return None,
         };

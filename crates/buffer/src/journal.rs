@@ -1,4 +1,4 @@
-//! How far each stream is delivered, the notes and the receipts: a checkpoint and what followed.
+//! How far each stream is delivered, the notes, receipts and positions: a checkpoint and later edits.
 //!
 //! Every entry is written twice. A damaged one would otherwise deliver good records again.
 
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{Disk, Draft, File};
 use crate::entry::{self, Fields, Tail};
+use crate::positions::{Position, Positions};
 use crate::receipts::Receipts;
 use crate::scan::{Found, Scan};
 use crate::{BodyId, Span, names};
@@ -51,6 +52,9 @@ pub(crate) enum Edit {
     Forget(u64),
     /// Ends a checkpoint: a lower stream that it does not list is wholly delivered.
     Checkpoint(u64),
+    /// Its id, start, end and check.
+    Position(#[serde(with = "serde_bytes")] [u8; 16], u64, u64, u64),
+    ForgetPosition(#[serde(with = "serde_bytes")] [u8; 16]),
 }
 
 impl From<Change> for Edit {
@@ -82,6 +86,7 @@ pub(crate) struct Image {
     pub delivered_below: u64,
     pub notes: BTreeMap<Vec<u8>, Note>,
     pub receipts: Receipts,
+    pub positions: Positions,
 }
 
 impl Image {
@@ -105,6 +110,13 @@ impl Image {
                 }
                 Edit::Receipt(id, digest) => self.receipts.insert(id, digest),
                 Edit::Forget(id) => self.receipts.remove(id),
+                Edit::Position(id, start, end, check) => self.positions.insert(Position {
+                    id: u128::from_le_bytes(id),
+                    start,
+                    end,
+                    check,
+                }),
+                Edit::ForgetPosition(id) => self.positions.remove(u128::from_le_bytes(id)),
                 Edit::Checkpoint(next_stream) => self.delivered_below = next_stream,
             }
         }
@@ -134,6 +146,7 @@ impl Image {
         cursors
             .chain(notes)
             .chain(self.receipts.edits())
+            .chain(self.positions.edits())
             .chain([Edit::Checkpoint(next_stream)])
             .collect()
     }

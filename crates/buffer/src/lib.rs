@@ -7,7 +7,8 @@
 //!
 //! # Invariants
 //!
-//! - A transaction is stored whole or not at all, and is readable only once synced.
+//! - A transaction is stored whole or not at all, with its [`Receipt`] and its [`Position`], and is
+//!   readable only once synced.
 //! - The records of one key form a *stream*, numbered without gaps unless the disk damaged some.
 //!   A drained stream is forgotten, and its number is never used again.
 //! - Segments are in the order of their records. Compaction merges adjacent ones in place.
@@ -33,6 +34,7 @@ mod journal;
 mod names;
 mod origins;
 mod pool;
+mod positions;
 mod read;
 mod receipts;
 mod reclaim;
@@ -56,6 +58,7 @@ pub use dead_letter::{DeadLetterFile, DeadLetterKind};
 pub use format::OpenError;
 pub use journal::Change;
 pub use origins::Origins;
+pub use positions::Position;
 pub use read::{Limit, Reader, Span, VerifiedSpan};
 pub use receipts::Receipt;
 pub use records::Records;

@@ -148,10 +148,13 @@ impl Buffer {
                 file: file.clone(),
                 extents: by_end,
             });
-            unsealed
-                .receipts
-                .iter()
-                .for_each(|&receipt| self.writer.lock().receipts.add(receipt));
+            let mut writer = self.writer.lock();
+            for &receipt in &unsealed.receipts {
+                writer.receipts.add(receipt);
+            }
+            for &position in &unsealed.positions {
+                writer.positions.added.insert(position);
+            }
             segment.size = unsealed.end;
             findings.unsealed = Some((number, file.clone(), unsealed));
             extents

@@ -9,7 +9,7 @@ use crate::entry::MAX_META_BYTES;
 use crate::index::Block;
 use crate::records::Records;
 use crate::state::Key;
-use crate::{Options, Origins, Receipt, names};
+use crate::{Options, Origins, Position, Receipt, names};
 
 /// Uncompressed bytes that may be held per lane, so that many lanes still give useful blocks.
 const OPEN_BYTES_PER_LANE: usize = 8 << 10;
@@ -63,6 +63,8 @@ pub struct Sealed {
     held_bytes: usize,
     /// Stored with the records, even if there are none.
     pub receipt: Option<Receipt>,
+    /// Likewise.
+    pub position: Option<Position>,
 }
 
 impl Sealed {

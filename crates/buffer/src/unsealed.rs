@@ -3,11 +3,11 @@
 use std::io;
 use std::ops::Range;
 
-use crate::Receipt;
 use crate::disk::File;
 use crate::entry::Head;
 use crate::index::{Content, Extent, Meta};
 use crate::scan::{Found, Scan};
+use crate::{Position, Receipt};
 
 /// The last segment, if it was never sealed.
 #[derive(Default)]
@@ -15,6 +15,7 @@ pub(crate) struct Unsealed {
     /// Also those whose payload is damaged, so that their loss is counted under their key.
     pub extents: Vec<Extent>,
     pub receipts: Vec<Receipt>,
+    pub positions: Vec<Position>,
     /// A later entry vouches that the bytes before this were synced.
     pub proven: u64,
     /// The end of the last whole transaction; what follows is torn.
@@ -28,6 +29,7 @@ impl Unsealed {
     pub fn read(file: &dyn File, number: u64) -> io::Result<Self> {
         let mut found = Self::default();
         let (mut closings, mut receipts, mut spoilt) = (Vec::new(), Vec::new(), Vec::new());
+        let mut positions = Vec::new();
         let mut scan = Scan::new(file, file.size()?);
         while let Some(item) = scan.next()? {
             match item {
@@ -49,6 +51,7 @@ impl Unsealed {
                     match meta.content {
                         Content::Block(block, _) => found.extents.push(Extent::of(block, &head)),
                         Content::Receipt(receipt) => receipts.push((head.offset, receipt)),
+                        Content::Position(position) => positions.push((head.offset, position)),
                     }
                 }
             }
@@ -68,6 +71,8 @@ impl Unsealed {
         spoilt.retain(|it| it.range().end <= found.end);
         found.extents.append(&mut spoilt);
         found.extents.sort_by_key(|it| it.offset);
+        positions.retain(|&(offset, _)| offset < found.end);
+        found.positions = positions.into_iter().map(|(_, it)| it).collect();
         // A receipt behind damage might answer for records that are gone.
         let trusted = found.damage.last().map_or(0, |range| range.end)..found.end;
         let receipts = receipts
@@ -86,6 +91,6 @@ fn own_extent(head: &Head, number: u64) -> Option<Extent> {
     let meta = Meta::decode(&head.meta).filter(|meta| meta.belongs_to(number))?;
     match meta.content {
         Content::Block(block, _) => Some(Extent::of(block, head)),
-        Content::Receipt(_) => None,
+        Content::Receipt(_) | Content::Position(_) => None,
     }
 }

@@ -9,7 +9,7 @@
 //! |---|---|
 //! | `output` | [`Buffered`], the output of a [`Destination`]. Its staging keys and formats a frame |
 //! | `writer` | Admits a frame, appends it to the log, and answers once it is synced |
-//! | `resend` | Recognises a frame that is sent again |
+//! | `resend`, `positions` | Recognise a frame that is sent again, by its receipt or by its position |
 //! | `scheduler` | Says which key is due, from its `schedule` and its retries |
 //! | `flusher` | Runs the sink for each key that is due, and gives up when retries run out |
 //! | `origin` | Stores the tag, slice and key values of each record, for other paths than its own |
@@ -33,6 +33,7 @@ mod import;
 mod origin;
 mod output;
 mod plan;
+mod positions;
 mod resend;
 mod schedule;
 mod scheduler;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logchute_buffer::{Buffer, Key};
-use logchute_core::api::{OutputCounters, Staging, StartError};
+use logchute_core::api::{OutputCounters, Position, Staging, StartError, StreamId};
 
 pub use crate::clock::Clock;
 pub use crate::scheduler::{JobKind, SlotLimits, StartedJob};
@@ -45,6 +45,16 @@ impl SteppedOutput {
     /// Begins a frame, as a connection's task does.
     pub fn stage(&self) -> Box<dyn Staging> {
         staging::begin(&self.0.plan, Some(&self.0.writer))
+    }
+
+    /// The position of the last frame of `stream` that it has stored or queued.
+    pub fn last_position(&self, stream: StreamId) -> Option<Position> {
+        self.0.writer.last_position(stream)
+    }
+
+    /// Forgets these streams.
+    pub fn forget_positions(&self, streams: &[StreamId]) {
+        self.0.writer.forget_positions(streams);
     }
 
     /// One round of the writer's thread.

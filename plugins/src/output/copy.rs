@@ -12,8 +12,8 @@ use std::time::Instant;
 use futures_util::future::{join_all, try_join_all};
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
 use logchute_core::api::{
-    BoxFuture, Durable, Emitter, Output, OutputCounters, OutputStatus, Readiness, Receipt, Refusal,
-    Staging, StartError,
+    BoxFuture, Durable, Emitter, Output, OutputCounters, OutputStatus, Position, Readiness,
+    Receipt, Refusal, Staging, StartError,
 };
 use logchute_core::{Context, Plugin};
 use logchute_delivery::ignoring_errors;
@@ -234,15 +234,17 @@ impl Chain {
     }
 
     /// The share of the store that has this frame from before.
-    fn stored_in(&self, receipt: &Receipt) -> Option<usize> {
-        self.0.iter().position(|it| it.staging.has_stored(receipt))
+    fn stored_in(&self, receipt: Option<&Receipt>) -> Option<usize> {
+        self.0.iter().position(|Share { staging, .. }| {
+            staging.has_position() || receipt.is_some_and(|it| staging.has_stored(it))
+        })
     }
 
     /// Brings the share that is to be submitted to the front, and says whether it is ready.
     fn check(&mut self, receipt: Option<&Receipt>) -> Result<Readiness, Refusal> {
         // A re-send goes to the fallback that took the original, even if an earlier store has room.
         if self.0.len() > 1
-            && let Some(index) = receipt.and_then(|receipt| self.stored_in(receipt))
+            && let Some(index) = self.stored_in(receipt)
         {
             self.0.drain(..index);
         }
@@ -305,7 +307,19 @@ impl Staging for Shares {
     }
 
     fn has_stored(&self, receipt: &Receipt) -> bool {
-        self.chains.iter().any(|it| it.stored_in(receipt).is_some())
+        self.chains
+            .iter()
+            .any(|it| it.stored_in(Some(receipt)).is_some())
+    }
+
+    fn set_position(&mut self, position: Position) {
+        for share in self.chains.iter_mut().flat_map(|chain| &mut chain.0) {
+            share.staging.set_position(position);
+        }
+    }
+
+    fn has_position(&self) -> bool {
+        self.chains.iter().any(|it| it.stored_in(None).is_some())
     }
 
     fn submit(

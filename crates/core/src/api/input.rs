@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use logchute_event::Event;
 
-use super::{BoxFuture, Durable, InputCounters, Receipt, Refusal, StartError};
+use super::{BoxFuture, Durable, InputCounters, Position, Receipt, Refusal, StartError, StreamId};
 
 /// A `<source>`.
 pub trait Input: Send + Sync {
@@ -37,12 +37,23 @@ pub trait Router: Send + Sync {
     fn output_name(&self, _tag: &str) -> Option<String> {
         None
     }
+
+    /// The position of the last frame of `stream` that any output has stored or queued.
+    fn last_position(&self, _stream: StreamId) -> Option<Position> {
+        None
+    }
+
+    /// Lets the outputs forget these streams, of which no frame will be submitted again.
+    fn forget_positions(&self, _streams: &[StreamId]) {}
 }
 
 /// Events on their way to the outputs. Dropping it stores nothing.
 pub trait Frame: Send {
     /// Routes, filters and formats a run of events, on the calling thread.
     fn emit(&mut self, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal>;
+
+    /// Labels the frame with its place in a stream, which then counts instead of any receipt.
+    fn set_position(&mut self, _position: Position) {}
 
     /// Waits until every output has room, and then queues the frame in all of them, behind those
     /// submitted before it. Dropping the future while it waits for room stores nothing.

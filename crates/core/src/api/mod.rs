@@ -2,12 +2,14 @@
 //!
 //! An [`Input`] opens a [`Frame`] on the [`Router`] and emits events into it. The router runs them
 //! through each [`Filter`] and pushes them into one [`Staging`] per [`Output`]. Submitting the
-//! frame gives a [`Durable`], and only when that resolves may the input acknowledge.
+//! frame gives a [`Durable`], and only when that resolves may the input acknowledge. A frame that
+//! comes twice is recognised by its [`Receipt`], or by its [`Position`] if the input can read again.
 
 mod filter;
 mod format;
 mod input;
 mod output;
+mod position;
 mod receipt;
 mod status;
 
@@ -16,6 +18,7 @@ pub use format::{Format, Layout, Scratch, TimeCache, Unit, ValueClass};
 pub use futures_util::future::BoxFuture;
 pub use input::{Frame, Input, Router};
 pub use output::{Durable, Emitter, Output, Readiness, Refusal, Staging};
+pub use position::{Position, PositionPool, StreamId};
 pub use receipt::{Connection, Receipt};
 pub use status::{
     BufferStatus, ClusterStatus, Count, FileStatus, Histogram, InputCounters, Losses,

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use logchute_event::Event;
 
-use super::{BoxFuture, OutputStatus, Receipt, StartError};
+use super::{BoxFuture, OutputStatus, Position, Receipt, StartError, StreamId};
 
 /// Resolves once a submitted frame is on disk. Dropping it does not withdraw the frame.
 pub type Durable = BoxFuture<'static, Result<(), Refusal>>;
@@ -48,6 +48,20 @@ pub trait Output: Send + Sync {
         Vec::new()
     }
 
+    /// The position of the last frame of `stream` that it has stored or queued.
+    fn last_position(&self, stream: StreamId) -> Option<Position> {
+        let stores = self.stores().into_iter();
+        let positions = stores.filter_map(|store| store.last_position(stream));
+        positions.max_by_key(|position| position.end)
+    }
+
+    /// Forgets these streams. A crash may bring them back.
+    fn forget_positions(&self, streams: &[StreamId]) {
+        for store in self.stores() {
+            store.forget_positions(streams);
+        }
+    }
+
     /// Lets commands such as `check` recognise a kind of output.
     fn as_any(&self) -> &dyn std::any::Any;
 }
@@ -81,6 +95,14 @@ pub trait Staging: Send {
         emitter: &mut dyn Emitter,
     ) -> Result<(), Refusal>;
 
+    /// Has `position` stored with the events. It is called before [`Staging::check`].
+    fn set_position(&mut self, _position: Position) {}
+
+    /// Whether this output already has the frame with that position.
+    fn has_position(&self) -> bool {
+        false
+    }
+
     /// Says whether [`Staging::submit`] would queue the events now. Nothing is pushed after this.
     ///
     /// A frame with several outputs asks each, until all are ready in one round, and only then
@@ -95,7 +117,7 @@ pub trait Staging: Send {
         false
     }
 
-    /// Waits for room and queues the events, unless `receipt` shows them to be a re-send.
+    /// Waits for room and queues the events, unless `receipt` or their position shows a re-send.
     /// Dropping the future while it waits stores and counts nothing.
     fn submit(
         self: Box<Self>,

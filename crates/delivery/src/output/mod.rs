@@ -12,7 +12,7 @@ use logchute_buffer::{Marks, Waiting};
 use logchute_conf::{Invalid, Section};
 use logchute_core::Context;
 use logchute_core::api::{
-    BoxFuture, BufferStatus, Output, OutputStatus, Scratch, Staging, StartError,
+    BoxFuture, BufferStatus, Output, OutputStatus, Position, Scratch, Staging, StartError, StreamId,
 };
 use logchute_core::placeholder;
 use logchute_event::{Event, FieldPath, text};
@@ -222,6 +222,14 @@ impl Output for Buffered {
             .iter()
             .map(|secondary| secondary.output.clone())
             .collect()
+    }
+
+    fn last_position(&self, stream: StreamId) -> Option<Position> {
+        self.writer.get()?.last_position(stream)
+    }
+
+    fn forget_positions(&self, streams: &[StreamId]) {
+        self.writer.get().inspect(|it| it.forget_positions(streams));
     }
 
     fn as_any(&self) -> &dyn Any {

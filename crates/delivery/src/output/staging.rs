@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use logchute_buffer::{Lane, Sealed, Transaction};
 use logchute_core::api::{
-    BoxFuture, Durable, Emitter, Readiness, Receipt, Refusal, Scratch, Staging,
+    BoxFuture, Durable, Emitter, Position, Readiness, Receipt, Refusal, Scratch, Staging,
 };
 use logchute_core::plural::counted;
 use logchute_event::{Event, text};
@@ -183,7 +183,7 @@ impl Staged {
     }
 
     fn detects_resends(&self) -> bool {
-        self.plan.buffering.settings.detect_resends
+        self.plan.buffering.settings.detect_resends && self.open_frame.position.is_none()
     }
 }
 
@@ -199,6 +199,14 @@ impl Staging for Staged {
             None => Err(io::Error::other("events were pushed after the check")),
         };
         sorted.map_err(|error| refusal(&self.plan, &error))
+    }
+
+    fn set_position(&mut self, position: Position) {
+        self.open_frame.position = Some(position);
+    }
+
+    fn has_position(&self) -> bool {
+        self.open_frame.is_replay()
     }
 
     fn check(&mut self, receipt: Option<&Receipt>) -> Result<Readiness, Refusal> {

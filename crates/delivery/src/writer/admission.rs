@@ -7,12 +7,13 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use logchute_buffer::Sealed;
-use logchute_core::api::{Connection, Durable, Readiness, Receipt, Refusal};
+use logchute_core::api::{Connection, Durable, Position, Readiness, Receipt, Refusal};
 use logchute_core::plural::counted;
 use tokio::sync::oneshot;
 
 use super::{BufferWriter, Queue, stopped};
 use crate::plan::Plan;
+use crate::positions::{Order, stored_form};
 use crate::resend::Verdict;
 use crate::settings::Overflow;
 
@@ -36,6 +37,8 @@ enum Progress {
 pub struct OpenFrame {
     writer: Arc<BufferWriter>,
     progress: Progress,
+    /// Its place in its stream, if its input can read it again.
+    pub position: Option<Position>,
 }
 
 impl Drop for OpenFrame {
@@ -55,6 +58,10 @@ impl OpenFrame {
         matches!(verdict, Verdict::Resent(_) | Verdict::Overtaken)
     }
 
+    pub fn is_replay(&self) -> bool {
+        self.writer.queue.lock().positions.order(self.position) == Order::Replay
+    }
+
     /// Says whether [`OpenFrame::submit`] would queue the frame now. A refusal is counted.
     pub fn check(
         &mut self,
@@ -62,28 +69,49 @@ impl OpenFrame {
         sealed: &Sealed,
         receipt: Option<&Receipt>,
     ) -> Result<Readiness, Refusal> {
-        let Self { writer, progress } = self;
-        writer.check(&mut writer.queue.lock(), progress, plan, sealed, receipt)
+        let Self {
+            writer,
+            progress,
+            position,
+        } = self;
+        let queue = &mut *writer.queue.lock();
+        match writer.is_replay(queue, sealed, *position)? {
+            true => Ok(Readiness::Ready),
+            false => writer.check(queue, progress, plan, sealed, receipt),
+        }
     }
 
     /// Waits for room and queues the frame. The result resolves once the frame is synced.
     pub async fn submit(
         mut self,
         plan: &Plan,
-        sealed: Sealed,
+        mut sealed: Sealed,
         receipt: Option<Receipt>,
         late_events: u64,
     ) -> Result<Durable, Refusal> {
-        let (Self { writer, progress }, receipt) = (&mut self, receipt.as_ref());
+        let Self {
+            writer,
+            progress,
+            position,
+        } = &mut self;
+        let receipt = receipt.as_ref();
         loop {
             let wait = {
                 let queue = &mut *writer.queue.lock();
+                if writer.is_replay(queue, &sealed, *position)? {
+                    writer.count(&sealed);
+                    writer.counters.resent.add(sealed.records());
+                    // The answer to an empty frame follows that to the original.
+                    return Ok(writer.push(queue, Sealed::default()));
+                }
                 let readiness = match progress {
                     Progress::Ready if !queue.is_closed => Readiness::Ready,
                     _ => writer.check(queue, progress, plan, &sealed, receipt)?,
                 };
                 match readiness {
                     Readiness::Ready => {
+                        sealed.position = position.map(stored_form);
+                        position.inspect(|&it| queue.positions.note(it));
                         return Ok(writer.enqueue(queue, sealed, receipt, late_events));
                     }
                     Readiness::After(wait) => wait,
@@ -100,6 +128,33 @@ impl BufferWriter {
         OpenFrame {
             writer: self.clone(),
             progress: Progress::default(),
+            position: None,
+        }
+    }
+
+    /// Counts the refusal of a frame.
+    fn refuse(&self, sealed: &Sealed, refusal: Refusal) -> Refusal {
+        self.count(sealed);
+        self.counters.refused.add(sealed.records());
+        refusal
+    }
+
+    /// Whether the frame is the last that the buffer has of its stream. An earlier one is refused.
+    fn is_replay(
+        &self,
+        queue: &Queue,
+        sealed: &Sealed,
+        position: Option<Position>,
+    ) -> Result<bool, Refusal> {
+        match queue.positions.order(position) {
+            Order::New => Ok(false),
+            Order::Replay if queue.is_closed => Err(self.refuse(sealed, stopped())),
+            Order::Replay => Ok(true),
+            Order::Behind => {
+                let reason = "a later or another frame of the same stream is stored; \
+                              its sender has gone on, or two send the same file at once";
+                Err(self.refuse(sealed, Refusal(reason.to_owned())))
+            }
         }
     }
 
@@ -111,11 +166,7 @@ impl BufferWriter {
         sealed: &Sealed,
         receipt: Option<&Receipt>,
     ) -> Result<Readiness, Refusal> {
-        let refuse = |refusal| {
-            self.count(sealed);
-            self.counters.refused.add(sealed.records());
-            refusal
-        };
+        let refuse = |refusal| self.refuse(sealed, refusal);
         if queue.is_closed {
             return Err(refuse(stopped()));
         }
@@ -224,6 +275,10 @@ impl BufferWriter {
             }
         };
         sealed.receipt = receipt.map(|it| queue.resends.note(it, twin, self.clock.instant()));
+        self.push(queue, sealed)
+    }
+
+    fn push(&self, queue: &mut Queue, sealed: Sealed) -> Durable {
         let (answer, answered) = oneshot::channel();
         queue.bytes += sealed.bytes();
         queue.frames.push(sealed);

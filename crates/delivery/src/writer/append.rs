@@ -7,6 +7,7 @@ use logchute_buffer::{Sealed, disk};
 use logchute_core::api::Refusal;
 
 use super::{Answer, BufferWriter, Queue};
+use crate::positions::Positions;
 
 /// Senders wait meanwhile, and a failed attempt costs little.
 const DISK_RETRY: Duration = Duration::from_millis(250);
@@ -54,7 +55,12 @@ impl BufferWriter {
         };
         let frames: Vec<Sealed> = queue.frames.drain(..count).collect();
         let answers: Vec<Answer> = queue.answers.drain(..count).collect();
+        let forgotten = queue.positions.take_forgotten();
         drop(queue);
+        // This comes first, since one of the frames may take up a forgotten stream again.
+        if !forgotten.is_empty() {
+            self.buffer.forget_positions(&forgotten);
+        }
         let appended = match count {
             0 => Ok(()),
             _ => self.append(frames, answers),
@@ -120,6 +126,7 @@ impl BufferWriter {
     /// Refuses `frames` and all that are queued behind them, which may be their re-sends.
     fn refuse_all(&self, frames: &[Sealed], answers: Vec<Answer>) {
         let receipts = self.buffer.receipts_oldest_first();
+        let positions = Positions::recover(self.buffer.positions_oldest_first());
         let queue = &mut *self.queue.lock();
         let refused = frames.iter().chain(&queue.frames);
         self.counters
@@ -132,7 +139,7 @@ impl BufferWriter {
         }
         queue.frames.clear();
         queue.resends.reset_to(receipts, self.clock.instant());
-        (queue.bytes, queue.stall) = (0, None);
+        (queue.bytes, queue.stall, queue.positions) = (0, None, positions);
         self.has_room.notify_waiters();
     }
 

@@ -14,7 +14,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use logchute_buffer::{Buffer, Key, Sealed};
-use logchute_core::api::{OutputCounters, Refusal};
+use logchute_core::api::{OutputCounters, Position, Refusal, StreamId};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::{Notify, oneshot, watch};
 
@@ -22,6 +22,7 @@ pub use admission::OpenFrame;
 
 use crate::clock::{Clock, Now, SystemClock};
 use crate::plan::Plan;
+use crate::positions::Positions;
 use crate::resend::Resends;
 
 type Answer = oneshot::Sender<Result<(), Refusal>>;
@@ -33,6 +34,7 @@ struct Queue {
     /// The size of the frames here and of those being written.
     bytes: u64,
     resends: Resends,
+    positions: Positions,
     /// When old receipts were last removed.
     last_expiry: Option<Instant>,
     /// Why the disk takes nothing.
@@ -87,6 +89,7 @@ impl BufferWriter {
         resends.reset_to(buffer.receipts_oldest_first(), clock.instant());
         let queue = Queue {
             resends,
+            positions: Positions::recover(buffer.positions_oldest_first()),
             ..Queue::default()
         };
         let counters = Arc::<OutputCounters>::default();
@@ -125,6 +128,15 @@ impl BufferWriter {
         let has_open_frames = self.open_frames.load(Ordering::Acquire) > 0;
         let queue = self.queue.lock();
         !has_open_frames && queue.bytes == 0 && queue.grown.is_empty()
+    }
+
+    /// The position of the last frame of `stream` that is stored or queued.
+    pub fn last_position(&self, stream: StreamId) -> Option<Position> {
+        self.queue.lock().positions.last(stream)
+    }
+
+    pub fn forget_positions(&self, streams: &[StreamId]) {
+        self.queue.lock().positions.forget(streams);
     }
 
     pub fn is_closed(&self) -> bool {
@@ -208,6 +220,8 @@ impl BufferWriter {
         // The next process could not tell which of these frames had their acks read.
         let expired = self.queue.lock().resends.expire(self.clock.instant());
         self.buffer.forget_receipts(&expired);
+        let forgotten = self.queue.lock().positions.take_forgotten();
+        self.buffer.forget_positions(&forgotten);
         if let Err(error) = self.buffer.seal().and_then(|()| self.buffer.reclaim()) {
             tracing::debug!(buffer = self.buffer.disk().describe(), %error, "the log stays unsealed");
         }
