@@ -42,6 +42,7 @@ fn get(port: u16, route: &str) -> Option<(String, String)> {
     let mut reply = String::new();
     stream.read_to_string(&mut reply).unwrap();
     let (head, body) = reply.split_once("\r\n\r\n").unwrap();
+    let head = head.to_ascii_lowercase();
     let mut headers = head.lines();
     let media_type = headers.find_map(|line| line.strip_prefix("content-type: "))?;
     let media_type = media_type.split(';').next().unwrap();

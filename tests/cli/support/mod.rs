@@ -4,9 +4,11 @@ mod collector;
 mod sender;
 mod setup;
 
-use std::net::{TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, UdpSocket};
 use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
+
+use tokio::net::TcpSocket;
 
 pub use collector::Collector;
 pub use sender::{Sender, TIME, pack};
@@ -43,12 +45,20 @@ pub fn free_port() -> u16 {
     loop {
         let port = fastrand::u16(5_000..7_500) * 2;
         if let Ok(claim) = UdpSocket::bind(("127.0.0.1", port + 1))
-            && TcpListener::bind(("127.0.0.1", port)).is_ok()
+            && can_bind(port)
         {
             std::mem::forget(claim);
             return port;
         }
     }
+}
+
+/// The probe does not listen. A child that another test has forked holds a copy of it until its
+/// `exec`, and a copy that listened would keep the port's user from binding.
+fn can_bind(port: u16) -> bool {
+    let probe = TcpSocket::new_v4().unwrap();
+    probe.set_reuseaddr(true).unwrap();
+    probe.bind((Ipv4Addr::LOCALHOST, port).into()).is_ok()
 }
 
 /// Asks `probe` until it gives a value, or `PATIENCE` has run out.
