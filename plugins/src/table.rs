@@ -1,4 +1,4 @@
-//! Every `@type`, one to a line.
+//! Every `@type`, one to a line. The lines of the filters are in `filter/mod.rs`.
 
 use logchute_core::api::{Filter, Format, Input, Output};
 use logchute_core::{Reference, Registry, Table};
@@ -25,13 +25,10 @@ pub const INPUTS: Table<dyn Input> = Table { kind: "input", plugins: &[
 ]};
 
 /// What a `<filter>` can be.
-#[rustfmt::skip]
-pub const FILTERS: Table<dyn Filter> = Table { kind: "filter", plugins: &[
-    filter::grep::PLUGIN,
-    filter::parser::PLUGIN,
-    filter::record_transformer::PLUGIN,
-    filter::stdout::PLUGIN,
-]};
+pub const FILTERS: Table<dyn Filter> = Table {
+    kind: "filter",
+    plugins: filter::PLUGINS,
+};
 
 /// What a `<match>`, a `<store>` or a `<secondary>` can be.
 #[rustfmt::skip]

@@ -1,8 +1,26 @@
 //! Filters: what a `<filter>` can be.
 
-pub(crate) mod grep;
-pub(crate) mod parser;
-pub(crate) mod record_transformer;
-pub(crate) mod stdout;
+use logchute_core::Plugin;
+use logchute_core::api::Filter;
+
+/// Declares each module, and lists its `PLUGIN` for the table.
+///
+/// `cargo fmt` does not look into macros, so format these files with
+/// `cargo fmt -- plugins/src/filter/*.rs plugins/src/filter/*/mod.rs`.
+macro_rules! filters {
+    ($(mod $name:ident;)*) => {
+        $(mod $name;)*
+
+        pub(crate) const PLUGINS: &[Plugin<dyn Filter>] = &[$($name::PLUGIN),*];
+    };
+}
+
+filters! {
+    mod grep;
+    mod parser;
+    mod record_transformer;
+    mod stdout;
+}
+
 #[cfg(test)]
 mod tests;
