@@ -7,8 +7,8 @@ mod allocator;
 mod blueprint;
 mod collector;
 mod commands;
+mod conf_source;
 mod logging;
-mod origin;
 mod printable;
 mod routing;
 mod run;
@@ -19,5 +19,5 @@ pub use commands::main;
 // For `tests/releases`.
 #[doc(hidden)]
 pub use commands::manual::{SYSTEM_PARAMETERS, command_line};
+use conf_source::ConfSource;
 use logchute_core::Process;
-use origin::Origin;

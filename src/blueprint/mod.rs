@@ -13,7 +13,7 @@ use logchute_core::{Context, Plugins, Process, Running, System};
 use tokio_util::task::TaskTracker;
 
 use crate::routing::{EntryPoint, Routes};
-use crate::{Origin, logging};
+use crate::{ConfSource, logging};
 use scope::Scope;
 
 /// A conf with every plugin configured and none started.
@@ -27,7 +27,7 @@ pub struct Blueprint {
     /// Its settings for the log.
     pub log: logging::Settings,
     /// Where it came from.
-    pub origin: Origin,
+    pub conf_source: ConfSource,
     /// The process it was configured for.
     pub process: Process,
     /// Where each input's events go, in the order of the inputs.
@@ -40,9 +40,9 @@ pub struct Blueprint {
 
 impl Blueprint {
     /// Reads and configures a conf. The error holds every finding, not only the first.
-    pub fn load(origin: &Origin, process: &Process) -> Result<Self, Report> {
-        let conf = origin.read()?;
-        let assembled = Self::assemble(conf.root(), origin, process);
+    pub fn load(conf_source: &ConfSource, process: &Process) -> Result<Self, Report> {
+        let conf = conf_source.read()?;
+        let assembled = Self::assemble(conf.root(), conf_source, process);
         let report = conf.report();
         match assembled {
             Ok(blueprint) if !report.has_errors() => Ok(Self {
@@ -58,14 +58,23 @@ impl Blueprint {
         self.plugins.output_for(tag)
     }
 
-    fn assemble(root: &Section, origin: &Origin, process: &Process) -> Result<Self, Invalid> {
+    fn assemble(
+        root: &Section,
+        conf_source: &ConfSource,
+        process: &Process,
+    ) -> Result<Self, Invalid> {
         let section = root.section_or_empty("system");
         // With the defaults in place of a faulty <system>, the rest can still be checked.
         let mut system = System::read(&section).or_else(|_| System::read_flat(&section))?;
-        system.workers = origin.workers.unwrap_or(system.workers);
-        system.without_source |= origin.without_source;
+        system.workers = conf_source.workers.unwrap_or(system.workers);
+        system.without_source |= conf_source.without_source;
         let labels = scope::label_names(root);
-        let context = Context::new(process.clone(), system.clone(), origin.path.clone(), labels);
+        let context = Context::new(
+            process.clone(),
+            system.clone(),
+            conf_source.path.clone(),
+            labels,
+        );
 
         let scopes = Scope::configure_all(root, &context);
         let routes_in_use = TaskTracker::new();
@@ -94,7 +103,7 @@ impl Blueprint {
             log: logging::Settings::read(&section, &system, context.log_levels())?,
             targets: targets.into_iter().collect::<Result<_, _>>()?,
             warnings: Report::default(),
-            origin: origin.clone(),
+            conf_source: conf_source.clone(),
             process: process.clone(),
             plugins,
             system,

@@ -3,11 +3,11 @@ use std::path::Path;
 use super::*;
 
 fn load(conf: &str) -> Result<Blueprint, Report> {
-    let origin = Origin {
+    let conf_source = ConfSource {
         inline: Some(conf.into()),
-        ..Origin::default()
+        ..ConfSource::default()
     };
-    Blueprint::load(&origin, &Process::default())
+    Blueprint::load(&conf_source, &Process::default())
 }
 
 fn findings(conf: &str) -> Report {

@@ -17,7 +17,7 @@ use logchute_core::{Plugins, Process, Running};
 use sd_notify::NotifyState;
 use tokio::time::{timeout, timeout_at};
 
-use crate::{Blueprint, Origin, logging};
+use crate::{Blueprint, ConfSource, logging};
 use inputs::Inputs;
 use outputs::Outputs;
 use own_log::OwnLog;
@@ -28,7 +28,7 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// A running conf.
 pub struct Collector {
-    origin: Origin,
+    conf_source: ConfSource,
     process: Process,
     shutdown_timeout: Duration,
     inputs: Inputs,
@@ -45,7 +45,7 @@ impl Collector {
         logging::configure(&blueprint.log)?;
         logging::report(&blueprint.warnings);
         let mut collector = Self {
-            origin: blueprint.origin.clone(),
+            conf_source: blueprint.conf_source.clone(),
             process: blueprint.process.clone(),
             shutdown_timeout: blueprint.system.shutdown_timeout,
             inputs: Inputs::default(),

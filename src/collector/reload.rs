@@ -35,8 +35,9 @@ impl Collector {
     }
 
     async fn load_again(&mut self) -> Result<(), StartError> {
-        let (origin, process) = (self.origin.clone(), self.process.clone());
-        let loaded = tokio::task::spawn_blocking(move || Blueprint::load(&origin, &process)).await;
+        let (conf_source, process) = (self.conf_source.clone(), self.process.clone());
+        let loaded =
+            tokio::task::spawn_blocking(move || Blueprint::load(&conf_source, &process)).await;
         let blueprint = loaded.map_err(|panic| StartError(panic.to_string()))?;
         let blueprint = blueprint.map_err(|report| {
             logging::report(&report);

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use logchute_conf::Report;
 
-use crate::{Origin, logging, run};
+use crate::{ConfSource, logging, run};
 
 /// How a command ends. An error is printed, and the exit status is 1.
 pub type Outcome = Result<(), Box<dyn Error>>;
@@ -95,12 +95,12 @@ pub struct ConfPath {
 
 impl ConfPath {
     /// The conf that was named, or the first of the usual ones that exists.
-    pub fn origin(&self) -> Origin {
+    pub fn conf_source(&self) -> ConfSource {
         let usual = DEFAULT_CONFS
             .into_iter()
             .find(|path| Path::new(path).exists());
         let usual = usual.unwrap_or(DEFAULT_CONFS[0]);
-        Origin::file(self.config.clone().unwrap_or_else(|| usual.into()))
+        ConfSource::file(self.config.clone().unwrap_or_else(|| usual.into()))
     }
 }
 

@@ -8,7 +8,7 @@ use clap::{ArgAction, Args};
 use logchute_conf::{Size, Value};
 use logchute_core::{LogLevel, Permission};
 
-use crate::Origin;
+use crate::ConfSource;
 use crate::commands::ConfPath;
 use crate::logging::{Format, Overrides, RotateAge};
 
@@ -96,14 +96,14 @@ struct RubyOptions {
 }
 
 impl Arguments {
-    pub(super) fn origin(&self) -> Origin {
+    pub(super) fn conf_source(&self) -> ConfSource {
         let inline = self.inline_config.as_ref();
-        Origin {
+        ConfSource {
             // Fluentd lets `\n` stand for a line end here.
             inline: inline.map(|text| text.replace("\\n", "\n")),
             without_source: self.without_source,
             workers: self.workers,
-            ..self.conf.origin()
+            ..self.conf.conf_source()
         }
     }
 

@@ -10,18 +10,18 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::commands::{Outcome, block_on, print};
 use crate::logging::{self, Console};
-use crate::{Blueprint, Collector, Origin, Process};
+use crate::{Blueprint, Collector, ConfSource, Process};
 use account::Account;
 pub use arguments::Arguments;
 use daemon::Daemon;
 
 /// Runs the collector until TERM or INT.
 pub fn run(arguments: Arguments) -> Outcome {
-    let origin = arguments.origin();
+    let conf_source = arguments.conf_source();
     if arguments.dry_run {
         logging::init_for_command();
         arguments.warn_of_unused();
-        return dry_run(&origin);
+        return dry_run(&conf_source);
     }
     let account = Account::find(arguments.user.as_deref(), arguments.group.as_deref())?;
     account.restart_with_home()?;
@@ -37,7 +37,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     raise_descriptor_limit();
     account.switch(arguments.log.as_deref())?;
     arguments.warn_of_unused();
-    block_on(serve(&origin, daemon.as_ref())).inspect_err(|error| {
+    block_on(serve(&conf_source, daemon.as_ref())).inspect_err(|error| {
         // The caller prints the error, but under a service manager nobody may see that.
         if logging::is_in_file() {
             match error.downcast_ref::<Report>() {
@@ -48,9 +48,9 @@ pub fn run(arguments: Arguments) -> Outcome {
     })
 }
 
-fn dry_run(origin: &Origin) -> Outcome {
+fn dry_run(conf_source: &ConfSource) -> Outcome {
     block_on(async {
-        let blueprint = Blueprint::load(origin, &Process::default())?;
+        let blueprint = Blueprint::load(conf_source, &Process::default())?;
         let count = blueprint.warnings.findings().len() as u64;
         if count == 0 {
             return print(b"The conf is valid.\n");
@@ -61,8 +61,8 @@ fn dry_run(origin: &Origin) -> Outcome {
     })
 }
 
-async fn serve(origin: &Origin, daemon: Option<&Daemon>) -> Outcome {
-    let blueprint = Blueprint::load(origin, &Process::default())?;
+async fn serve(conf_source: &ConfSource, daemon: Option<&Daemon>) -> Outcome {
+    let blueprint = Blueprint::load(conf_source, &Process::default())?;
     let collector = Collector::start(blueprint).await?;
     if let Some(Err(error)) = daemon.map(Daemon::report_ready) {
         collector.stop().await;

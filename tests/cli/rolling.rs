@@ -156,11 +156,11 @@ fn a_marker_follows_its_data_and_a_late_event_renews_it() {
 #[test]
 fn a_marker_waits_for_every_collector_and_names_the_missing_one() {
     let conf = |name: &str| {
-        let fleet = "<complete>\ncollectors busy,idle\nprogress_folder /progress\n</complete>";
+        let collectors = "<complete>\ncollectors busy,idle\nprogress_folder /progress\n</complete>";
         let output = conf(
             "/c/%Y%m%d/${hostname}.log",
             "",
-            &format!("hostname {name}\n{fleet}"),
+            &format!("hostname {name}\n{collectors}"),
         );
         format!("<system>\nroot_dir {name}\n</system>\n{output}")
     };
@@ -183,7 +183,7 @@ fn a_marker_waits_for_every_collector_and_names_the_missing_one() {
 
     setup.write_conf(&conf("busy"));
     let _collector = setup.start();
-    wait_until("the owed marker", || {
+    wait_until("the pending marker", || {
         setup.hdfs.read("/c/20240517/_SUCCESS").is_some()
     });
 }
@@ -216,7 +216,7 @@ fn a_full_buffer_is_written_though_its_file_cannot_be_appended_to() {
 }
 
 #[test]
-fn a_marker_owed_by_an_edited_match_is_written() {
+fn a_pending_marker_of_an_edited_match_is_written() {
     let conf = conf("/c/%Y%m%d/a.log", "", "<complete>\n</complete>");
     let setup = Setup::new(&conf.replace("timekey_wait 0", "timekey_wait 1h"));
     let collector = setup.start();

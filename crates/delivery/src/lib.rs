@@ -26,6 +26,7 @@
 //! - This crate knows no destination.
 
 mod clock;
+mod compat;
 mod destination;
 mod flusher;
 mod folder;

@@ -191,7 +191,7 @@ fn all<'a>(futures: impl Iterator<Item = BoxFuture<'a, ()>>) -> BoxFuture<'a, ()
 
 impl Store {
     /// Passes a refusal on, unless this store's refusals are to be ignored.
-    fn excuse(&self, refusal: Refusal) -> Result<(), Refusal> {
+    fn pass_on(&self, refusal: Refusal) -> Result<(), Refusal> {
         if !self.ignore_error {
             return Err(refusal);
         }
@@ -212,9 +212,9 @@ struct Chain(VecDeque<Share>);
 
 impl Chain {
     /// Takes out the share at `index`, which has refused.
-    fn excuse(&mut self, index: usize, refusal: Refusal) -> Result<(), Refusal> {
+    fn remove_refused(&mut self, index: usize, refusal: Refusal) -> Result<(), Refusal> {
         let share = self.0.remove(index);
-        share.map_or(Ok(()), |share| share.store.excuse(refusal))
+        share.map_or(Ok(()), |share| share.store.pass_on(refusal))
     }
 
     fn push(
@@ -227,7 +227,7 @@ impl Chain {
         while let Some(share) = self.0.get_mut(index) {
             match share.staging.push(tag, events, emitter) {
                 Ok(()) => index += 1,
-                Err(refusal) => self.excuse(index, refusal)?,
+                Err(refusal) => self.remove_refused(index, refusal)?,
             }
         }
         Ok(())
@@ -250,7 +250,7 @@ impl Chain {
         }
         while let Some(share) = self.0.front_mut() {
             match share.staging.check(receipt) {
-                Err(refusal) => self.excuse(0, refusal)?,
+                Err(refusal) => self.remove_refused(0, refusal)?,
                 readiness => return readiness,
             }
         }
@@ -274,7 +274,7 @@ impl Chain {
                 },
                 Err(refusal) => refusal,
             };
-            store.excuse(refusal)?;
+            store.pass_on(refusal)?;
         }
         Ok(None)
     }
@@ -338,7 +338,7 @@ impl Staging for Shares {
             unbuffered::count_frame(&self.counters, self.events);
             Ok(Box::pin(async move {
                 for (store, durable) in queued.into_iter().flatten() {
-                    durable.await.or_else(|refusal| store.excuse(refusal))?;
+                    durable.await.or_else(|refusal| store.pass_on(refusal))?;
                 }
                 Ok(())
             }) as Durable)

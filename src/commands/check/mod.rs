@@ -49,7 +49,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     if !matches!(Value::read(&record), Some(Value::Map(_))) {
         return Err("--record must be a JSON object".into());
     }
-    let blueprint = Blueprint::load(&arguments.conf.origin(), &Process::default())?;
+    let blueprint = Blueprint::load(&arguments.conf.conf_source(), &Process::default())?;
     crate::logging::report(&blueprint.warnings);
 
     let (mut checked, mut failed) = (0, 0);

@@ -16,7 +16,7 @@ use logchute_simhdfs::{Options, SimHdfs};
 
 use self::watch::Watch;
 use super::Outcome;
-use crate::{Blueprint, Collector, Origin, Process};
+use crate::{Blueprint, Collector, ConfSource, Process};
 
 /// Only a broken demo waits this long.
 const LANDING_TIMEOUT: Duration = Duration::from_secs(60);
@@ -94,7 +94,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     std::fs::write(&conf, conf_text(&folder, &hdfs, &ports))?;
 
     let mut watch = Watch::from_now(&hdfs, &files);
-    let blueprint = Blueprint::load(&Origin::file(&conf), &Process::default())?;
+    let blueprint = Blueprint::load(&ConfSource::file(&conf), &Process::default())?;
     let collector = Collector::start(blueprint).await?;
     let shown = async {
         print_addresses(&hdfs, &files, &conf, &ports)?;

@@ -2,6 +2,7 @@
 
 mod command;
 mod file;
+mod fluentd_chunks;
 mod folders;
 mod limits;
 mod removed;
@@ -10,7 +11,6 @@ mod retries;
 mod secondary;
 mod several_outputs;
 mod slices;
-mod takeover;
 
 use std::collections::BTreeMap;
 use std::fs;

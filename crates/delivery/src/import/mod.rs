@@ -52,7 +52,7 @@ impl Source {
         count: &Count,
         fill: impl FnOnce(&mut Transaction) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (buffer, _turn) = (writer.buffer(), writer.turn()?);
+        let (buffer, _lock) = (writer.buffer(), writer.lock_for_import()?);
         if buffer.note(&self.note).is_some() {
             return Ok(());
         }

@@ -85,7 +85,7 @@ struct Entry {
 
 impl Entry {
     /// Its position in the timeline if its sink says `due_millis`.
-    fn turn(&self, due_millis: i64, now: Now) -> (bool, i64) {
+    fn position(&self, due_millis: i64, now: Now) -> (bool, i64) {
         if self.is_given_up {
             return (false, i64::MIN);
         }
@@ -108,7 +108,7 @@ pub struct Scheduler {
     /// Under `drop_oldest_chunk`, the keys by their oldest record. The failing ones are the second group.
     droppable: Index,
     /// The keys whose records only wait for their time, which a flush has to review.
-    unpressed: HashSet<Key>,
+    waiting_for_time: HashSet<Key>,
     slots: Slots,
     /// How much of the retries is used before giving up.
     retry_share: f64,
@@ -139,12 +139,12 @@ impl Scheduler {
             entries: HashMap::new(),
             timeline: Index::default(),
             droppable: Index::default(),
-            unpressed: HashSet::new(),
+            waiting_for_time: HashSet::new(),
             slots: Slots::new(limits),
             outage: None,
             outage_attempts: 0,
             reference: now,
-            urgency: Urgency::calm(0),
+            urgency: Urgency::new(0),
         }
     }
 
@@ -192,7 +192,7 @@ impl Scheduler {
     /// Makes all that waits due. Retries keep their times.
     pub fn flush(&mut self, now: Now) {
         self.urgency.flush(now.wall_millis);
-        for key in std::mem::take(&mut self.unpressed) {
+        for key in std::mem::take(&mut self.waiting_for_time) {
             self.review(&key, now);
         }
     }
@@ -227,7 +227,7 @@ impl Scheduler {
     fn timing(&self, key: &Key, entry: &Entry, now: Now) -> FlushTiming {
         let (schedule, waiting) = (&self.plan.buffering.schedule, self.buffer.waiting(key));
         self.urgency
-            .outlook(schedule, waiting, entry.fresh_since_millis, now.wall_millis)
+            .timing(schedule, waiting, entry.fresh_since_millis, now.wall_millis)
     }
 
     /// Works out when `key` is due, from its schedule, its sink and its retries.
@@ -236,14 +236,17 @@ impl Scheduler {
             return;
         };
         let timing = self.timing(key, entry, now);
-        let due = self.sink.due(key, &timing).map(|due| entry.turn(due, now));
+        let due = self
+            .sink
+            .due(key, &timing)
+            .map(|due| entry.position(due, now));
         let drops = self.plan.buffering.settings.overflow_action == Overflow::DropOldest;
         let age = timing.waiting.filter(|_| drops && !entry.is_kept);
         let age = age.map(|waiting| (entry.retry.is_some(), waiting.marks.first_millis));
         self.place(key, timing.waiting, due, age);
         match timing.waiting.is_some() && !timing.is_pressed {
-            true => self.unpressed.insert(key.clone()),
-            false => self.unpressed.remove(key),
+            true => self.waiting_for_time.insert(key.clone()),
+            false => self.waiting_for_time.remove(key),
         };
         if due.is_none() && timing.waiting.is_none() {
             self.entries.remove(key);

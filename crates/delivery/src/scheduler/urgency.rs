@@ -20,7 +20,7 @@ pub struct Urgency {
 
 impl Urgency {
     /// No flush has been asked for, so only the schedule counts.
-    pub fn calm(taking_since_millis: i64) -> Self {
+    pub fn new(taking_since_millis: i64) -> Self {
         Self {
             flushed_until_millis: i64::MIN,
             is_finishing: false,
@@ -44,7 +44,7 @@ impl Urgency {
     }
 
     /// The timing of a key whose `waiting` records count as no older than `fresh_since_millis`.
-    pub fn outlook(
+    pub fn timing(
         &self,
         schedule: &Schedule,
         waiting: Option<Waiting>,

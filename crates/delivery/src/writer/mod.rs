@@ -60,7 +60,7 @@ pub struct BufferWriter {
     thread: Mutex<Option<JoinHandle<()>>>,
     /// How many [`OpenFrame`]s there are.
     open_frames: AtomicUsize,
-    /// See [`BufferWriter::turn`].
+    /// See [`BufferWriter::lock_for_import`].
     import_lock: Mutex<()>,
     /// Wakes the flusher: records have come, or the buffer is full.
     pub changed: Notify,
@@ -144,7 +144,7 @@ impl BufferWriter {
     }
 
     /// Lets one caller at a time bring records in from a file, and keeps the buffer open for it.
-    pub fn turn(&self) -> io::Result<MutexGuard<'_, ()>> {
+    pub fn lock_for_import(&self) -> io::Result<MutexGuard<'_, ()>> {
         let turn = self.import_lock.lock();
         match self.is_closed() {
             true => Err(io::Error::other(stopped())),
@@ -212,7 +212,7 @@ impl BufferWriter {
             return;
         };
         let _ = thread.join();
-        let _turn = self.import_lock.lock();
+        let _lock = self.import_lock.lock();
         if let Err(error) = self.buffer.restore() {
             let events = self.buffer.usage().records;
             tracing::error!(events, %error, "the next start will not find the events that wait");

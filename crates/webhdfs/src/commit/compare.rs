@@ -57,14 +57,14 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         Ok(true)
     }
 
-    /// Whether the whole batch is anywhere after its origin in a file of `length` bytes.
+    /// Whether the whole batch is anywhere after `batch_start` in a file of `length` bytes.
     pub(super) async fn contains_batch(
         &self,
         path: &str,
         attempt: &Attempt,
         length: u64,
     ) -> Result<bool, Halt> {
-        let size = self.end(attempt) - attempt.origin;
+        let size = self.end(attempt) - attempt.batch_start;
         let Some(last_start) = length.checked_sub(size) else {
             return Ok(false);
         };
@@ -73,7 +73,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             .take(NEEDLE_BYTES.min(size as usize))?;
         let finder = memchr::memmem::Finder::new(&needle);
         let mut candidates = 0;
-        for offset in (attempt.origin + 1..=last_start).step_by(READ_BYTES as usize) {
+        for offset in (attempt.batch_start + 1..=last_start).step_by(READ_BYTES as usize) {
             let starts = (last_start + 1 - offset).min(READ_BYTES) as usize;
             let window = self
                 .hdfs

@@ -8,7 +8,7 @@ use crate::{Body, Hdfs};
 
 impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     fn header(&self, attempt: &Attempt) -> &[u8] {
-        if attempt.origin == 0 {
+        if attempt.batch_start == 0 {
             &self.policy.header
         } else {
             &[]
@@ -23,10 +23,10 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             .batch
             .as_ref()
             .map_or(0, |batch| batch.bytes);
-        attempt.origin + self.header(attempt).len() as u64 + bytes
+        attempt.batch_start + self.header(attempt).len() as u64 + bytes
     }
 
-    /// What belongs in the file from the origin on, without the first `skip` bytes.
+    /// What belongs in the file from `batch_start` on, without the first `skip` bytes.
     pub(super) fn content(&self, attempt: &Attempt, mut skip: u64) -> io::Result<Body> {
         let batch = self
             .state

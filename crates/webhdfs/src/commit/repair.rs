@@ -97,8 +97,8 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     }
 
     /// Takes a torn batch out of a file that cannot be given the rest. No APPEND is unanswered.
-    pub(super) fn begin_cut(&mut self, origin: u64, path: &str) -> Result<(), Halt> {
-        if origin > 0 {
+    pub(super) fn begin_cut(&mut self, batch_start: u64, path: &str) -> Result<(), Halt> {
+        if batch_start > 0 {
             self.change(|state| state.set_stage(Stage::Cutting))?;
         } else {
             // Truncating would leave an empty file, which is no valid gzip or SequenceFile.
@@ -124,9 +124,9 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         Ok(())
     }
 
-    pub(super) async fn cut(&mut self, origin: u64) -> Result<(), Halt> {
+    pub(super) async fn cut(&mut self, batch_start: u64) -> Result<(), Halt> {
         let path = self.state.file().to_string();
-        if self.shorten(&path, origin).await? {
+        if self.shorten(&path, batch_start).await? {
             return Ok(self.change(State::leave_file)?);
         }
         self.wait_for_lease(path).await

@@ -9,7 +9,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     pub(super) async fn advance_attempt(&mut self, attempt: Attempt) -> Result<(), Halt> {
         match attempt.stage.clone() {
             Stage::Fencing { to, file_id } => self.fence(to, file_id).await,
-            Stage::Cutting => self.cut(attempt.origin).await,
+            Stage::Cutting => self.cut(attempt.batch_start).await,
             _ if attempt.is_create && self.state.work.filling.is_some() => {
                 self.settle_hidden_create(attempt).await
             }
@@ -85,7 +85,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
                 })
                 .await
             }
-            (Probe::Closed(length), is_exact) if length >= attempt.origin => {
+            (Probe::Closed(length), is_exact) if length >= attempt.batch_start => {
                 self.settle_closed(attempt, &path, length, is_exact).await
             }
             (Probe::Closed(_) | Probe::Missing, _) => {
@@ -105,7 +105,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         let end = self.end(&attempt);
         // If the disk has damaged the batch meanwhile, only its length can be compared.
         let is_intact = self.batch_is_intact()?;
-        let stored = attempt.origin..length.min(end);
+        let stored = attempt.batch_start..length.min(end);
         if is_intact && !self.holds_batch(path, &attempt, stored).await? {
             return self.leave_to_other_writer(&attempt, path, length).await;
         }
@@ -125,11 +125,11 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         }
         let is_open_perhaps = attempt.is_create && !is_exact;
         let must_stay_as_it_is = attempt.has_stray_create || is_open_perhaps;
-        if length == attempt.origin && !must_stay_as_it_is {
+        if length == attempt.batch_start && !must_stay_as_it_is {
             self.memory.length = Some((path.to_owned(), length));
             Ok(self.change(|state| state.work.attempt = None)?)
         } else if must_stay_as_it_is || self.avoids_appends() || !is_intact {
-            self.begin_cut(attempt.origin, path)
+            self.begin_cut(attempt.batch_start, path)
         } else {
             self.write_again(Attempt {
                 start: length,

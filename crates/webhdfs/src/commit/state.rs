@@ -148,7 +148,8 @@ impl Filling {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Attempt {
     /// Where the batch begins. At 0 the header comes before it.
-    pub origin: u64,
+    #[serde(rename = "origin")]
+    pub batch_start: u64,
     /// Where the last request began; further on when it carries the rest of a torn batch.
     pub start: u64,
     pub is_create: bool,
@@ -166,7 +167,7 @@ pub(super) enum Stage {
     Answered,
     /// The file is being renamed, so that the unanswered APPEND cannot reach it.
     Fencing { to: Name, file_id: Option<u64> },
-    /// The file is being truncated to the origin.
+    /// The file is being truncated to where the batch begins.
     Cutting,
 }
 

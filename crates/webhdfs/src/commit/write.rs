@@ -50,7 +50,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             return Ok(self.change(|state| state.work = next.work).map(|()| true)?);
         }
         let attempt = Attempt {
-            origin: length,
+            batch_start: length,
             start: length,
             is_create: op == WriteOp::Create,
             has_stray_create: false,
@@ -78,7 +78,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             ..attempt
         };
         self.change(|state| state.work.attempt = Some(attempt.clone()))?;
-        if attempt.start > attempt.origin {
+        if attempt.start > attempt.batch_start {
             self.store.notice(Notice::Repaired, &path);
         }
         self.upload(location, attempt).await
@@ -102,7 +102,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
     async fn upload(&mut self, location: H::Location, attempt: Attempt) -> Result<(), Halt> {
         self.has_uploaded = true;
         let end = self.end(&attempt);
-        let body = self.content(&attempt, attempt.start - attempt.origin)?;
+        let body = self.content(&attempt, attempt.start - attempt.batch_start)?;
         match self.hdfs.upload(location, body, end - attempt.start).await {
             Upload::Accepted => self.confirm(attempt, end).await,
             Upload::Unanswered(error) => Err(error.into()),
@@ -165,7 +165,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
 
     /// Cancels the attempt of a request that stored nothing.
     fn cancel_attempt(&mut self, attempt: &Attempt, error: Error) -> Result<(), Halt> {
-        let is_clean = attempt.start == attempt.origin && !attempt.has_stray_create;
+        let is_clean = attempt.start == attempt.batch_start && !attempt.has_stray_create;
         let is_hidden = self.state.work.filling.is_some();
         // A hidden file is not probed before a write, so its lease is waited for as in a repair.
         let waits_for_lease = is_hidden && error.kind == ErrorKind::Leased;
@@ -215,7 +215,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
                 state.leave_file();
             }
         })?;
-        if attempt.origin == 0 {
+        if attempt.batch_start == 0 {
             self.store.notice(Notice::Created, &path);
         }
         self.memory.unexplained_failures = 0;

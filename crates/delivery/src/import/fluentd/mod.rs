@@ -108,7 +108,7 @@ impl ChunkImport {
         };
         for Imported { chunk, .. } in self.imported.extract_if(.., is_delivered) {
             // An output that takes the buffer on a reload has this chunk on its list too.
-            let removed = writer.turn().and_then(|_turn| {
+            let removed = writer.lock_for_import().and_then(|_lock| {
                 chunk.remove()?;
                 source(&chunk).forget(buffer)
             });

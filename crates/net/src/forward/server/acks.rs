@@ -14,7 +14,7 @@ const WINDOW_BYTES: usize = 2 << 20;
 const WINDOW_SUBMISSIONS: usize = 256;
 
 /// A submission that has been submitted.
-pub struct Submitted {
+pub struct PendingAck {
     /// Its sync.
     pub durable: Durable,
     /// What to send then.
@@ -30,7 +30,7 @@ pub struct Submitted {
 /// The writing half of a connection.
 #[derive(Default)]
 pub struct Acks {
-    waiting: VecDeque<Submitted>,
+    waiting: VecDeque<PendingAck>,
     waiting_bytes: usize,
     /// The rest of the reply that is being written.
     reply: Option<Vec<u8>>,
@@ -48,9 +48,9 @@ enum Probe {
 
 impl Acks {
     /// Queues a submission behind the others.
-    pub fn push(&mut self, submitted: Submitted) {
-        self.waiting_bytes += submitted.bytes;
-        self.waiting.push_back(submitted);
+    pub fn push(&mut self, pending: PendingAck) {
+        self.waiting_bytes += pending.bytes;
+        self.waiting.push_back(pending);
     }
 
     /// Queues a message of the handshake. Nothing else may be waiting.

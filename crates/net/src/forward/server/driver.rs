@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use tracing::{error, warn};
 
 use super::Server;
-use super::acks::Submitted;
+use super::acks::PendingAck;
 use super::fault::Fault;
 use super::link::Link;
 use super::session::{Session, Step};
@@ -287,7 +287,7 @@ impl Driver<'_> {
             warn!(peer = %peer.address.ip(), "a sender left while its frame waited for room in an output; the frame is neither stored nor acknowledged");
             return Ok(());
         };
-        self.link.acks.push(Submitted {
+        self.link.acks.push(PendingAck {
             durable,
             ack,
             bytes,

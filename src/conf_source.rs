@@ -10,7 +10,7 @@ const FLUENTD_FOLDER: &str = "/etc/fluent";
 
 /// A conf's file or text, and what the command line changes in it.
 #[derive(Clone, Debug, Default)]
-pub struct Origin {
+pub struct ConfSource {
     /// The file.
     pub path: Option<PathBuf>,
     /// Text that follows the file.
@@ -21,7 +21,7 @@ pub struct Origin {
     pub workers: Option<NonZeroU32>,
 }
 
-impl Origin {
+impl ConfSource {
     /// A conf in a file.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self {
