@@ -45,7 +45,8 @@ impl ConfSource {
         }
     }
 
-    /// Fluentd's default holds only for Fluentd's own conf: one that runs beside it has its own.
+    /// The default folder applies only to a conf in Fluentd's own folder. A conf elsewhere may run
+    /// beside Fluentd, and must not pick up its includes.
     fn include_folder(&self, conf: &Conf) -> Option<PathBuf> {
         let system = conf.root().section_or_empty("system");
         let fluentd = Path::new(FLUENTD_FOLDER);

@@ -10,7 +10,7 @@ use logchute_event::{Time, Zone};
 
 use super::settings::{LogFile, RotateAge};
 
-/// Fluentd's, for a conf that sets only one of `rotate_age` and `rotate_size`.
+/// Fluentd's defaults, for a conf that sets only one of `rotate_age` and `rotate_size`.
 const DEFAULT_GENERATIONS: u32 = 5;
 const DEFAULT_ROTATE_BYTES: u64 = 1 << 20;
 

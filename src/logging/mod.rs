@@ -55,7 +55,7 @@ struct Logger {
     zone: Zone,
     folding: Mutex<Folding>,
     writer: Arc<Writer>,
-    /// A command has none, so that its log and its own messages stay in order.
+    /// A command has no queue, so that its log and its own messages stay in order.
     queue: Option<LineQueue>,
     /// How many dropped lines the log has reported.
     reported_drops: Mutex<u64>,
@@ -226,7 +226,8 @@ impl Logger {
                 may_be_event: false,
             };
             let text = notice.render(&self.settings.read(), &self.zone.at(Time::now()));
-            // Counting this line's own failure would call for another.
+            // If this line cannot be written, that is not counted, or it would have to be reported
+            // in turn.
             queue.push(text.into_bytes(), drop);
             *reported = dropped;
         }

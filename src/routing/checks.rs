@@ -1,4 +1,4 @@
-//! What holds for the events of every input.
+//! The checks that the events of every input must pass.
 
 use logchute_core::api::Refusal;
 use logchute_core::{Pipeline, Warning};

@@ -18,7 +18,8 @@ use super::{ERROR_LABEL, Routes};
 const MAX_HOPS: usize = 32;
 /// A filter passes this many events on at a time, so that what they rebuild stays in the cache.
 const FILTER_BATCH: usize = 512;
-/// Or once it has rebuilt this much, since it may make much of little.
+/// A filter also passes its events on once it has rebuilt this many bytes, since it may enlarge
+/// them.
 const FILTER_BATCH_BYTES: usize = 1 << 20;
 /// How much of a tag or record a log line shows.
 const MAX_SHOWN_BYTES: usize = 2048;
@@ -55,7 +56,7 @@ pub(super) struct RoutedFrame {
     shares: Vec<Share>,
     tally: Tally,
     position: Option<Position>,
-    /// Stays set, so that no `<store ignore_error>` can carry a loop on.
+    /// This is never cleared, so that a `<store ignore_error>` cannot keep a routing loop going.
     looped: Option<Refusal>,
 }
 

@@ -66,7 +66,7 @@ impl Buffer {
             writer
                 .failed_streams
                 .extend(blocks.iter().map(|block| block.stream));
-            // If this fails too, the next call begins with it.
+            // If this fails too, the next call tries it again first.
             let _ = self.undo_failed_write(writer);
             return result;
         }
@@ -162,7 +162,7 @@ impl Buffer {
 
     fn seal_locked(&self, writer: &mut Writer) -> io::Result<()> {
         self.undo_failed_write(writer)?;
-        // Sealing closes the file, which would be the end of one that has been removed.
+        // Sealing closes the file, so one that someone has removed must be restored first.
         self.ensure_in_place(writer)?;
         self.journal_receipts(&mut writer.receipts)?;
         self.journal_positions(&mut writer.positions)?;

@@ -94,7 +94,7 @@ impl Buffer {
 
     /// Removes a body that no note was ever meant to refer to.
     pub fn discard_body(&self, id: BodyId) {
-        // Recovery removes what this leaves.
+        // If the removal fails, the next start removes the file.
         let _ = self.disk.remove(&names::numbered(names::BODY, id.0));
     }
 }

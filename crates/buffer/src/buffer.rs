@@ -65,7 +65,7 @@ pub struct Buffer {
     /// `None` in a buffer that is closed or only inspected.
     pub(crate) journal: Mutex<Option<Journal>>,
     pub(crate) pending: Mutex<Vec<Pending>>,
-    /// Written while a segment's file is replaced or removed.
+    /// The write lock is held while a segment's file is replaced or removed.
     pub(crate) layout: RwLock<()>,
     pub(crate) image: Mutex<Image>,
     pub(crate) state: Mutex<State>,
@@ -205,7 +205,7 @@ impl Buffer {
         self.reserve.lend(disk, || journal.append(disk, &edits))?;
         let unused_bodies = self.image.lock().apply(edits);
         for body in unused_bodies {
-            // Recovery removes what this leaves.
+            // If the removal fails, the next start removes the file.
             let _ = disk.remove(&names::numbered(names::BODY, body));
         }
         if journal.is_overgrown(self.options.segment_bytes / 16)

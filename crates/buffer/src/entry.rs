@@ -203,7 +203,8 @@ impl Tail {
             }
             Err(error) => {
                 self.in_doubt = true;
-                // At once, to give the space back. If it fails, the next call begins with it.
+                // The file is cut at once, to free the space. If that fails, the next call tries it
+                // again first.
                 let _ = self.cut_back();
                 Err(error)
             }

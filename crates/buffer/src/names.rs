@@ -9,7 +9,7 @@ pub const RESERVE: &str = "reserve";
 pub const SEGMENT: &str = "segment-";
 pub const BODY: &str = "body-";
 pub const DRAFT: &str = "draft-";
-/// Written, but its records may still be in the queue.
+/// A file of dead letters that is written, but whose records may still be in the queue.
 pub const LEAVING: &str = "leaving-";
 pub const DEAD_LETTERS: &str = "aside-";
 pub const REQUEUE: &str = "requeue-";

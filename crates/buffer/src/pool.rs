@@ -64,11 +64,12 @@ impl SegmentPool {
         let file = disk
             .open(&reused)
             .and_then(|file| disk.rename(&reused, segment).map(|()| file));
-        // Recovery removes what this leaves.
+        // If the removal fails, the next start removes the file.
         file.inspect_err(|_| _ = disk.remove(&reused))
     }
 
-    /// Removes them all unless a segment was begun since the last call. Says whether any are left.
+    /// Empties the pool unless a segment was begun since the last call. Says whether any file is
+    /// left.
     pub fn expire(&self, disk: &dyn Disk) -> bool {
         let is_in_demand = std::mem::take(&mut self.0.lock().is_in_demand);
         if !is_in_demand {
@@ -77,10 +78,10 @@ impl SegmentPool {
         !self.0.lock().files.is_empty()
     }
 
-    /// Removes them all, and says whether there were any.
+    /// Empties the pool, and says whether it held any file.
     pub fn clear(&self, disk: &dyn Disk) -> bool {
         let files = std::mem::take(&mut self.0.lock().files);
-        // Recovery removes what this leaves.
+        // If the removal fails, the next start removes the file.
         files.iter().for_each(|(name, _)| _ = disk.remove(name));
         !files.is_empty()
     }

@@ -37,7 +37,7 @@ impl Reserve {
             .create(RESERVE)
             .and_then(|file| file.allocate(self.bytes));
         if taken.is_err() {
-            // A failed allocation keeps what it got.
+            // A failed allocation keeps the blocks that it got, so the file is removed.
             disk.remove(RESERVE)?;
         }
         self.held.store(taken.is_ok(), Ordering::Release);

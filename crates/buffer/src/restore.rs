@@ -50,7 +50,8 @@ impl Buffer {
         let disk = &*self.disk;
         let mut steps = || {
             let folder = disk.restore()?;
-            // The segment is first: without it events are lost, and without the journal doubled.
+            // The segment is restored first: without it events are lost, but without the journal
+            // they are only delivered twice.
             let segment = self.reserve.lend(disk, || self.restore_active(writer))?;
             let journal = self.reserve.lend(disk, || self.restore_journal())?;
             Ok(folder || segment || journal)

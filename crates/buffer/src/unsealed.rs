@@ -42,7 +42,8 @@ impl Unsealed {
                         continue;
                     };
                     if !meta.belongs_to(number) {
-                        // What was to overwrite it has not reached the disk.
+                        // This entry is left from an earlier segment in the same file: the new
+                        // bytes did not reach the disk.
                         found.damage.push(head.offset..head.end());
                         continue;
                     }
@@ -73,7 +74,8 @@ impl Unsealed {
         found.extents.sort_by_key(|it| it.offset);
         positions.retain(|&(offset, _)| offset < found.end);
         found.positions = positions.into_iter().map(|(_, it)| it).collect();
-        // A receipt behind damage might answer for records that are gone.
+        // A receipt that follows damage is not trusted, since a re-send of lost records would then
+        // not be stored.
         let trusted = found.damage.last().map_or(0, |range| range.end)..found.end;
         let receipts = receipts
             .into_iter()

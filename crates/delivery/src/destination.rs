@@ -122,7 +122,8 @@ pub struct FlushTiming {
     pub is_pressed: bool,
     /// The output is about to stop, so open files are to be finished.
     pub is_finishing: bool,
-    /// Senders have been served without a break since then. A marker waits for them to catch up.
+    /// The time since which the buffer has taken frames without a break. A marker waits for senders
+    /// that were held up before then to catch up.
     pub taking_since_millis: i64,
 }
 
@@ -130,7 +131,7 @@ pub struct FlushTiming {
 pub struct Job {
     /// What to deliver.
     pub key: Key,
-    /// Why it is due.
+    /// Why the key is due.
     pub outlook: FlushTiming,
     /// Other keys whose due time this job has changed.
     pub woken: Vec<Key>,

@@ -153,7 +153,8 @@ impl Filter for Grep {
         match self.conditions.drops(event.record) {
             Ok(true) => Filtered::Drop,
             Ok(false) => Filtered::Keep,
-            // As in Fluentd. Sending it to `@ERROR` as well could store it twice.
+            // The event is kept, as in Fluentd. Sending it to `@ERROR` as well could store it
+            // twice.
             Err(reason) => {
                 let message = format_args!("grep keeps an event that it cannot judge: {reason}");
                 self.undecided.raise(1, message);

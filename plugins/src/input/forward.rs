@@ -9,7 +9,7 @@ use logchute_net::listener::Listener;
 
 released_forward_paths!();
 
-/// The table's entry.
+/// The `forward` input.
 pub const PLUGIN: Plugin<dyn Input> = Plugin {
     name: "forward",
     summary: "Receives events over Fluentd's forward protocol, and acknowledges them once they are on disk.",

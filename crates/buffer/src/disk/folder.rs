@@ -42,7 +42,7 @@ pub struct Folder {
     path: PathBuf,
     /// The path by which it was asked for, and by which the next process will ask.
     given_path: PathBuf,
-    /// It is written only to put another folder in its place.
+    /// The write lock is taken only to replace the folder.
     handle: RwLock<fs::File>,
     /// `None` opens files for reading only.
     modes: Option<Modes>,

@@ -31,7 +31,7 @@ pub trait Disk: Send + Sync {
     fn capacity(&self) -> Option<u64>;
     /// How much more it can take, if that is known.
     fn free_bytes(&self) -> Option<u64>;
-    /// Lets another user have it.
+    /// Releases the lock on the folder.
     fn unlock(&self) {}
     /// Whether the next process would find `file` under this name.
     fn holds(&self, _name: &str, _file: &dyn File) -> bool {
@@ -116,7 +116,7 @@ impl<'a> Draft<'a> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         if !self.name.is_empty() {
-            // Recovery removes what this leaves.
+            // If the removal fails, the next start removes the file.
             let _ = self.disk.remove(&self.name);
         }
     }

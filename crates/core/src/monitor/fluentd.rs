@@ -36,7 +36,7 @@ pub struct Metrics {
     pub labels: Vec<(String, String)>,
 }
 
-/// Which of them.
+/// A group of Fluentd's metrics.
 #[derive(Clone, Copy)]
 pub enum MetricSet {
     /// Those of `prometheus_monitor`.

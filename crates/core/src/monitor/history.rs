@@ -10,7 +10,7 @@ use super::report::Sample;
 use super::snapshot::unix_seconds;
 use crate::pipeline::Pipeline;
 
-/// As often as the page asks.
+/// Samples are taken as often as the status page polls.
 const INTERVAL: Duration = Duration::from_secs(2);
 /// Ten minutes.
 const MAX_SAMPLES: usize = 300;

@@ -22,7 +22,7 @@ pub struct Registry {
 inventory::collect!(Registry);
 
 impl Registry {
-    /// That of a program without plugins, such as this crate's tests.
+    /// The registry of a program without plugins, such as this crate's tests.
     const EMPTY: Self = Self {
         tables: &[],
         secondaries: &[],

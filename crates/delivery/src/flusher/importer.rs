@@ -11,7 +11,7 @@ use crate::{import, secondary};
 
 pub struct Importer {
     chunks: ChunkImport,
-    /// It is logged once, however often it comes.
+    /// The last error, so that one that repeats is logged only once.
     last_error: String,
 }
 
@@ -33,7 +33,7 @@ impl Importer {
             Instant::now() + budget,
         );
         if dispatcher.counters.recovered.get() > recovered {
-            // These records have waited their time already.
+            // These records are old, so they do not wait for another flush interval.
             dispatcher.flush();
         }
         match letters.and(chunks) {

@@ -64,7 +64,8 @@ pub fn digest(text: &str) -> u32 {
     xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32
 }
 
-/// A folder's name for an output: its own if that is safe, and else a likeness with a digest.
+/// The name of an output's folder: the output's name if that is safe, and else a safe form of it
+/// with a digest.
 pub fn folder_name(output: &str) -> String {
     let is_safe = |it: char| it.is_ascii_alphanumeric() || "-_".contains(it);
     let words: Vec<&str> = output

@@ -46,7 +46,7 @@ impl Owner {
         self.destination.split(' ').next().unwrap_or_default()
     }
 
-    /// That of the buffer in `folder`.
+    /// Reads the owner of the buffer in `folder`.
     pub fn of(folder: &Path) -> Option<Self> {
         serde_json::from_slice(&fs::read(folder.join(OWNER_FILE)).ok()?).ok()
     }

@@ -27,7 +27,7 @@ use crate::plan::Plan;
 use crate::secondary::Secondary;
 use crate::writer::BufferWriter;
 
-/// The way of a sample event.
+/// Where, how and when a sample event would be written.
 #[derive(Clone, Debug)]
 pub struct Preview {
     /// Its file, with the placeholders that are drawn per file still in it.

@@ -62,7 +62,7 @@ struct Sorter {
     /// When the frame was begun.
     now_millis: i64,
     scratch: Scratch,
-    /// That of the last event.
+    /// The slice of the last event.
     slice: Range<i64>,
     is_late: bool,
     late_events: u64,

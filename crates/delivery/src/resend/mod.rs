@@ -18,7 +18,7 @@ use logchute_core::api::{Connection, Receipt};
 const LIFETIME: Duration = Duration::from_secs(3600);
 /// How many frames of a pipelined connection are remembered.
 const PIPELINED_WINDOW: usize = 16_384;
-/// How many of a connection whose sender has so far seemed to wait for each ack.
+/// How many frames are remembered of a connection whose sender seems to wait for each ack.
 const WAITING_WINDOW: usize = 1024;
 /// So many entries may be added before the capacities are enforced again, which sorts them all.
 const SLACK: usize = 4096;
@@ -76,7 +76,7 @@ impl Window {
         match (self.connection.is_pipelined(), self.repeats_itself) {
             (true, _) => PIPELINED_WINDOW,
             (false, false) => WAITING_WINDOW,
-            // Its next frame may well be new and equal again.
+            // This sender really sends equal frames, so only its last one may count as a twin.
             (false, true) => 1,
         }
     }
@@ -194,7 +194,8 @@ impl Resends {
         logchute_buffer::Receipt {
             connection: id,
             fingerprint: fingerprint.to_le_bytes(),
-            // A full window thus keeps its size in the buffer, with no write of its own.
+            // An evicted receipt is removed in the same write that stores this one, which saves a
+            // write.
             moved_from: moved_from.or_else(|| self.evicted.pop()),
         }
     }

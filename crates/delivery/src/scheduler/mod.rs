@@ -114,7 +114,8 @@ pub struct Scheduler {
     retry_share: f64,
     /// Set while every key would fail.
     outage: Option<Retry>,
-    /// The failed attempts of all outages, which tells jobs of the same attempt.
+    /// Counts the failed attempts of all outages. Jobs that start under the same count are one
+    /// attempt.
     outage_attempts: u64,
     /// The clocks when the timeline was last worked out.
     reference: Now,
@@ -230,7 +231,8 @@ impl Scheduler {
             .timing(schedule, waiting, entry.fresh_since_millis, now.wall_millis)
     }
 
-    /// Works out when `key` is due, from its schedule, its sink and its retries.
+    /// Works out when `key` is due. [`Urgency::timing`] applies the flush settings and any signal,
+    /// [`Sink::due`] has the last word on that time, and a pending retry postpones it.
     fn review(&mut self, key: &Key, now: Now) {
         let Some(entry) = self.entries.get(key).filter(|entry| !entry.is_running) else {
             return;
@@ -261,7 +263,8 @@ impl Scheduler {
         }
     }
 
-    /// When the next job may start, unless that takes the end of another.
+    /// When the next job may start. `None` if nothing is scheduled, or a running job must end
+    /// first.
     pub fn next_time(&self, now: Now) -> Option<i64> {
         self.next_key(now).map(|(time, _)| time)
     }
@@ -344,7 +347,8 @@ impl Scheduler {
             JobKind::Deliver => self.note_attempt(&job, result, now),
             JobKind::GiveUp => {
                 entry.is_given_up = result.is_ok() && has_backlog;
-                // Later records get all their retries, and not a dead-letter file per attempt.
+                // The retries begin again. Otherwise each later failure would at once make a
+                // dead-letter file.
                 entry.retry.take_if(|_| result.is_ok());
             }
             JobKind::Drop => {}

@@ -37,7 +37,8 @@ impl Retry {
         let delays = ExponentialBackoff {
             current_interval: first,
             initial_interval: first,
-            // The crate's own jitter applies after the cap, and its time limit cannot be asked.
+            // `backoff` would add its jitter after the cap, and does not tell how much of its time
+            // limit is used.
             randomization_factor: 0.0,
             max_elapsed_time: None,
             multiplier: if is_periodic {

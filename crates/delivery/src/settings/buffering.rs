@@ -72,7 +72,7 @@ pub struct Buffering {
     pub schedule: Schedule,
     /// The zone of the time in paths.
     pub zone: Zone,
-    /// When the buffer is full.
+    /// The buffer is full when this many bytes wait.
     pub total_bytes: u64,
     /// Whether stopping flushes.
     pub flushes_at_shutdown: bool,
@@ -116,7 +116,8 @@ impl Buffering {
         self
     }
 
-    /// That of a `<secondary>`: its primary's, but in another folder and flushed at once.
+    /// The buffering of a `<secondary>`: like its primary's, but in another folder and flushed at
+    /// once.
     pub fn inherited(section: &Section, context: &Context) -> Option<Self> {
         let is_secondary = section.name() == "secondary";
         let primary = context.per_conf::<Primary>().0.lock().clone();
@@ -225,7 +226,7 @@ impl FlatSettings {
     }
 }
 
-/// Reads the chunk keys. They do not tell files apart, since their paths do.
+/// Reads the chunk keys. They do not decide which file an event goes to; the path does.
 fn chunk_keys(buffer: &Section) -> Result<Vec<String>, Invalid> {
     let list = buffer.argument().trim();
     let mut keys: Vec<String> = serde_json::from_str(list)

@@ -42,7 +42,8 @@ struct Queue {
     /// Why frames were turned away or are waiting, until there is room again.
     fullness: Option<String>,
     is_closed: bool,
-    /// This and the next count from the opening of the buffer, on the monotonic clock.
+    /// Since when frames have been taken without a break. Both times count from the opening of the
+    /// buffer, on the monotonic clock.
     taking_since_millis: i64,
     blocked_since_millis: Option<i64>,
     /// Keys that have gained records since the flusher last asked.

@@ -1,4 +1,4 @@
-//! GET_BLOCK_LOCATIONS, which is the second witness behind a Router.
+//! GET_BLOCK_LOCATIONS, which checks the answers that a Router can get wrong.
 //!
 //! A Router can spread one folder over several subclusters, and nothing in its answers says so.
 //!

@@ -18,8 +18,8 @@ pub(super) struct Pace {
 #[derive(Clone, Copy)]
 struct Moved {
     at: Instant,
-    /// How far behind the minimum rate the transfer was then. Time in hand is not saved up, or a
-    /// fast start would allow hours of dripping.
+    /// How far behind the minimum rate the transfer was then. Being ahead earns no credit, or a
+    /// fast start would allow the rest to take hours.
     lag: Duration,
 }
 

@@ -110,7 +110,7 @@ impl Client {
             .uri(target)
             .header(HOST, &url[Position::BeforeHost..Position::AfterPort])
             .header(CONTENT_LENGTH, length)
-            // HttpFS takes no other.
+            // HttpFS refuses any other content type.
             .header(CONTENT_TYPE, "application/octet-stream")
             .body(frames)
             .map_err(|error| Fault::new(ErrorKind::Other, format!("bad redirect: {error}")))?;

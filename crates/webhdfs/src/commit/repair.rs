@@ -1,4 +1,6 @@
-//! The two repairs that change a file's name: the fence and the cut.
+//! The fence and the cut: the two repairs after which a file goes on under another name.
+//! `settle.rs` chooses between them, and starts the usual repair, which appends the rest of a torn
+//! batch.
 
 use super::state::Stage;
 use super::{Filling, Halt, InUse, Name, Notice, State, Store, Writer};

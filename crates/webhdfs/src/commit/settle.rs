@@ -1,4 +1,5 @@
-//! Finds out what became of a write, and decides what follows.
+//! Finds out what became of a write with an unknown result. [`Writer::settle_closed`] is where a
+//! torn write is found and its repair is chosen.
 
 use super::state::{Attempt, Stage};
 use super::{Halt, Notice, Save, State, Store, Stray, Work, Writer};
@@ -95,6 +96,9 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         }
     }
 
+    /// Compares the closed file with the batch. A whole batch is released. A torn one has its rest
+    /// appended, or is cut out where that is not possible. If none of it is there, it is sent
+    /// again, after a fence if the request may still land.
     async fn settle_closed(
         &mut self,
         attempt: Attempt,

@@ -147,10 +147,11 @@ impl Filling {
 /// The intent to write a batch at a place in the current file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Attempt {
-    /// Where the batch begins. At 0 the header comes before it.
+    /// The offset at which the batch begins. At 0 the header comes before it.
     #[serde(rename = "origin")]
     pub batch_start: u64,
-    /// Where the last request began; further on when it carries the rest of a torn batch.
+    /// The offset at which the last request began. It is past `batch_start` when the request
+    /// carries the rest of a torn batch.
     pub start: u64,
     pub is_create: bool,
     /// An earlier CREATE of this name may still land. Only the file's existence blocks it, so the

@@ -34,7 +34,7 @@ use logchute_net::transport::{Listening, SocketOptions, Transport};
 use self::cors::Cors;
 use self::records::Reader;
 
-/// The table's entry.
+/// The `http` input.
 pub const PLUGIN: Plugin<dyn Input> = Plugin {
     name: "http",
     summary: "Receives events by HTTP POST, and answers once they are on disk.",

@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 
 use super::{Files, Settings, writer};
 
-/// Senders choose the tags. A late event may turn a forgotten link back until its next write.
+/// Senders choose the tags, so the table is bounded. For a link that is not in it, a late event may
+/// point the link at an older file until the next write.
 const REMEMBERED_LINKS: usize = 4096;
 
 pub struct Link {

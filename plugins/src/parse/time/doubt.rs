@@ -79,7 +79,7 @@ impl Doubt {
         match reading.offset_seconds {
             None => (!names_zone(reading, time, zone)).then_some(Self::UnknownZone),
             Some(offset) if offset == 0 || reading.zone_name.is_empty() => None,
-            // China's CST is not Chicago's.
+            // A zone's name can be ambiguous: CST is used in both China and Chicago.
             Some(offset) => {
                 let differs = offset != i64::from(zone.offset_at(time.seconds));
                 (differs && names_zone(reading, time, zone)).then_some(Self::AmbiguousZone)

@@ -1,4 +1,4 @@
-//! Submissions that wait for their sync, and the replies that follow it.
+//! Acknowledges frames in order, each once it is synced. [`Acks::poll`] writes the acks.
 
 use std::collections::VecDeque;
 use std::io;
@@ -9,15 +9,17 @@ use std::time::Instant;
 use crate::Stream;
 use logchute_core::api::{Durable, InputCounters, Refusal};
 
-/// A connection is read on while less than this waits. At one sync in 5 ms, that is 400 MB a second.
+/// Reading stops while this much waits for a sync. At one sync in 5 ms, that allows 400 MB a
+/// second.
 const WINDOW_BYTES: usize = 2 << 20;
 const WINDOW_SUBMISSIONS: usize = 256;
 
-/// A submission that has been submitted.
+/// A frame that is queued in its outputs and waits for its sync. Several frames that ask for no ack
+/// may share one.
 pub struct PendingAck {
-    /// Its sync.
+    /// Resolves once the frame is synced.
     pub durable: Durable,
-    /// What to send then.
+    /// The reply to send after the sync, if the sender asked for one.
     pub ack: Option<Vec<u8>>,
     /// Its size on the wire.
     pub bytes: usize,
@@ -128,6 +130,7 @@ impl Acks {
 }
 
 /// Sends a reply in a write of its own: Fluentd and Fluent Bit reject one that comes in pieces.
+/// Only [`Acks::probe`] splits an ack, and only for a sender that has already hung up.
 fn poll_send(
     context: &mut Context<'_>,
     stream: &mut dyn Stream,

@@ -93,7 +93,7 @@ struct Driver<'a> {
     link: Link<'a>,
     connection: &'a Connection,
     reservation: Reservation,
-    /// That of the frame that holds the reservation.
+    /// The tag of the frame that holds the reservation.
     tag: String,
     /// Counts what was moved out of the socket after its sender hung up.
     read_ahead: Option<Box<Entry>>,

@@ -36,17 +36,17 @@ const PING_LIMITS: Limits = Limits {
     nesting: 1,
 };
 
-/// What a session needs next.
+/// What the caller of a session must do next.
 pub enum Step {
-    /// More bytes, through [`Session::buffer`].
+    /// Read more bytes into [`Session::buffer`].
     Read,
-    /// Another step, once other connections have run.
+    /// Let other connections run, and then call [`Session::step`] again.
     Busy,
-    /// These bytes sent.
+    /// Send these bytes.
     Reply(Vec<u8>),
-    /// This submission submitted, and acknowledged once it is durable.
+    /// Submit these events, and acknowledge them once they are durable.
     Submit(Submission),
-    /// The connection closed, once the submissions so far have been acknowledged.
+    /// Close the connection, once the submissions so far have been acknowledged.
     Close,
 }
 
@@ -70,7 +70,7 @@ pub struct Session {
     phase: Phase,
     /// MessagePack, from the start of a frame.
     inbox: Inbox,
-    /// Set in JSON mode, where it is read into and feeds `inbox`.
+    /// Set in JSON mode. Bytes are read into it, and moved to `inbox` as MessagePack.
     text: Option<Box<Text>>,
     framer: Framer,
     /// What was found at the front of `inbox` when a shared submission ended there.

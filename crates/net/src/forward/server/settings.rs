@@ -64,7 +64,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Reads a `<source>`, but for how it listens.
+    /// Reads all of a `<source>` except how it listens.
     pub fn configure(section: &Section) -> Result<Self, Invalid> {
         let settings = Settings::read(section);
         let security = section

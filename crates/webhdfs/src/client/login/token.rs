@@ -37,7 +37,8 @@ struct Token {
     /// `None` stands for a server that issues no tokens.
     text: Option<String>,
     issued: Instant,
-    /// What the first renewal granted. A later one that grants less has met the end of its life.
+    /// The lifetime that the first renewal granted. If a later one grants less, the token is about
+    /// to reach its maximum age.
     term: Duration,
     /// When it was last renewed, which the two spans below count from.
     renewed: Instant,

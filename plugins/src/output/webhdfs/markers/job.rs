@@ -21,7 +21,8 @@ use super::unfinished::UnfinishedData;
 use super::{Collectors, Complete, verify};
 use crate::output::webhdfs::{ClusterBuffers, Rules};
 
-/// Lets the last write of a span go first, so that the usual case has nothing to wait for.
+/// Markers are due this much later than the last write of their span, so that they usually have
+/// nothing to wait for.
 const HEAD_START_MILLIS: i64 = 500;
 /// A round looks at every waiting file and every marker that is held up. The next one waits a
 /// millisecond for this many of them, so that rounds take the same small share of a core at any size.

@@ -165,7 +165,7 @@ impl PendingMarkers {
 
     /// The paths in `folder` that this sink has appended to, with how many bytes.
     pub fn appended(&self, folder: &str) -> Vec<(String, u64)> {
-        // `0` is the character after `/`.
+        // `0` follows `/` in ASCII, so this range holds every path below the folder.
         let below = format!("{folder}/")..format!("{folder}0");
         let index = self.index.lock();
         let paths = index.appended.range(below);

@@ -18,7 +18,7 @@ type DeadLetters = BTreeMap<([u8; 16], String), BTreeSet<Unfinished>>;
 
 #[derive(Default)]
 pub struct UnfinishedData {
-    /// Such a file never changes, so it is read once.
+    /// A file of dead letters never changes, so it is read once.
     dead_letters: Mutex<DeadLetters>,
 }
 

@@ -1,4 +1,4 @@
-//! Keeps a sink's waits their length when the wall clock steps.
+//! Keeps a step of the wall clock from lengthening or shortening a sink's waits.
 
 /// The steps that the scheduler has reported.
 #[derive(Default)]

@@ -14,7 +14,7 @@ const RATIO_MARGIN: f64 = 0.9;
 
 #[derive(Default)]
 pub struct Recent {
-    /// With the number of their last use.
+    /// What is known of each path, with the number of its last use.
     memories: BTreeMap<Key, (Memory, u64)>,
     uses: u64,
     ratio: Option<f64>,
@@ -37,7 +37,7 @@ impl Recent {
         }
     }
 
-    /// The stored size that the codec will give records, over their own.
+    /// The expected size of records after the codec, divided by their size before it.
     pub fn expected_ratio(&self) -> f64 {
         self.ratio.map_or(ASSUMED_RATIO, |last| last * RATIO_MARGIN)
     }
