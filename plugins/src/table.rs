@@ -16,12 +16,17 @@ inventory::submit!(Registry {
 #[rustfmt::skip]
 pub const INPUTS: Table<dyn Input> = Table { kind: "input", plugins: &[
     input::debug_agent::PLUGIN,
+    input::sample::OLD_PLUGIN,
     input::forward::PLUGIN,
     input::http::PLUGIN,
     input::monitor_agent::PLUGIN,
     input::prometheus::PLUGIN,
     input::prometheus_monitor::PLUGIN,
     input::prometheus_monitor::OUTPUT_PLUGIN,
+    input::sample::PLUGIN,
+    input::messages::syslog::PLUGIN,
+    input::messages::tcp::PLUGIN,
+    input::messages::udp::PLUGIN,
 ]};
 
 /// What a `<filter>` can be.
@@ -70,8 +75,10 @@ pub const PARSERS: Table<Parser> = Table { kind: "parser", plugins: &[
     parse::in_http::PLUGIN,
     parse::json::PLUGIN,
     parse::ltsv::PLUGIN,
+    parse::msgpack::PLUGIN,
     parse::none::PLUGIN,
     parse::regexp::PLUGIN,
+    parse::syslog::PLUGIN,
     parse::tsv::PLUGIN,
 ]};
 

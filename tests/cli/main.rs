@@ -22,4 +22,5 @@ mod send;
 mod stored_buffer;
 mod support;
 mod surprises;
+mod unacknowledged;
 mod wire;

@@ -3,7 +3,7 @@
 //! Start with [`listener`], which accepts connections for a [`listener::Service`] and hands them
 //! on over a reload. [`transport`] reads the conf's addresses and [`tls`] its certificates.
 //! [`forward`] is the protocol that Fluentd and Fluent Bit speak. [`http`] serves the `http` input,
-//! and [`monitor`] with its metrics and status page.
+//! and [`monitor`] with its metrics and status page. [`messages`] serves the inputs without an ack.
 //!
 //! # Invariants
 //!
@@ -21,6 +21,7 @@ pub mod forward;
 pub mod http;
 pub mod inflate;
 pub mod listener;
+pub mod messages;
 pub mod monitor;
 #[doc(hidden)]
 pub mod testing;
@@ -28,6 +29,8 @@ pub mod tls;
 pub mod transport;
 
 mod descriptors;
+mod inbox;
+mod networks;
 mod socket;
 
 use tokio::io::{AsyncRead, AsyncWrite};

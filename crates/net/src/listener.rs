@@ -26,7 +26,7 @@ use crate::socket::{Socket, reset_on_close};
 use crate::transport::Transport;
 
 /// How long a stop waits for connections whose frames find no room in a buffer.
-const STOP_GRACE: Duration = Duration::from_secs(4);
+pub(crate) const STOP_GRACE: Duration = Duration::from_secs(4);
 
 /// The pause after a failed accept, which usually means that descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -137,20 +137,8 @@ impl<S: Service> Listener<S> {
 
 impl<S: Service> Input for Listener<S> {
     fn start(&self, router: Arc<dyn Router>) -> BoxFuture<'_, Result<(), StartError>> {
-        Box::pin(async move {
-            self.open(router).map_err(|error| {
-                let address = self.service.transport().address;
-                let fix = match error.kind() {
-                    ErrorKind::AddrInUse => "stop the program that has this port, or change `port`",
-                    ErrorKind::PermissionDenied => "a port below 1024 needs privileges",
-                    _ => "check `bind` and `port`",
-                };
-                StartError(format!(
-                    "the {} source cannot listen on {address}: {error}; {fix}",
-                    S::NAME
-                ))
-            })
-        })
+        let failed = |error| cannot_listen(S::NAME, self.service.transport().address, &error);
+        Box::pin(async move { self.open(router).map_err(failed) })
     }
 
     fn take_over(&self, running: &dyn Input, router: Arc<dyn Router>) -> bool {
@@ -185,6 +173,18 @@ impl<S: Service> Input for Listener<S> {
     fn as_any(&self) -> &dyn std::any::Any {
         self
     }
+}
+
+/// Why a source of the type `name` cannot start.
+pub(crate) fn cannot_listen(name: &str, address: SocketAddr, error: &io::Error) -> StartError {
+    let fix = match error.kind() {
+        ErrorKind::AddrInUse => "stop the program that has this port, or change `port`",
+        ErrorKind::PermissionDenied => "a port below 1024 needs privileges",
+        _ => "check `bind` and `port`",
+    };
+    StartError(format!(
+        "the {name} source cannot listen on {address}: {error}; {fix}"
+    ))
 }
 
 /// Serves a port until it stops and its connections are over.

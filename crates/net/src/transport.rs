@@ -71,12 +71,7 @@ impl Transport {
             }
         };
         let listening = listening?;
-        let address = resolve(&listening.bind, port).map_err(|error| {
-            source.error(
-                "bind",
-                format!("cannot resolve `{}`: {error}", listening.bind),
-            )
-        })?;
+        let address = bind_address(source, &listening.bind, port)?;
         Ok(Self {
             address,
             connection_limit: listening.connection_limit.get().into(),
@@ -121,6 +116,12 @@ impl Transport {
         let handshake = futures_util::TryFutureExt::map_ok(handshake, finish);
         tokio::time::timeout(TLS_HANDSHAKE_TIMEOUT, handshake).await?
     }
+}
+
+/// Where a `<source>` with this `bind` listens.
+pub(crate) fn bind_address(source: &Section, bind: &str, port: u16) -> Result<SocketAddr, Invalid> {
+    let unresolved = |error| source.error("bind", format!("cannot resolve `{bind}`: {error}"));
+    resolve(bind, port).map_err(unresolved)
 }
 
 /// The first address of `host`, IPv4 if it has one.

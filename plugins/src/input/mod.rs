@@ -3,8 +3,10 @@
 pub mod debug_agent;
 pub mod forward;
 pub mod http;
+pub mod messages;
 pub mod monitor_agent;
 pub mod prometheus;
 pub mod prometheus_monitor;
+pub mod sample;
 
 mod inert;

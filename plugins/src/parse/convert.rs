@@ -29,7 +29,7 @@ parameters! {
     /// The event's time.
     pub(super) struct EventTimeSettings {
         /// Whether the field that holds the time stays in the record.
-        keep_time_key: bool = "false",
+        pub(super) keep_time_key: bool = "false",
         /// Whether a text without a time gets the present one. If not, the event keeps its own.
         estimate_current_event: bool = "true",
         /// Has no effect, since matching is bounded by steps.

@@ -9,10 +9,12 @@ pub(crate) mod csv;
 pub(crate) mod in_http;
 pub(crate) mod json;
 pub(crate) mod ltsv;
+pub(crate) mod msgpack;
 pub(crate) mod none;
 pub(crate) mod regexp;
 mod rows;
 pub(crate) mod ruby;
+pub(crate) mod syslog;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -47,6 +49,9 @@ pub(crate) const FLAT_NAMES: &[&str] = &[
     "json_parser",
     "label_delimiter",
     "message_key",
+    "with_priority",
+    "message_format",
+    "rfc5424_time_format",
 ];
 
 /// Why a text gave no record.
@@ -79,6 +84,20 @@ pub enum ParseError {
 trait Syntax: Send + Sync {
     /// Appends a map of them, or an array of such maps.
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError>;
+
+    /// The same, for a syntax that reads the time itself, and returns it.
+    fn split_with_time(
+        &self,
+        text: Value<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<Option<Time>, ParseError> {
+        self.split(text, out).map(|()| None)
+    }
+
+    /// Whether any byte may stand in a record, so that no delimiter can end one.
+    fn is_binary(&self) -> bool {
+        false
+    }
 
     /// How the records in a text with line breaks follow one another.
     fn framing(&self, _text: &[u8]) -> Framing<'_> {
@@ -131,12 +150,18 @@ impl Parser {
         (plugin.configure)(section, context)
     }
 
+    /// Whether it reads MessagePack, which no delimiter can end.
+    pub(crate) fn is_binary(&self) -> bool {
+        self.syntax.is_binary()
+    }
+
     /// Calls `each` once, or for a JSON array once for each element.
     pub fn parse(&self, text: Value<'_>, mut each: impl FnMut(Result<Parsed<'_>, ParseError>)) {
         let mut fields = Vec::with_capacity(2 * text.as_bytes().map_or(0, <[u8]>::len));
-        if let Err(error) = self.syntax.split(text, &mut fields) {
-            return each(Err(error));
-        }
+        let own_time = match self.syntax.split_with_time(text, &mut fields) {
+            Ok(time) => time,
+            Err(error) => return each(Err(error)),
+        };
         let mut converted = Vec::with_capacity(fields.len());
         let mut finish = |value| {
             let Some(Value::Map(record)) = value else {
@@ -144,7 +169,7 @@ impl Parser {
             };
             converted.clear();
             let time = self.conversion.apply(record, &mut converted);
-            each(time.map(|time| (time, Record::new(&converted))));
+            each(time.map(|time| (own_time.or(time), Record::new(&converted))));
         };
         match Value::read(&fields) {
             Some(Value::Array(array)) => array.items().map(Some).for_each(finish),

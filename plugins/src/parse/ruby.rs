@@ -121,3 +121,9 @@ pub(crate) fn split<'a>(
         Some(start..gap.map_or(text.len(), |gap| gap.start))
     })
 }
+
+/// `String#chomp`: without one LF, CR or both at the end.
+pub(crate) fn chomp(text: &[u8]) -> &[u8] {
+    let text = text.strip_suffix(b"\n").unwrap_or(text);
+    text.strip_suffix(b"\r").unwrap_or(text)
+}

@@ -370,3 +370,36 @@ fn a_parser_that_cannot_work_is_refused() {
         assert!(configured(body).err().unwrap().contains(reason), "{body}");
     }
 }
+
+#[test]
+fn messagepack_gives_an_event_for_each_map_and_a_fault_costs_only_what_follows_it() {
+    for (bytes, expected) in [
+        (&b"\x81\xa1n\n"[..], r#"0 {"n":10}"#),
+        (b"\x81\xa4time\x01\r\n", r#"0 {"time":1}"#),
+        (b"\x80\x92\x80\x01\x80", "0 {}, 0 {}, NoMatch, 0 {}"),
+        (b"\x80\x81\xa1n", "0 {}, NoMatch"),
+        (b"\x80\xc1\x80", "0 {}, NoMatch"),
+        (b"\xdd\xff\xff\xff\xff", "NoMatch"),
+        (b"", "NoMatch"),
+    ] {
+        assert_eq!(parse_value("msgpack", Value::Str(bytes)), expected);
+    }
+    let timed = "msgpack\ntime_key t\ntime_type unixtime\ntypes n:string";
+    let record = Value::Bin(b"\x82\xa1t\x05\xa1n\x01");
+    assert_eq!(parse_value(timed, record), r#"5 {"n":"1"}"#);
+    let parser = configured("msgpack").unwrap();
+    assert_eq!(parser.rows(b"\x81\xa1n\n\x80").0.count(), 1);
+}
+
+proptest::proptest! {
+    #[test]
+    fn any_bytes_give_only_whole_messagepack_maps(bytes: Vec<u8>, first in 0x80..0xa0_u8) {
+        let bytes = [&[first][..], &bytes].concat();
+        configured("msgpack").unwrap().parse(Value::Bin(&bytes), |parsed| {
+            if let Ok((_, record)) = parsed {
+                let bytes = record.bytes();
+                assert_eq!(logchute_event::value_len(bytes), Some(bytes.len()));
+            }
+        });
+    }
+}

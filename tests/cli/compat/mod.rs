@@ -158,8 +158,11 @@ families! {
     filters_act_as_fluentds: "filter",
     formats_are_fluentds: "format",
     the_old_dialect_means_the_same: "legacy",
+    tcp_and_udp_give_fluentds_events: "net",
+    parsers_give_fluentds_records: "parse",
     what_fluentd_refuses_is_refused: "refuse",
     routes_are_fluentds: "route",
     the_syntax_means_the_same: "syntax",
+    syslog_gives_fluentds_events: "syslog",
     values_are_printed_as_fluentd_prints_them: "value",
 }

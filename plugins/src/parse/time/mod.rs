@@ -31,18 +31,33 @@ choices! {
 parameters! {
     /// Where the time is.
     pub(super) struct TimeSettings {
-        /// The field that holds it. Unless set, `time`, and none for `csv` and `tsv`.
+        /// The field that holds it. Unless set, `time`, and none for `csv`, `tsv` and `msgpack`.
         pub(super) time_key: Option<String>,
         /// Its form. Unless set, `string`, and `float` for `json` without a `time_format`.
         time_type: Option<TimeType>,
         /// A `strptime` format, or `%iso8601`. Without one, the common forms are recognised.
-        time_format: Option<String>,
+        pub(super) time_format: Option<String>,
         /// For `time_type mixed`: more formats to try in turn, `unixtime` and `float` among them.
         time_format_fallbacks: Vec<String> = "",
     }
 }
 
 impl TimeSettings {
+    /// A parser with `format` in place of `time_format`.
+    pub(super) fn parser_for(
+        &self,
+        format: &str,
+        section: &Section,
+        zone: &Zone,
+        context: &Context,
+    ) -> Result<TimeParser, Invalid> {
+        let settings = Self {
+            time_format: Some(format.into()),
+            ..self.clone()
+        };
+        settings.parser(section, Defaults::default(), zone, context)
+    }
+
     pub(super) fn parser(
         &self,
         section: &Section,

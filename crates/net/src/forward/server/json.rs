@@ -4,7 +4,7 @@ use logchute_event::json::{self, JsonError, Splitter};
 
 use super::fault::Fault;
 use super::framer::Limits;
-use super::inbox::Inbox;
+use crate::inbox::Inbox;
 
 /// The frame, its array of entries and an entry lie around a record.
 const LEVELS_AROUND_RECORD: usize = 3;

@@ -12,7 +12,6 @@ mod acks;
 mod driver;
 mod fault;
 mod framer;
-mod inbox;
 mod json;
 mod link;
 mod security;

@@ -1,8 +1,9 @@
 //! `<security>`: who may send.
 
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::IpAddr;
 
 use crate::forward::handshake::{Helo, Ping};
+use crate::networks;
 use ipnet::IpNet;
 use logchute_conf::{Invalid, Parameters, Secret, Section, parameters};
 
@@ -124,21 +125,8 @@ impl Security {
 impl Client {
     fn configure(section: &Section) -> Result<Self, Invalid> {
         let settings = ClientSettings::read(section)?;
-        let networks = match (&settings.host, &settings.network) {
-            (Some(host), None) => (host.as_str(), 0)
-                .to_socket_addrs()
-                .map_err(|error| {
-                    section.error("host", format!("cannot resolve `{host}`: {error}"))
-                })?
-                .map(|address| address.ip().into())
-                .collect(),
-            (None, Some(text)) => {
-                let wrong =
-                    || section.error("network", "this is no network; write it like 10.0.0.0/8");
-                vec![network(text).ok_or_else(wrong)?]
-            }
-            _ => return Err(section.error("", "a <client> needs either `host` or `network`")),
-        };
+        let (host, network) = (settings.host.as_deref(), settings.network.as_deref());
+        let networks = networks::of_client(section, host, network)?;
         Ok(Self {
             networks,
             shared_key: settings.shared_key,
@@ -154,16 +142,5 @@ impl Client {
 
     fn may_be(&self, user: &User) -> bool {
         self.users.is_empty() || self.users.contains(&user.username)
-    }
-}
-
-/// An address alone, or with a prefix length or a mask.
-fn network(text: &str) -> Option<IpNet> {
-    let Some((address, mask)) = text.split_once('/') else {
-        return text.parse::<IpAddr>().ok().map(IpNet::from);
-    };
-    match mask.parse() {
-        Ok(mask) => IpNet::with_netmask(address.parse().ok()?, mask).ok(),
-        Err(_) => text.parse().ok(),
     }
 }

@@ -11,11 +11,11 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::fault::Fault;
 use super::framer::{Body, Envelope, Found, Framer, LONGEST_NAME_BYTES, Limits, Measure};
-use super::inbox::{Inbox, READ_BYTES};
 use super::json::{self, Text};
 use super::settings::Rules;
 use super::submission::{Run, Scope, Submission};
 use super::unpack::{Unpacking, take_stretch};
+use crate::inbox::{Inbox, READ_BYTES};
 
 /// The most that is read at once for a frame that has declared its size.
 const LARGEST_READ_BYTES: usize = 1 << 20;
