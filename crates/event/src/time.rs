@@ -77,6 +77,13 @@ impl Time {
         Some(Self::carrying(seconds, nanos))
     }
 
+    /// Whether it lies before March 1973, as a duration or a date such as 20240517 does when it is
+    /// read as seconds.
+    #[inline]
+    pub fn is_too_small_for_seconds(self) -> bool {
+        self.seconds < 100_000_000
+    }
+
     /// Whether it lies after the year 5000, as milliseconds do when they are read as seconds.
     #[inline]
     pub fn is_too_large_for_seconds(self) -> bool {

@@ -8,7 +8,7 @@ use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, Defaults, converting};
-use super::rows::Framing;
+use super::rows::{Columns, Framing, MissingDelimiter};
 use super::{ParseError, Parser, Syntax, searchable};
 use crate::format::check_delimiter;
 
@@ -48,17 +48,23 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<Parser>, Invali
     }
     check_delimiter(section, "delimiter", &csv.delimiter);
     let unread_text = context.warning("unread_text");
-    Ok(Parser::of(Row { csv, unread_text }, conversion?))
+    let row = Row {
+        missing_delimiter: MissingDelimiter::new(context),
+        csv,
+        unread_text,
+    };
+    Ok(Parser::of(row, conversion?))
 }
 
 struct Row {
     csv: Csv,
     unread_text: Warning,
+    missing_delimiter: MissingDelimiter,
 }
 
 impl Syntax for Row {
     fn framing(&self, _: &[u8]) -> Framing<'_> {
-        Framing::QuotedTable(&self.csv.delimiter)
+        Framing::QuotedTable(self.csv.columns())
     }
 
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
@@ -67,6 +73,7 @@ impl Syntax for Row {
         if rest.is_empty() && is_strict {
             return Err(ParseError::NoMatch);
         }
+        self.missing_delimiter.check(rest, csv.columns());
         let (mut map, mut keys) = (MapWriter::new(out), csv.keys.iter());
         let (mut unquoted, mut has_unnamed) = (Vec::new(), false);
         let mut has_more = !csv.ends_row(rest);
@@ -96,6 +103,13 @@ impl Syntax for Row {
 }
 
 impl Csv {
+    fn columns(&self) -> Columns<'_> {
+        let Self {
+            keys, delimiter, ..
+        } = self;
+        Columns { keys, delimiter }
+    }
+
     fn ends_row(&self, rest: &[u8]) -> bool {
         match self.parser_engine {
             Engine::Normal => matches!(rest, [] | [b'\r' | b'\n', ..]),

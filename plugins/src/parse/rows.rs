@@ -1,8 +1,12 @@
 //! Cuts a text that may hold several records, such as an HTTP body, into one text for each.
 
-use logchute_event::Value;
+use logchute_core::regexp::scrub;
+use logchute_core::{Context, Warning};
 
-use super::Parser;
+use super::{Parser, ruby};
+
+/// Ctrl-Z, which `copy` on Windows appends.
+const DOS_END_OF_FILE: u8 = 0x1a;
 
 /// How a syntax's records follow one another.
 #[derive(Clone, Copy)]
@@ -11,47 +15,85 @@ pub(super) enum Framing<'a> {
     Whole,
     Lines,
     /// Lines, of which the first may name the columns.
-    Table,
-    /// A table with this delimiter, in which a quoted value may span lines.
-    QuotedTable(&'a str),
+    Table(Columns<'a>),
+    /// A table in which a quoted value may span lines.
+    QuotedTable(Columns<'a>),
+}
+
+/// The columns of a table.
+#[derive(Clone, Copy)]
+pub(super) struct Columns<'a> {
+    pub(super) keys: &'a [String],
+    pub(super) delimiter: &'a str,
 }
 
 /// The rows of a text, without their line ends and without blank lines.
 #[derive(Clone)]
 pub struct Rows<'a> {
     framing: Framing<'a>,
+    line_end: u8,
     rest: Option<&'a [u8]>,
 }
 
+/// A first row that names the columns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Header {
+    Absent,
+    AsKeys,
+    InOtherOrder,
+}
+
+impl<'a> Rows<'a> {
+    /// The lines of `text`.
+    pub fn lines(text: &'a [u8]) -> Self {
+        Self::new(text, Framing::Lines)
+    }
+
+    fn new(text: &'a [u8], framing: Framing<'a>) -> Self {
+        // Excel for the Mac ends rows with CR. A log line may have one inside, to redraw a progress bar.
+        let may_end_with_cr = matches!(framing, Framing::Table(_)) || text.ends_with(b"\r");
+        let is_cr = may_end_with_cr && memchr::memchr(b'\n', text).is_none();
+        Self {
+            framing,
+            line_end: if is_cr { b'\r' } else { b'\n' },
+            rest: Some(text),
+        }
+    }
+}
+
 impl Parser {
-    /// The rows of `text`, and whether a header that repeats `keys` has been left out before them.
-    pub fn rows<'a>(&'a self, text: &'a [u8]) -> (Rows<'a>, bool) {
+    /// The rows of `text`, and the header that has been left out before them.
+    pub fn rows<'a>(&'a self, text: &'a [u8]) -> (Rows<'a>, Header) {
         let framing = match memchr::memchr2(b'\n', b'\r', text) {
             Some(_) => self.syntax.framing(text),
             None => Framing::Whole,
         };
-        let all = Rows {
-            framing,
-            rest: Some(text),
+        let all = Rows::new(text, framing);
+        let (Framing::Table(columns) | Framing::QuotedTable(columns)) = framing else {
+            return (all, Header::Absent);
         };
         let mut after_first = all.clone();
-        let has_header = matches!(framing, Framing::Table | Framing::QuotedTable(_))
-            && after_first
-                .next()
-                .is_some_and(|first| self.is_header(first));
-        (if has_header { after_first } else { all }, has_header)
+        match after_first.next().map(|first| columns.header(first)) {
+            None | Some(Header::Absent) => (all, Header::Absent),
+            Some(header) => (after_first, header),
+        }
     }
+}
 
-    fn is_header(&self, row: &[u8]) -> bool {
-        let mut fields = Vec::new();
-        let split = self.syntax.split(Value::Bin(row), &mut fields);
-        let (Ok(()), Some(Value::Map(record))) = (split, Value::read(&fields)) else {
-            return false;
-        };
-        record.entries().all(|(key, value)| {
-            let names = key.as_bytes().zip(value.as_bytes());
-            names.is_some_and(|(key, value)| key.eq_ignore_ascii_case(value.trim_ascii()))
-        })
+impl Columns<'_> {
+    fn header(self, row: &[u8]) -> Header {
+        let row = scrub(row);
+        let names = ruby::split(&row, self.delimiter, usize::MAX).take(self.keys.len());
+        let names = Vec::from_iter(names.map(|at| row[at].trim().trim_matches('"').trim()));
+        let is_named = |key: &String| names.iter().any(|it| key.eq_ignore_ascii_case(it));
+        let is_in_place = |(key, name): (&String, &&str)| key.eq_ignore_ascii_case(name);
+        if !self.keys.iter().all(is_named) {
+            Header::Absent
+        } else if self.keys.iter().zip(&names).all(is_in_place) {
+            Header::AsKeys
+        } else {
+            Header::InOtherOrder
+        }
     }
 }
 
@@ -63,15 +105,40 @@ impl<'a> Iterator for Rows<'a> {
             let text = self.rest.take()?;
             let end = match self.framing {
                 Framing::Whole => return Some(text),
-                Framing::Lines | Framing::Table => memchr::memchr(b'\n', text),
-                Framing::QuotedTable(delimiter) => quoted_row_end(text, delimiter.as_bytes()),
+                Framing::Lines | Framing::Table(_) => memchr::memchr(self.line_end, text),
+                Framing::QuotedTable(columns) => quoted_row_end(text, columns.delimiter.as_bytes()),
             };
             self.rest = end.map(|end| &text[end + 1..]);
             let row = &text[..end.unwrap_or(text.len())];
             let row = row.strip_suffix(b"\r").unwrap_or(row);
-            if row.iter().any(|&byte| byte != b' ') {
+            // Files joined with `cat` have a byte order mark at the start of a later line.
+            let row = row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row);
+            if row
+                .iter()
+                .any(|byte| ![b' ', b'\r', DOS_END_OF_FILE].contains(byte))
+            {
                 return Some(row);
             }
+        }
+    }
+}
+
+/// Warns of a row that was probably written with another delimiter.
+pub(super) struct MissingDelimiter(Warning);
+
+impl MissingDelimiter {
+    pub(super) fn new(context: &Context) -> Self {
+        Self(context.warning("missing_delimiter"))
+    }
+
+    pub(super) fn check(&self, row: &[u8], Columns { keys, delimiter }: Columns<'_>) {
+        if keys.len() > 1 && memchr::memmem::find(row, delimiter.as_bytes()).is_none() {
+            let message = format_args!(
+                "a row has no {delimiter:?}, so all of it goes into `{}`, as in Fluentd; \
+                 set `delimiter` to what stands between its columns",
+                keys[0]
+            );
+            self.0.raise(1, message);
         }
     }
 }

@@ -150,6 +150,11 @@ fn a_time_that_is_probably_misread_keeps_fluentds_value_and_is_counted() {
             zone,
         ),
         (guessed, r#""2024-05-17 11:41:07 (JST)""#, SECONDS, unlikely),
+        (guessed, r#""2024-05-17 11:41:07 午後""#, SECONDS, unlikely),
+        (named, r#""2024-05-17 09:41:07 UTC +2""#, SECONDS, unlikely),
+        (named, r#""2024-05-17 09:41:07 GMT DST""#, SECONDS, unlikely),
+        (named, r#""2024-05-17 18:41:07 +09 (JST)""#, SECONDS, ""),
+        (named, r#""2024-05-17 09:41:07 GMT+0 (UTC)""#, SECONDS, ""),
         (
             "time_format %FT%T",
             r#""2024-05-17T11:41:07.5+02:00""#,
@@ -205,6 +210,10 @@ fn a_part_that_is_left_out_or_does_not_convert_is_counted() {
         ("csv\nkeys a,b", "1,2,\r\n", ""),
         ("csv\nkeys a,b", "1,2\n3,4", "unread_text 1"),
         ("csv\nkeys a,b", "1,2,3", "unread_text 1"),
+        ("csv\nkeys a,b", "1;2", "missing_delimiter 1"),
+        ("csv\nkeys a", "1;2", ""),
+        ("tsv\nkeys a,b", "1,2", "missing_delimiter 1"),
+        ("tsv\nkeys a,b,c", "1\t", ""),
         ("ltsv", "a:1\t\n", ""),
         ("ltsv", "a:1\tb", "unread_text 1"),
         (
@@ -229,6 +238,9 @@ fn a_parameter_that_does_not_mean_what_it_says_is_warned_about() {
             "json\ntimezone +09:00\ntime_format %FT%TZ",
             "this Z is a plain letter",
         ),
+        ("json\ntime_format %F %I:%M", "add %p"),
+        ("json\ntime_format %Y-%M-%d", "for the month write %m"),
+        ("json\ntime_format %F %H:%m", "for the minute write %M"),
         ("tsv\nkeys a\ndelimiter \\t", "these 2 characters"),
     ] {
         let (section, context) = testing::section(&format!(

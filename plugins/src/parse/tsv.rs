@@ -8,7 +8,7 @@ use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
 use super::convert::{Conversion, Defaults, converting};
-use super::rows::Framing;
+use super::rows::{Columns, Framing, MissingDelimiter};
 use super::{ParseError, Parser, Syntax, ruby, searchable};
 use crate::format::check_delimiter;
 
@@ -33,19 +33,35 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<Parser>, Invali
     let conversion = Conversion::configure(section, Defaults::default(), context);
     let tsv = Tsv::read(section)?;
     check_delimiter(section, "delimiter", &tsv.delimiter);
-    Ok(Parser::of(tsv, conversion?))
+    let missing_delimiter = MissingDelimiter::new(context);
+    Ok(Parser::of(
+        Row {
+            tsv,
+            missing_delimiter,
+        },
+        conversion?,
+    ))
 }
 
-impl Syntax for Tsv {
+struct Row {
+    tsv: Tsv,
+    missing_delimiter: MissingDelimiter,
+}
+
+impl Syntax for Row {
     fn framing(&self, _: &[u8]) -> Framing<'_> {
-        Framing::Table
+        let Tsv { keys, delimiter } = &self.tsv;
+        Framing::Table(Columns { keys, delimiter })
     }
 
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let (bytes, text) = searchable(text)?;
-        let mut values = ruby::split(&text, &self.delimiter, self.keys.len());
+        let Tsv { keys, delimiter } = &self.tsv;
+        self.missing_delimiter
+            .check(bytes, Columns { keys, delimiter });
+        let mut values = ruby::split(&text, delimiter, keys.len());
         let mut map = MapWriter::new(out);
-        for key in &self.keys {
+        for key in keys {
             map.field(
                 key,
                 values

@@ -109,6 +109,8 @@ impl Reader<'_> {
         {
             self.warn(OUT_FILE);
             return self.push(Record::new(packed), Some(time));
+        } else if format == Format::Auto && has_controls_before_records(text) {
+            self.warn(NOT_JSON);
         }
         if format == Format::Json {
             return Err("it is not a JSON object".into());
@@ -276,6 +278,12 @@ fn without_marks(line: &[u8]) -> &[u8] {
 fn begins_like_records(text: &[u8]) -> bool {
     let inside = text.strip_prefix(b"[").unwrap_or(text);
     inside.trim_ascii_start().starts_with(b"{")
+}
+
+/// A crash leaves NULs before the next line of a log.
+fn has_controls_before_records(text: &[u8]) -> bool {
+    let controls = text.iter().take_while(|it| it.is_ascii_control()).count();
+    controls > 0 && begins_like_records(&text[controls..])
 }
 
 /// A map, or the maps of an array that holds nothing else.

@@ -123,6 +123,7 @@ fn what_cannot_be_read_as_it_is_meant_is_named() {
             "f, record 2: the file ends inside",
         ),
         (b"a\n{\"a\":1},\n", 2, "f, line 2: it begins like JSON"),
+        (b"first\n\0{\"a\":1}\n", 2, "f, line 2: it begins like JSON"),
         (b"caf\xe9\n", 1, "f, line 1: it is not UTF-8"),
     ] {
         let (sent, said) = read(&[], bytes);

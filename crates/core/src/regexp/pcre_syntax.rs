@@ -19,8 +19,39 @@ pub(super) fn print(tree: &Expr, has_callouts: bool) -> Option<String> {
         has_callouts,
         groups: Vec::new(),
     };
+    // Otherwise `(?=.*a)(?=.*b)` reads the rest of the line again from each of its characters.
+    if also_matches_earlier_in_line(tree) && !tree.has_descendant_or_self(is_backref) {
+        printer.out += r"(?:\G|(?<=\n))";
+    }
     printer.print(tree)?;
     Some(printer.out)
+}
+
+/// Whether a match implies one that begins a character earlier in the same line.
+fn also_matches_earlier_in_line(tree: &Expr) -> bool {
+    let parts = match tree {
+        Expr::Concat(parts) => parts,
+        one => std::slice::from_ref(one),
+    };
+    let is_scan = |part: &&Expr| match part {
+        Expr::LookAround(inner, LookAround::LookAhead) => begins_with_dot_star(inner),
+        _ => false,
+    };
+    let scans = parts.iter().take_while(is_scan).count();
+    scans > 0 && parts.get(scans).is_none_or(begins_with_dot_star)
+}
+
+fn begins_with_dot_star(expr: &Expr) -> bool {
+    match expr {
+        Expr::Concat(parts) => parts.first().is_some_and(begins_with_dot_star),
+        Expr::Group(inner) => begins_with_dot_star(inner),
+        Expr::Repeat { child, hi, .. } => *hi == usize::MAX && matches!(**child, Expr::Any { .. }),
+        _ => false,
+    }
+}
+
+fn is_backref(expr: &Expr) -> bool {
+    matches!(expr, Expr::Backref { .. })
 }
 
 /// Whether a finite automaton can run the pattern, and so in linear time.

@@ -157,6 +157,29 @@ fn a_pattern_that_needs_one_pass_works_at_any_length() {
 }
 
 #[test]
+fn look_aheads_that_scan_a_line_are_tried_once_for_each_line() {
+    let text = "word ".repeat(30_000) + "END\nan ERROR at the END";
+    let second_line = text.len() - 19;
+    for (pattern, found) in [
+        ("(?=.*ERROR)(?=.*END)", Some(second_line)),
+        ("(?=.*END)(?=.+?ERROR)(?<all>.*)", Some(second_line)),
+        ("(?=.*END)(?=.*FATAL)", None),
+    ] {
+        let start = regexp(pattern).search_counted((&text, 0), |offsets| offsets[0][0]);
+        assert_eq!(start.ok(), Some(found), "{pattern}");
+    }
+    for (pattern, from, start) in [
+        ("(?=.*c)", 1, 1),
+        ("(?=.*c)b", 0, 1),
+        ("(?=.*c)(?!.*a)", 0, 1),
+        (r"(?=(.*)c).*c\1", 0, 1),
+    ] {
+        let found = regexp(pattern).find_at("abcb", from).unwrap();
+        assert_eq!(found.map(|it| it.start), Some(start), "{pattern}");
+    }
+}
+
+#[test]
 fn steps_are_counted_across_starting_positions_and_inside_back_references() {
     let text = "a".repeat(100_000) + "!b";
     for pattern in [r"(?<=a)a*+[bc]", r"\A(a*?)\1[bc]"] {
@@ -189,7 +212,7 @@ fn patterns() -> impl Strategy<Value = String> {
     ]);
     #[rustfmt::skip]
     let wrappers = &[
-        "(_)", "(_)", "(?i:_)", "(?m:_)", "(?=_)", "(?!_)", "(?>_)",
+        "(_)", "(_)", "(?i:_)", "(?m:_)", "(?=_)", "(?=.*_)", "(?!_)", "(?>_)",
         "(?:_)*", "(?:_)+", "(?:_)?", "(?:_)*?", "(?:_)+?", "(?:_)??", "(?:_)*+", "(?:_){1,2}",
     ];
     atoms

@@ -1,8 +1,10 @@
 //! Finding the events in what was posted.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use encoding_rs::Encoding;
 use hyper::StatusCode;
 use logchute_conf::{Invalid, Section};
 use logchute_core::api::{Frame, Router};
@@ -11,7 +13,7 @@ use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, Value, json, value_
 
 use super::Rejection;
 use super::form::Fields;
-use crate::parse::{FLAT_NAMES, ParseError, Parser, in_http};
+use crate::parse::{FLAT_NAMES, Header, ParseError, Parser, Rows, in_http};
 use logchute_net::added_fields::{AddedFields, ExtendedRun, RUN_EVENTS};
 
 /// A record in an array lies one level down.
@@ -93,6 +95,7 @@ pub struct Reader {
     /// Whether the parser gets the rows of the body, whatever its type.
     takes_text: bool,
     unread_parameter: Warning,
+    unlikely_time: Warning,
 }
 
 impl Reader {
@@ -116,6 +119,7 @@ impl Reader {
             parser,
             takes_text,
             unread_parameter: context.warning("unread_parameter"),
+            unlikely_time: context.warning("unlikely_time"),
         })
     }
 
@@ -134,9 +138,15 @@ impl Reader {
                 self.unread_parameter.raise(1, message);
             }
         }
+        let time = posted.time()?;
+        if time.is_some_and(Time::is_too_small_for_seconds) {
+            let message = "the parameter `time` is read as Unix seconds, as in Fluentd, and so lies \
+                           before 1974; send seconds, not a date";
+            self.unlikely_time.raise(1, message);
+        }
         let mut events = Events {
             posted: &posted,
-            time: posted.time()?,
+            time,
             parser: &self.parser,
             frame: router.frame(),
             run: ExtendedRun::default(),
@@ -151,9 +161,25 @@ impl Reader {
     }
 }
 
-/// Windows programs begin a UTF-8 file with a byte order mark.
-fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+/// Windows programs begin a file with a byte order mark, and some write UTF-16. What is not valid in
+/// the marked encoding keeps its bytes.
+fn without_bom(text: &[u8]) -> Cow<'_, [u8]> {
+    let Some((encoding, mark_len)) = Encoding::for_bom(text) else {
+        return text.into();
+    };
+    let rest = &text[mark_len..];
+    match encoding.decode_without_bom_handling_and_without_replacement(rest) {
+        Some(Cow::Owned(decoded)) => decoded.into_bytes().into(),
+        _ if encoding == encoding_rs::UTF_8 => rest.into(),
+        _ => text.into(),
+    }
+}
+
+/// Whether more follows a first line that is a whole JSON value.
+fn is_json_lines(text: &[u8]) -> bool {
+    let mut lines = Rows::lines(text);
+    let first = lines.next().filter(|_| lines.next().is_some());
+    first.is_some_and(|line| json::to_msgpack(line, MAX_DEPTH, &mut Vec::new()).is_ok())
 }
 
 /// The events of one request on their way into its frame.
@@ -169,7 +195,14 @@ struct Events<'a> {
 
 impl Events<'_> {
     fn take_rows(&mut self) -> Result<(), Rejection> {
-        let (rows, has_header) = self.parser.rows(without_bom(&self.posted.body));
+        let text = without_bom(&self.posted.body);
+        let (rows, header) = self.parser.rows(&text);
+        if header == Header::InOtherOrder {
+            return Err(Rejection::bad(
+                "the first row names the columns in another order than `keys`; reorder either",
+            ));
+        }
+        let has_header = header == Header::AsKeys;
         for (number, row) in (1 + usize::from(has_header)..).zip(rows) {
             let parsed = self.parse(Value::Bin(row));
             parsed.map_err(|Rejection(status, reason)| match status {
@@ -189,13 +222,9 @@ impl Events<'_> {
         if let Some(packed) = fields.get("msgpack") {
             self.take_msgpack(packed)
         } else if let Some(text) = fields.get("json") {
-            self.take_json(without_bom(text), &mut Vec::new())
+            self.take_document(&without_bom(text))
         } else if let Some(text) = fields.get("ndjson") {
-            let mut lines = without_bom(text)
-                .split(|&byte| byte == b'\n')
-                .filter(|line| !line.trim_ascii().is_empty());
-            let mut packed = Vec::new();
-            lines.try_for_each(|line| self.take_json(line, &mut packed))
+            self.take_json_lines(&without_bom(text))
         } else {
             Err(Rejection::bad(
                 "a 'json', 'ndjson' or 'msgpack' parameter, or the Content-Type of one, is required",
@@ -203,12 +232,26 @@ impl Events<'_> {
         }
     }
 
-    fn take_json(&mut self, text: &[u8], packed: &mut Vec<u8>) -> Result<(), Rejection> {
-        packed.clear();
-        match json::to_msgpack(text, MAX_DEPTH, packed) {
-            Ok(()) => self.take_msgpack(packed),
+    /// Many clients post JSON lines as `application/json`.
+    fn take_document(&mut self, text: &[u8]) -> Result<(), Rejection> {
+        let mut packed = Vec::new();
+        match json::to_msgpack(text, MAX_DEPTH, &mut packed) {
+            Ok(()) => self.take_msgpack(&packed),
+            Err(_) if is_json_lines(text) => self.take_json_lines(text),
             Err(error) => self.skip(error),
         }
+    }
+
+    fn take_json_lines(&mut self, text: &[u8]) -> Result<(), Rejection> {
+        let mut packed = Vec::new();
+        for line in Rows::lines(text).filter(|line| !line.trim_ascii().is_empty()) {
+            packed.clear();
+            match json::to_msgpack(line, MAX_DEPTH, &mut packed) {
+                Ok(()) => self.take_msgpack(&packed)?,
+                Err(error) => self.skip(error)?,
+            }
+        }
+        Ok(())
     }
 
     /// Takes records and arrays of records.

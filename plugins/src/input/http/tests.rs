@@ -218,6 +218,7 @@ async fn what_fluentd_passes_over_in_silence_is_counted() {
             "unknown_encoding",
         ),
         ("POST /t?json={}", FORM, "json={}", "unread_parameter"),
+        ("POST /t?time=20240517", JSON, "{}", "unlikely_time"),
     ] {
         assert_eq!(context.warning(kind).count(), 0);
         ask(&source, target, &[header], body).await;
@@ -484,6 +485,10 @@ async fn each_row_of_a_body_is_an_event() {
             0,
         ),
         (tsv, "a\tb\n1\tx\r\n2\ty\r\n", two, 1),
+        (tsv, "1\tx\r2\ty", two, 0),
+        (tsv, "1\tx\r\n\u{feff}2\ty\r\n\u{1a}", two, 0),
+        (regexp, "1 x\r2 y\r", two, 0),
+        (regexp, "1 x\ry", &[r#"t {"a":"1","b":"x\ry"}"#], 0),
         ("@type ltsv", "a:1\tb:x\n\na:2\tb:y\n", two, 0),
         (regexp, "1 x\r\n2 y\r\n", two, 0),
         (regexp, "title\n1 x\n2 y", two, 1),
@@ -512,6 +517,31 @@ async fn each_row_of_a_body_is_an_event() {
             "{body:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_body_gives_the_same_events_however_it_was_saved() {
+    let utf_16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let lines = "{\"a\":\"é\",\"b\":\"1\"}\r\n".repeat(2);
+    for (conf, body) in [
+        ("", lines.clone().into_bytes()),
+        ("", lines.replace('\n', "").into_bytes()),
+        ("", utf_16(&format!("\u{feff}{lines}"))),
+        ("format tsv\nkeys a,b", utf_16("\u{feff}é\t1\r\né\t1\r\n")),
+    ] {
+        let source = start(conf).await;
+        ask(&source, "POST /t", &[JSON], &body).await;
+        let expected = [r#"t {"a":"é","b":"1"}"#; 2];
+        assert_eq!(source.recorder.lines(), expected, "{body:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_header_in_another_order_than_the_keys_is_refused() {
+    let source = start("format csv\nkeys a,b").await;
+    let answer = ask(&source, "POST /t", &[], "b,a\nx,1\n").await;
+    assert!(answer.starts_with("400") && answer.contains("another order"));
+    assert_eq!(source.recorder.events(), []);
 }
 
 #[tokio::test]

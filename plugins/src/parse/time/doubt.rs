@@ -4,9 +4,6 @@ use logchute_event::{Time, Zone};
 
 use super::strptime::{Reading, fraction};
 
-/// March 1973. A smaller number is more likely a date such as 20240517, or a duration.
-const EARLIEST_LIKELY_SECONDS: i64 = 100_000_000;
-
 /// Why a time may be wrong. Each message follows the time, and names a fix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum Doubt {
@@ -52,9 +49,9 @@ impl Doubt {
 
     /// For a time that was read as a number of seconds.
     pub(super) fn of_seconds(time: Time) -> Option<Self> {
-        match time.seconds {
-            ..EARLIEST_LIKELY_SECONDS => Some(Self::TooSmall),
-            _ => time.is_too_large_for_seconds().then_some(Self::TooLarge),
+        match time.is_too_small_for_seconds() {
+            true => Some(Self::TooSmall),
+            false => time.is_too_large_for_seconds().then_some(Self::TooLarge),
         }
     }
 
@@ -69,7 +66,7 @@ impl Doubt {
         } else if reading.may_be_month_first && reading.could_swap_day_and_month() {
             Some(Self::DayOrMonth)
         } else if reading.offset_seconds.is_some() || !reading.zone_name.is_empty() {
-            Self::of_zone(reading, time, zone)
+            Self::of_zone(reading, time, zone).or_else(|| Self::of_rest_after_zone(reading))
         } else {
             Self::of_rest(reading.rest, time, zone)
         }
@@ -87,15 +84,26 @@ impl Doubt {
         }
     }
 
+    /// A name may follow an offset, as in `+0900 (JST)`. A number is a year or a further offset, as
+    /// in `UTC +02:00`, and a word changes the meaning of `GMT`, as in `GMT Daylight Time`.
+    fn of_rest_after_zone(reading: &Reading<'_>) -> Option<Self> {
+        let is_plain_utc = !reading.zone_name.is_empty() && reading.offset_seconds == Some(0);
+        let matters = match is_plain_utc {
+            true => reading.rest.iter().any(u8::is_ascii_alphanumeric),
+            false => reading.rest.iter().any(u8::is_ascii_digit),
+        };
+        matters.then_some(Self::UnreadRest)
+    }
+
     /// A fraction, punctuation, or the very zone that was used may be left unread.
     fn of_rest(mut rest: &[u8], time: Time, zone: &Zone) -> Option<Self> {
         if let [b'.' | b',', after @ ..] = rest {
             rest = after;
             fraction(&mut rest);
         }
-        let start = rest
-            .iter()
-            .position(|c| c.is_ascii_alphanumeric() || b"+-".contains(c))?;
+        // A word in another script may name a zone or the afternoon.
+        let is_word = |c: &u8| c.is_ascii_alphanumeric() || !c.is_ascii() || b"+-".contains(c);
+        let start = rest.iter().position(is_word)?;
         let is_same = |unread: Reading<'_>| {
             let offset = zone.offset_at(time.seconds).into();
             unread.offset_seconds == Some(offset) || names_zone(&unread, time, zone)

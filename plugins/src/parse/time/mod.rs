@@ -76,6 +76,9 @@ impl TimeSettings {
                            Fluentd; write %z in its place";
             section.warn("time_format", message);
         }
+        if let Some(message) = format.and_then(likely_mistake) {
+            section.warn("time_format", message);
+        }
         if kind != TimeType::Mixed {
             if !self.time_format_fallbacks.is_empty() {
                 section.warn("time_format_fallbacks", "this needs `time_type mixed`");
@@ -97,6 +100,20 @@ impl TimeSettings {
             is_mixed: true,
             ..TimeParser::new(kind, None, zone.clone(), context)
         })
+    }
+}
+
+/// A format that reads every time without an error, and many of them wrongly.
+fn likely_mistake(format: &str) -> Option<&'static str> {
+    let has = |directives: &[&str]| directives.iter().any(|it| format.contains(it));
+    if has(&["%I", "%-I", "%l"]) && !has(&["%p", "%P"]) {
+        Some("a 12-hour clock without %p reads the afternoon as the morning; add %p, or write %H")
+    } else if has(&["%M-%d", "%M/%d", "%M%d", "%d-%M", "%d/%M", "%d.%M"]) {
+        Some("%M is the minute; for the month write %m")
+    } else if has(&["%H:%m", "%H%m"]) {
+        Some("%m is the month; for the minute write %M")
+    } else {
+        None
     }
 }
 
