@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logchute_conf::{Invalid, Section};
-use logchute_core::api::{BoxFuture, Durable, Frame, Input, Receipt, Refusal, Router};
+use logchute_core::api::{
+    BoxFuture, Durable, Frame, Input, Position, Receipt, Refusal, Router, StreamId,
+};
 use logchute_core::{Context, testing};
 use logchute_event::{Event, Time, json};
 use parking_lot::Mutex;
@@ -29,6 +31,8 @@ pub struct Recorder {
     pub frames: Arc<Mutex<Vec<Vec<Seen>>>>,
     /// Their receipts, from the moment that they ask for room.
     pub receipts: Arc<Mutex<Vec<Receipt>>>,
+    /// The positions that frames have been given.
+    pub positions: Arc<Mutex<Vec<Position>>>,
     pub has_room: watch::Sender<bool>,
     pub syncs: watch::Sender<bool>,
 }
@@ -38,6 +42,7 @@ impl Recorder {
         Self {
             frames: Arc::default(),
             receipts: Arc::default(),
+            positions: Arc::default(),
             has_room: watch::Sender::new(true),
             syncs: watch::Sender::new(true),
         }
@@ -60,6 +65,11 @@ impl Router for Recorder {
     fn frame(&self) -> Box<dyn Frame> {
         Box::new(Recording(self.clone(), Vec::new()))
     }
+
+    fn last_position(&self, stream: StreamId) -> Option<Position> {
+        let positions = self.positions.lock();
+        positions.iter().rfind(|it| it.stream == stream).copied()
+    }
 }
 
 struct Recording(Recorder, Vec<Seen>);
@@ -79,6 +89,10 @@ impl Frame for Recording {
             ));
         }
         Ok(())
+    }
+
+    fn set_position(&mut self, position: Position) {
+        self.0.positions.lock().push(position);
     }
 
     fn submit(

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::Chunk;
 use super::handshake::{HandshakeError, Helo, Login};
+use super::position::{self, Ack};
 use crate::tls::Connector;
 use crate::{Stream, random_bytes};
 
@@ -128,6 +129,11 @@ impl Client {
     ///
     /// The whole may take `send_timeout` plus `ack_timeout` for each 8 MiB of the frame.
     pub async fn send(&mut self, chunk: &Chunk) -> Result<(), SendError> {
+        self.request(chunk).await.map(drop)
+    }
+
+    /// As [`Client::send`], and with what the ack says.
+    pub async fn request(&mut self, chunk: &Chunk) -> Result<Ack, SendError> {
         let parts = chunk.size().div_ceil(REQUEST_PART_BYTES).try_into();
         let time_limit = (self.send_timeout.saturating_add(self.ack_timeout))
             .saturating_mul(parts.unwrap_or(u32::MAX));
@@ -135,26 +141,29 @@ impl Client {
         sent.map_err(|_| SendError::TimedOut("a server that reads too slowly"))?
     }
 
-    async fn exchange(&mut self, chunk: &Chunk) -> Result<(), SendError> {
+    async fn exchange(&mut self, chunk: &Chunk) -> Result<Ack, SendError> {
         self.write(&chunk.bytes).await?;
         self.read_ack(chunk.id.as_deref()).await
     }
 
     /// The first half of [`Client::send`]. It frees the frame, and returns its id.
+    ///
+    /// After an error the server does not have all of the frame.
     pub async fn write_chunk(&mut self, chunk: Chunk) -> Result<Option<String>, SendError> {
         self.write(&chunk.bytes).await?;
         Ok(chunk.id)
     }
 
     /// The second half of [`Client::send`].
-    pub async fn read_ack(&mut self, id: Option<&str>) -> Result<(), SendError> {
+    pub async fn read_ack(&mut self, id: Option<&str>) -> Result<Ack, SendError> {
         let Some(id) = id else {
-            return Ok(());
+            return Ok(Ack::Plain);
         };
         let reply = timeout(self.ack_timeout, self.reply()).await;
         let reply = reply.map_err(|_| SendError::TimedOut("the ack"))??;
-        if Record::new(&reply).get("ack").and_then(Value::as_str) == Some(id) {
-            Ok(())
+        let fields = Record::new(&reply);
+        if fields.get("ack").and_then(Value::as_str) == Some(id) {
+            Ack::decode(fields.get(position::KEY)).ok_or(SendError::Unexpected)
         } else if Helo::decode(&reply).is_some() {
             Err(HandshakeError::KeyRequired.into())
         } else {

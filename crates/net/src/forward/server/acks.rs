@@ -63,7 +63,8 @@ impl Acks {
     /// Has the first byte of the next ack written at once, and says whether there will be an ack.
     ///
     /// A sender that has closed answers that with a reset, and one that has only shut down its
-    /// writing side does not. All acks on a connection begin with the same byte.
+    /// writing side does not. Acks with and without a mark begin differently, so unless the
+    /// sender has gone, the frame of `next_ack` must be the next that is pushed.
     pub fn probe(&mut self, next_ack: Option<&[u8]>) -> bool {
         let waiting = self.waiting.iter().find_map(|it| it.ack.as_deref());
         let Some(&[first, ..]) = waiting.or(next_ack) else {

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use crate::forward::PositionOption;
 use crate::inflate::Method;
-use logchute_event::{Cursor, ScanError, Scanner, Token, Value, value_len_within};
+use logchute_event::{Cursor, ScanError, Scanner, Token, value_len_within};
 
 use super::fault::Fault;
+use super::options::Options;
 
 /// Tags and chunk ids are copied into tables and replies, which must stay small.
 pub const LONGEST_NAME_BYTES: usize = 16 << 10;
@@ -86,6 +88,8 @@ pub struct Envelope {
     pub body: Body,
     /// The chunk id to acknowledge, encoded.
     pub chunk: Option<Vec<u8>>,
+    /// What another logchute says or asks. It comes only with a chunk id.
+    pub position: Option<PositionOption>,
 }
 
 /// The modes of the protocol.
@@ -247,6 +251,7 @@ impl Framer {
                 "its tag or chunk id is longer than 16 KiB",
             ));
         }
+        let position = options.position(entries.is_some_and(|(len, _)| len == 0))?;
         let body = match entries {
             _ if options.other_signal => Body::OtherSignal,
             None => Body::Message,
@@ -268,48 +273,8 @@ impl Framer {
             payload,
             body,
             chunk: options.chunk,
+            position,
         })
-    }
-}
-
-#[derive(Default)]
-struct Options<'a> {
-    chunk: Option<Vec<u8>>,
-    compressed: Option<&'a [u8]>,
-    other_signal: bool,
-}
-
-impl<'a> Options<'a> {
-    fn read(bytes: &'a [u8]) -> Self {
-        let mut options = Self::default();
-        let Some(Value::Map(map)) = Value::read(bytes) else {
-            return options;
-        };
-        for (key, value) in map.entries() {
-            match (key.as_bytes(), value) {
-                (_, Value::Nil) => {}
-                // Clients reject an ack whose id is binary, whatever they sent.
-                (Some(b"chunk"), id) => {
-                    let id = id.as_bytes().map_or(id, Value::Str);
-                    logchute_event::pack::value(options.chunk.insert(Vec::new()), id);
-                }
-                (Some(b"compressed"), name) => options.compressed = name.as_bytes(),
-                (Some(b"fluent_signal"), Value::Uint(signal)) => options.other_signal = signal != 0,
-                _ => {}
-            }
-        }
-        options
-    }
-
-    fn method(&self) -> Result<Option<Method>, Fault> {
-        match self.compressed {
-            None | Some(b"text" | b"") => Ok(None),
-            Some(b"gzip") => Ok(Some(Method::Gzip)),
-            Some(b"zstd") => Ok(Some(Method::Zstd)),
-            Some(_) => Err(Fault::Malformed(
-                "`compressed` is none of gzip, zstd and text",
-            )),
-        }
     }
 }
 

@@ -64,9 +64,9 @@ impl Text {
     }
 }
 
-/// The ack for a chunk id, as JSON.
-pub fn ack(id: &[u8]) -> Vec<u8> {
+/// A reply as JSON.
+pub fn reply(packed: &[u8]) -> Vec<u8> {
     let mut text = Vec::new();
-    json::write(id, json::Style::Generate, &mut text);
-    [b"{\"ack\":", text.as_slice(), b"}"].concat()
+    json::write(packed, json::Style::Generate, &mut text);
+    text
 }

@@ -14,6 +14,7 @@ mod fault;
 mod framer;
 mod json;
 mod link;
+mod options;
 mod security;
 mod session;
 mod settings;

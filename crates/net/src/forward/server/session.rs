@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use crate::forward::handshake::{self, Helo};
+use crate::forward::position::{self, Ack, PositionOption};
 use bytes::BufMut;
 use logchute_core::api::{Connection, Receipt};
 use logchute_event::{Cursor, Token, pack};
@@ -279,10 +280,20 @@ impl Session {
                     connection: Arc::clone(&self.connection),
                     frame: number,
                 });
-                submission.ack = Some(if self.text.is_some() {
-                    json::ack(id)
-                } else {
-                    ack(id)
+                let mark = match envelope.position {
+                    None => Ack::Plain,
+                    Some(PositionOption::At(position)) => {
+                        submission.frame.set_position(position);
+                        Ack::Marked(None)
+                    }
+                    Some(PositionOption::Query(stream)) => {
+                        Ack::Marked(scope.router.last_position(stream))
+                    }
+                };
+                let ack = ack(id, mark);
+                submission.ack = Some(match self.text {
+                    Some(_) => json::reply(&ack),
+                    None => ack,
                 });
             }
             return self.unpack(Box::new(Unpacking::new(envelope, submission)), scope);
@@ -381,10 +392,14 @@ fn fingerprint(address: IpAddr, frame: &[u8], envelope: &Envelope, id: &[u8]) ->
     xxh3_128(&[&address.octets(), &tag_and_payload.to_be_bytes(), id].concat())
 }
 
-fn ack(id: &[u8]) -> Vec<u8> {
-    let mut ack = Vec::with_capacity(id.len() + 5);
-    pack::map(&mut ack, 1);
+fn ack(id: &[u8], mark: Ack) -> Vec<u8> {
+    let (mut ack, mark) = (Vec::with_capacity(id.len() + 5), mark.encode());
+    pack::map(&mut ack, 1 + usize::from(mark.is_some()));
     pack::str(&mut ack, "ack");
     ack.extend_from_slice(id);
+    if let Some(mark) = mark {
+        pack::str(&mut ack, position::KEY);
+        pack::str(&mut ack, mark);
+    }
     ack
 }

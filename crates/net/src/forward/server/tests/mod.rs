@@ -1,6 +1,7 @@
 mod connections;
 mod frames;
 mod handshakes;
+mod positions;
 mod tls;
 
 use std::convert::Infallible;
