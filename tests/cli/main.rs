@@ -15,6 +15,7 @@ mod lost_data;
 mod monitoring;
 mod peers;
 mod pressure;
+mod relay;
 mod reload;
 mod rolling;
 mod routing;

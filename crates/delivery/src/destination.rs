@@ -86,6 +86,11 @@ pub trait Sink: Send + Sync {
         Some(Vec::new())
     }
 
+    /// The keys that [`Sink::withdraw`] has given work since this was last asked.
+    fn take_new_keys(&self) -> Vec<Key> {
+        Vec::new()
+    }
+
     /// The wall clock has jumped by this much. Every key's due time is asked for again.
     fn clock_stepped(&self, _step_millis: i64) {}
 

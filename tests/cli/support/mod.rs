@@ -1,6 +1,7 @@
 //! Starts the program, sends it events, and waits for what it does.
 
 mod collector;
+mod proxy;
 mod sender;
 mod setup;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::net::TcpSocket;
 
 pub use collector::Collector;
+pub use proxy::{Fate, Proxy};
 pub use sender::{Sender, TIME, pack};
 pub use setup::{Setup, source, webhdfs};
 

@@ -164,7 +164,8 @@ impl Dispatcher {
         let mut scheduler = self.scheduler.lock();
         let now = self.now();
         scheduler.end(&job.key, job.kind, result, now);
-        woken.into_iter().for_each(|key| scheduler.wake(key, now));
+        let woken = woken.into_iter().chain(self.sink.take_new_keys());
+        woken.for_each(|key| scheduler.wake(key, now));
         drop(scheduler);
         self.rescheduled.notify_one();
         if let Err(error) = self.writer.buffer().reclaim() {

@@ -156,7 +156,7 @@ impl Flusher {
             .send_modify(|flushers| flushers.retain(|&id| id != self.id));
         let own = writer.clone();
         let _ = tokio::task::spawn_blocking(move || own.close_if_unused()).await;
-        let events = writer.buffer().usage().records;
+        let events = writer.buffer().usage().records + self.dispatcher.sink.held_events();
         if events > 0 && writer.is_closed() {
             let (output, buffer) = (&plan.name, writer.buffer().disk().describe());
             match plan.buffering.is_in_memory() {

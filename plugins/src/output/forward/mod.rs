@@ -1,12 +1,17 @@
 //! `@type forward`: passes events on to other collectors, from a durable buffer.
 //!
 //! - A key is a tag, and has one batch in flight.
-//! - A batch that is repeated has the same id and bytes, and goes to the same server if it can.
+//! - A batch that is repeated has the same id, position and bytes.
+//! - A batch in doubt, one that a server may have stored, waits for that server. It is parked, so
+//!   that later ones can go to another.
 //! - A connection carries no other batch until the last one is released.
 
+mod batch;
+mod intent;
 mod servers;
 mod settings;
 mod sink;
+mod streams;
 
 use std::sync::Arc;
 
@@ -17,10 +22,11 @@ use logchute_event::{Event, pack};
 use self::servers::Servers;
 use self::settings::{SecuritySettings, ServerSettings, Settings, TlsSettings};
 use self::sink::ForwardSink;
+use self::streams::Streams;
 use crate::codec::Spec;
 use crate::output::{FileKey, FileKind};
 use logchute_core::api::{Format, Output, OutputCounters, Scratch, StartError};
-use logchute_core::{Context, Plugin};
+use logchute_core::{Context, Plugin, Warning};
 use logchute_delivery::{Buffered, Buffering, Defaults, Destination, Plan, Sink};
 use logchute_net::forward::push_entry;
 
@@ -58,6 +64,8 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         destination: Arc::new(Forward {
             settings,
             servers,
+            streams: context.kept(),
+            maybe_doubled: context.warning("maybe_doubled"),
             schedule: buffering.schedule.clone(),
         }),
         buffering,
@@ -85,6 +93,8 @@ impl Format for Entry {
 struct Forward {
     settings: Settings,
     servers: Arc<Servers>,
+    streams: Arc<Streams>,
+    maybe_doubled: Warning,
     schedule: logchute_delivery::Schedule,
 }
 
@@ -111,6 +121,8 @@ impl Destination for Forward {
             output: self.clone(),
             buffer,
             counters,
+            parking: Default::default(),
+            new_keys: Default::default(),
         }))
     }
 }

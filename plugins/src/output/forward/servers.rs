@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use logchute_net::forward::{Client, Endpoint, SendError};
+use logchute_net::forward::{Ack, Client, Endpoint, SendError};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tracing::{info, warn};
@@ -34,6 +34,8 @@ pub struct Server {
 struct State {
     failures: u32,
     failed_at: Option<Instant>,
+    /// Whether its last ack of a frame with a position lacked the mark, if there has been one.
+    is_plain: Option<bool>,
     /// Open connections, each with the time of its opening.
     idle: Vec<(Client, Instant)>,
 }
@@ -74,9 +76,38 @@ impl Server {
         *state = State {
             failures: state.failures.saturating_add(1),
             failed_at: Some(Instant::now()),
+            is_plain: state.is_plain,
             idle: Vec::new(),
         };
         format!("{}: {error}", self.address)
+    }
+
+    /// Whether it keeps no positions, if that is known.
+    pub fn is_plain(&self) -> Option<bool> {
+        self.state.lock().is_plain
+    }
+
+    /// Notes how it has acknowledged a frame with a position.
+    pub fn note_ack(&self, ack: Ack) {
+        let is_plain = ack == Ack::Plain;
+        if self.state.lock().is_plain.replace(is_plain) != Some(true) && is_plain {
+            info!(
+                server = self.address,
+                "this forward server keeps no positions, so a repeated batch may be doubled"
+            );
+        }
+    }
+
+    /// Takes a connection that is kept and younger than `reuse`, or opens one.
+    async fn connect(&self, reuse: Duration) -> Result<Lease<'_>, String> {
+        let kept = self.state.lock().idle.pop();
+        let (idle, opened) = kept.filter(|(_, opened)| opened.elapsed() < reuse).unzip();
+        let connected = Client::reuse_or_connect(idle, &self.endpoint).await;
+        Ok(Lease {
+            server: self,
+            client: connected.map_err(|error| self.fail(&error))?,
+            opened: opened.unwrap_or_else(Instant::now),
+        })
     }
 }
 
@@ -119,23 +150,30 @@ impl Servers {
         addresses.join(",")
     }
 
+    /// The server with this address, if the conf has it.
+    pub fn find(&self, address: &str) -> Option<&Server> {
+        self.servers.iter().find(|it| it.address == address)
+    }
+
+    /// Connects to one server, or says what is wrong with it.
+    pub async fn connect_to<'a>(&self, server: &'a Server) -> Result<Lease<'a>, String> {
+        server.connect(self.reuse).await
+    }
+
     /// Connects to the best server that answers, or says what is wrong with each.
-    pub async fn connect(&self, previous: Option<&str>) -> Result<Lease<'_>, String> {
+    ///
+    /// Batches are in doubt at the `awaited` servers. One of those that has failed comes last also
+    /// after `recover_wait`, or a server that hangs would leave one batch after another in doubt.
+    pub async fn connect(
+        &self,
+        previous: Option<&str>,
+        awaited: &[String],
+    ) -> Result<Lease<'_>, String> {
         let mut failures = Vec::new();
-        for server in self.ranked(previous) {
-            let kept = server.state.lock().idle.pop();
-            let (idle, opened) = kept
-                .filter(|(_, opened)| opened.elapsed() < self.reuse)
-                .unzip();
-            match Client::reuse_or_connect(idle, &server.endpoint).await {
-                Ok(client) => {
-                    return Ok(Lease {
-                        server,
-                        client,
-                        opened: opened.unwrap_or_else(Instant::now),
-                    });
-                }
-                Err(error) => failures.push(server.fail(&error)),
+        for server in self.ranked(previous, awaited) {
+            match self.connect_to(server).await {
+                Ok(lease) => return Ok(lease),
+                Err(failure) => failures.push(failure),
             }
         }
         failures.sort_unstable();
@@ -167,14 +205,13 @@ impl Servers {
 
     /// The server of an earlier attempt, then those in service by weighted chance, then the
     /// standbys, then those that have failed, the longest ago first.
-    fn ranked(&self, previous: Option<&str>) -> Vec<&Server> {
-        let down_since = |server: &Server| {
-            server
-                .state
-                .lock()
-                .failed_at
-                .filter(|at| at.elapsed() < self.recover_wait)
-        };
+    fn ranked(&self, previous: Option<&str>, awaited: &[String]) -> Vec<&Server> {
+        let down_since =
+            |server: &Server| {
+                server.state.lock().failed_at.filter(|at| {
+                    at.elapsed() < self.recover_wait || awaited.contains(&server.address)
+                })
+            };
         let regulars = self.servers.iter().filter(|server| !server.is_standby);
         let mut vacancies = 0..regulars
             .filter(|server| down_since(server).is_some())
@@ -214,7 +251,7 @@ mod tests {
     /// How many of 40 batches go to each server.
     fn shares(servers: &Servers, previous: Option<&str>) -> [usize; 3] {
         fastrand::seed(1);
-        let chosen = Vec::from_iter((0..20_000).map(|_| &servers.ranked(previous)[0].address));
+        let chosen = Vec::from_iter((0..20_000).map(|_| &servers.ranked(previous, &[])[0].address));
         ["a:1", "b:1", "s:1"]
             .map(|address| (chosen.iter().filter(|it| **it == address).count() + 250) / 500)
     }
@@ -227,6 +264,16 @@ mod tests {
         assert_eq!(shares(&servers, None), [0, 20, 20]);
         servers.recover_wait = Duration::ZERO;
         assert_eq!(shares(&servers, None), [30, 10, 0]);
+    }
+
+    #[test]
+    fn a_failed_server_comes_last_for_as_long_as_a_parked_batch_waits_for_it() {
+        let mut servers = servers();
+        servers.recover_wait = Duration::ZERO;
+        servers.servers[0].fail(&SendError::Unexpected);
+        for _ in 0..100 {
+            assert_eq!(servers.ranked(None, &["a:1".into()])[2].address, "a:1");
+        }
     }
 
     #[test]

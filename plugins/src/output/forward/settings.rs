@@ -15,8 +15,8 @@ choices! {
 }
 
 parameters! {
-    /// A batch that is repeated keeps its chunk id and bytes, and goes to the same server if that
-    /// can be reached, so a logchute there stores it once. Any other repeat may double it.
+    /// A batch that was sent and not acknowledged is in doubt. It waits for its own server, so a
+    /// logchute there stores it once. With any other server, a repeat may double it.
     pub struct Settings {
         /// Keeps a batch until the server acknowledges it. Unlike in Fluentd, this is the default.
         pub require_ack_response: bool = "true",
@@ -29,6 +29,9 @@ parameters! {
         connect_timeout: Duration = "10s",
         /// How long a server that has failed is used only if no other works.
         pub recover_wait: Duration = "10s",
+        /// How long a batch in doubt waits for its own server, before another may get it too.
+        /// Unless set, there is no limit. A restart begins the wait again.
+        pub in_doubt_timeout: Option<Duration>,
         /// Uses a connection for more than one batch.
         pub keepalive: bool = "false",
         /// Stops using it again at this age.
