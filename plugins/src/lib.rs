@@ -24,6 +24,7 @@ mod parse;
 
 #[doc(hidden)]
 pub use compat::*;
+pub use parse::{Header, Parser};
 
 /// Compiles the guide's example.
 #[cfg(doctest)]

@@ -20,6 +20,7 @@ mod reload;
 mod rolling;
 mod routing;
 mod send;
+mod send_resume;
 mod stored_buffer;
 mod support;
 mod surprises;

@@ -30,7 +30,7 @@ use logchute_event::{Record, Time, Value};
 
 use convert::Conversion;
 use rows::Framing;
-pub(crate) use rows::{Header, Rows};
+pub use rows::{Header, Rows};
 
 /// The parameters that are read beside a v0.12 `format`. Fluentd ignores the rest there, even `timezone`.
 pub(crate) const FLAT_NAMES: &[&str] = &[

@@ -38,8 +38,11 @@ pub struct Rows<'a> {
 /// A first row that names the columns.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Header {
+    /// There is none.
     Absent,
+    /// It names them as `keys` does.
     AsKeys,
+    /// It names them in another order.
     InOtherOrder,
 }
 

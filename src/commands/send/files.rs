@@ -2,12 +2,18 @@
 
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use indicatif::ProgressBar;
-use tokio::sync::mpsc;
+use logchute_core::api::{Position, StreamId};
+use logchute_plugins::Parser;
+use tokio::sync::{mpsc, oneshot};
 
-use super::reader;
+use super::listing::Source;
+use super::parser::ParserOptions;
+use super::reader::{self, Outbox};
+use super::resume::{self, Found};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -22,18 +28,23 @@ pub enum Format {
 /// Where the events are and how to read them.
 #[derive(clap::Args)]
 pub struct Files {
-    /// Files of events, also as gzip, zstd or bzip2; `-` is standard input
+    /// Files of events, also as gzip, zstd or bzip2, or folders of them; `-` is standard input
     #[arg(value_name = "FILE", default_value = "-")]
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
+    /// Skip what the collector has stored of these files under this tag, from earlier runs with this option
+    #[arg(long)]
+    pub resume: bool,
     /// How to read them. Empty lines are skipped
     #[arg(long, short, value_enum, default_value_t = Format::Auto)]
     pub format: Format,
     /// The field for a plain line
     #[arg(long, default_value = "message", value_name = "FIELD")]
     pub message_key: String,
-    /// Take each event's time from this field: Unix seconds, milliseconds or finer, or RFC 3339 [default: the present time, or that in a dump]
+    /// Take each event's time from this field: Unix seconds, milliseconds or finer, or RFC 3339; with --parser, what --time-format says [default: the present time, or that in a dump]
     #[arg(long, value_name = "FIELD")]
     pub time_key: Option<String>,
+    #[command(flatten)]
+    pub parser: ParserOptions,
 }
 
 /// The entries of one frame.
@@ -41,60 +52,66 @@ pub struct Files {
 pub struct Batch {
     pub entries: Vec<u8>,
     pub events: usize,
+    /// Its place in its file, with `--resume`.
+    pub position: Option<Position>,
+    /// It is the last that the collector has of its file.
+    pub is_repeat: bool,
 }
 
 /// What the reading thread reports.
 pub enum Message {
     Batch(Batch),
     Warning(String),
+    /// The collector has so many lines or records of the file.
+    Skipped(u64),
+    /// It needs the last position of a stream.
+    Query(StreamId, oneshot::Sender<Option<Position>>),
     /// Nothing follows this.
-    Error(String),
+    End(Result<(), String>),
 }
 
-impl Files {
-    /// The size of the input, if that is known. A missing file is found before anything is sent.
-    pub fn total_bytes(&self) -> Result<Option<u64>, String> {
-        let size = |path: &PathBuf| match path == "-" {
-            true => Ok(None),
-            false => path
-                .metadata()
-                .map(|file| file.is_file().then_some(file.len()))
-                .map_err(|error| format!("{}: {error}", path.display())),
-        };
-        let sizes: Vec<_> = self.files.iter().map(size).collect::<Result<_, _>>()?;
-        Ok(sizes.into_iter().sum())
-    }
+/// All that reading a file needs.
+pub struct Reading {
+    pub tag: String,
+    pub options: Files,
+    pub parser: Option<Arc<Parser>>,
+    /// It is moved on by the bytes read.
+    pub progress: ProgressBar,
+}
 
-    /// Reads one batch ahead of the receiver, and moves `progress` on by the bytes read.
-    pub fn read_in_background(self, progress: ProgressBar) -> mpsc::Receiver<Message> {
+impl Reading {
+    /// Reads one batch ahead of the receiver, until that is dropped.
+    pub fn start(self: Arc<Self>, source: Source) -> mpsc::Receiver<Message> {
         let (sender, receiver) = mpsc::channel(1);
         std::thread::spawn(move || {
-            // If nobody listens, sending has failed and the process is about to end.
-            let mut send = |message| drop(sender.blocking_send(message));
-            let read = |path: &PathBuf| self.read(path, &progress, &mut send);
-            if let Err(error) = self.files.iter().try_for_each(read) {
-                send(Message::Error(error));
-            }
+            let mut send = |message| sender.blocking_send(message).is_ok();
+            let end = self.read(&source, &mut send);
+            send(Message::End(end));
         });
         receiver
     }
 
-    fn read(
-        &self,
-        path: &Path,
-        progress: &ProgressBar,
-        send: &mut dyn FnMut(Message),
-    ) -> Result<(), String> {
+    fn read(&self, Source { path, name, .. }: &Source, send: Outbox<'_>) -> Result<(), String> {
+        let (options, progress) = ((&self.options, self.parser.as_deref()), &self.progress);
         if path == "-" {
-            return reader::read(
-                "standard input",
-                progress.wrap_read(io::stdin()),
-                self,
-                send,
-            );
+            return reader::read(name, progress.wrap_read(io::stdin()), options, None, send);
         }
-        let name = path.display().to_string();
         let file = File::open(path).map_err(|error| format!("{name}: {error}"))?;
-        reader::read(&name, progress.wrap_read(file), self, send)
+        let ask = |stream| {
+            let (reply, answer) = oneshot::channel();
+            send(Message::Query(stream, reply));
+            answer.blocking_recv().map_err(|error| error.to_string())
+        };
+        let find = || resume::find(&self.tag, &file, &self.options, ask);
+        let found = self.options.resume.then(find).transpose();
+        let resume = match found.map_err(|error| format!("{name}: {error}"))? {
+            None => None,
+            Some(Found::Stream(resume)) => Some(resume),
+            Some(Found::Beginning(pieces)) => {
+                send(Message::Skipped(pieces));
+                return Ok(());
+            }
+        };
+        reader::read(name, progress.wrap_read(file), options, resume, send)
     }
 }

@@ -1,33 +1,38 @@
 //! `logchute send`: events from files or standard input to a collector, with acks.
 
+mod events;
 mod files;
+mod listing;
 mod open;
+mod parser;
+mod pieces;
 mod reader;
+mod resume;
+mod sender;
 #[cfg(test)]
 mod tests;
 mod time;
 
 use std::error::Error;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use logchute_core::plural::counted;
-use logchute_net::forward::{Chunk, Client, DEFAULT_PORT, Endpoint, Login, SendError};
+use logchute_net::forward::{DEFAULT_PORT, Endpoint, Login};
 use logchute_net::tls::{Connector, Identity, Trust, Version};
 
-use self::files::{Batch, Files, Message};
+use self::files::{Files, Reading};
+use self::listing::Listing;
+use self::sender::Sender;
 use super::Outcome;
 
 const EXAMPLES: &str = "\
 Examples:
   echo '{\"level\":\"info\"}' | logchute send app.web
   logchute send --host collector --time-key time app.web access.jsonl access.jsonl.*.gz
+  logchute send --resume --parser apache2 web.access /var/log/apache2/old
   tail -F app.log | LOGCHUTE_SHARED_KEY=secret logchute send --tls --host collector app.log";
-
-/// The pause between attempts doubles from the first to the longest.
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// The command line of `send`.
 #[derive(clap::Args)]
@@ -35,8 +40,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub struct Arguments {
     /// The tag of the events
     tag: String,
-    #[command(flatten)]
-    files: Files,
     /// The collector's name or address
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
@@ -49,6 +52,8 @@ pub struct Arguments {
     /// Show neither progress nor the final count
     #[arg(long, short)]
     quiet: bool,
+    #[command(flatten)]
+    files: Files,
     #[command(flatten)]
     security: Security,
 }
@@ -122,84 +127,33 @@ impl Security {
 pub async fn run(arguments: Arguments) -> Outcome {
     let mut endpoint = Endpoint::new(arguments.host, arguments.port);
     arguments.security.apply(&mut endpoint)?;
-    let progress = progress_bar(arguments.files.total_bytes()?, arguments.quiet)?;
-    let place = format!("{}:{}", endpoint.host, endpoint.port);
-    let client = Client::connect(&endpoint)
-        .await
-        .map_err(|error| format!("{place}: {error}"))?;
-    let mut sender = Sender {
-        endpoint,
-        client: Some(client),
-        retry_for: Duration::from_secs(arguments.retry_for),
-        acknowledged: 0,
-    };
-    let sent = sender
-        .send_all(&arguments.tag, arguments.files, &progress)
-        .await;
-    progress.finish_and_clear();
-    let events = counted(sender.acknowledged, "event");
-    let summary = format!("{place} acknowledged {events}");
+    let options = arguments.files;
+    let parser = options.parser.configure(options.time_key.as_deref())?;
+    let listing = Listing::of(&options.files)?;
+    let pipe = listing.sources.iter().find(|source| source.bytes.is_none());
+    if let Some(pipe) = pipe.filter(|_| options.resume) {
+        let name = &pipe.name;
+        return Err(format!("--resume needs files that can be read again, and {name} is none; name a file or a folder").into());
+    }
+    for warning in &listing.warnings {
+        eprintln!("warning: {warning}");
+    }
+    let reading = Arc::new(Reading {
+        tag: arguments.tag,
+        options,
+        parser,
+        progress: progress_bar(listing.total_bytes(), arguments.quiet)?,
+    });
+    let retry_for = Duration::from_secs(arguments.retry_for);
+    let mut sender = Sender::connect(endpoint, reading.clone(), retry_for, arguments.quiet).await?;
+    let sent = sender.send_all(&listing.sources).await;
+    reading.progress.finish_and_clear();
+    let summary = sender.summary();
     sent.map_err(|error| format!("{error}\nBefore that, {summary}"))?;
     if !arguments.quiet {
         eprintln!("{summary}");
     }
     Ok(())
-}
-
-struct Sender {
-    endpoint: Endpoint,
-    client: Option<Client>,
-    retry_for: Duration,
-    acknowledged: u64,
-}
-
-impl Sender {
-    async fn send_all(&mut self, tag: &str, files: Files, progress: &ProgressBar) -> Outcome {
-        let mut messages = files.read_in_background(progress.clone());
-        while let Some(message) = messages.recv().await {
-            let Batch { entries, events } = match message {
-                Message::Batch(batch) => batch,
-                Message::Warning(warning) => {
-                    progress.suspend(|| eprintln!("warning: {warning}"));
-                    continue;
-                }
-                Message::Error(error) => return Err(error.into()),
-            };
-            self.deliver(&Chunk::acked(tag, &entries, events)?, progress)
-                .await?;
-            self.acknowledged += events as u64;
-            progress.set_message(counted(self.acknowledged, "event"));
-        }
-        if let Some(client) = self.client.take() {
-            // Everything has been acknowledged, however the connection ends.
-            let _ = client.close().await;
-        }
-        Ok(())
-    }
-
-    /// Sends the very same chunk until it is acknowledged, so that the collector stores it once.
-    async fn deliver(&mut self, chunk: &Chunk, progress: &ProgressBar) -> Result<(), SendError> {
-        let (mut failing_since, mut pause) = (None, FIRST_PAUSE);
-        loop {
-            match self.attempt(chunk).await {
-                Err(
-                    error @ (SendError::Connect(_) | SendError::Broken(_) | SendError::TimedOut(_)),
-                ) if failing_since.get_or_insert_with(Instant::now).elapsed() < self.retry_for => {
-                    progress.suspend(|| eprintln!("{error}; trying again"));
-                    tokio::time::sleep(pause).await;
-                    pause = LONGEST_PAUSE.min(pause * 2);
-                }
-                outcome => return outcome,
-            }
-        }
-    }
-
-    async fn attempt(&mut self, chunk: &Chunk) -> Result<(), SendError> {
-        let mut client = Client::reuse_or_connect(self.client.take(), &self.endpoint).await?;
-        client.send(chunk).await?;
-        self.client = Some(client);
-        Ok(())
-    }
 }
 
 fn progress_bar(total_bytes: Option<u64>, quiet: bool) -> Result<ProgressBar, Box<dyn Error>> {

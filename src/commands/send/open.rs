@@ -82,6 +82,12 @@ impl Head {
         }
     }
 
+    /// Its lines, of which the last may be cut.
+    pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        let line_end = self.line_end();
+        self.0.split(move |&byte| byte == line_end)
+    }
+
     fn is_message_pack(&self) -> bool {
         let mut cursor = Cursor::new(&self.0);
         match cursor.token() {

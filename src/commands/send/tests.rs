@@ -1,10 +1,13 @@
+use std::collections::HashMap;
 use std::io::Write;
 
 use clap::Parser;
+use logchute_core::api::{Position, StreamId};
 use logchute_event::{Cursor, Time, Value, json};
 
 use super::files::{Files, Message};
 use super::reader;
+use super::resume::{self, Found};
 
 #[derive(Parser)]
 struct Command {
@@ -16,21 +19,29 @@ struct Command {
 fn read(options: &[&str], bytes: impl AsRef<[u8]>) -> (Vec<(Time, String)>, String) {
     let files = Command::parse_from([&["send"], options].concat()).files;
     let (mut entries, mut said) = (Vec::new(), String::new());
-    let mut collect = |message| match message {
-        Message::Batch(batch) => entries.extend(batch.entries),
-        Message::Warning(text) | Message::Error(text) => said += &(text + "\n"),
+    let mut collect = |message| {
+        match message {
+            Message::Batch(batch) => entries.extend(batch.entries),
+            Message::Warning(text) | Message::End(Err(text)) => said += &(text + "\n"),
+            _ => {}
+        }
+        true
     };
     let file = std::io::Cursor::new(bytes.as_ref().to_vec());
-    if let Err(error) = reader::read("f", file, &files, &mut collect) {
-        collect(Message::Error(error));
-    }
-    let (mut cursor, mut events) = (Cursor::new(&entries), Vec::new());
+    let end = (files.parser.configure(files.time_key.as_deref()))
+        .and_then(|it| reader::read("f", file, (&files, it.as_deref()), None, &mut collect));
+    collect(Message::End(end));
+    (decode(&entries), said)
+}
+
+fn decode(entries: &[u8]) -> Vec<(Time, String)> {
+    let (mut cursor, mut events) = (Cursor::new(entries), Vec::new());
     while cursor.token().is_some() {
         let (time, mut text) = (cursor.value().and_then(Time::from_value), Vec::new());
         json::write(cursor.raw().unwrap(), json::Style::Oj, &mut text);
         events.push((time.unwrap(), String::from_utf8_lossy(&text).into_owned()));
     }
-    (events, said)
+    events
 }
 
 fn records(options: &[&str], bytes: impl AsRef<[u8]>) -> (String, String) {
@@ -157,4 +168,155 @@ fn a_unix_time_is_read_in_the_one_unit_that_gives_a_date_of_our_time() {
         assert_eq!(time(date).0, None, "{date}");
     }
     assert_eq!(super::time::read(Value::Str(b"inf")), None);
+}
+
+#[test]
+fn a_line_that_does_not_parse_is_sent_plain_with_the_time_of_its_neighbour() {
+    let options = [
+        "--parser=regexp",
+        r##"--expression=^(?<time>\S+ \S+) "#{(?<user>\w+)}"$"##,
+        "--time-format=%d.%m.%Y %H:%M",
+        "--timezone",
+        "-01:00",
+    ];
+    let text = "cut\n01.01.1999 00:00 \"#{a}\"\n01.01.1999 00:01 \"#{b}\"\nsoon now \"#{c}\"\n";
+    let (events, said) = read(&options, text);
+    let expected = [
+        (0, r#"{"message":"cut"}"#),
+        (0, r#"{"user":"a"}"#),
+        (60, r#"{"user":"b"}"#),
+        (60, r##"{"message":"soon now \"#{c}\""}"##),
+    ];
+    let at =
+        |(seconds, json): (i64, &str)| (Time::from_seconds(915_152_400 + seconds), json.into());
+    assert_eq!(events, expected.map(at), "{said}");
+    assert!(said.contains("f, line 1: it does not parse") && said.contains("2 times in all"));
+}
+
+#[test]
+fn a_parser_that_does_not_fit_is_named() {
+    for (options, events, cause) in [
+        (
+            &["--parser=apache2"][..],
+            0,
+            "f: none of its first lines parses",
+        ),
+        (&["--parser=ngnix"], 0, "did you mean `nginx`"),
+        (&["--parser=regexp"], 0, "needs the parameter `expression`"),
+        (&["--parser=json", "--timezone=Mars"], 0, "Mars"),
+        (
+            &["--parser=csv", "--parser-option=keys=a,b"],
+            1,
+            "line 1: it names the columns",
+        ),
+        (
+            &["--parser=csv", "--parser-option=keys=b,a"],
+            0,
+            "in another order",
+        ),
+        (&["--parser=none"], 2, "line 1: the parser finds no time"),
+    ] {
+        let (sent, said) = read(options, "a,b\n1,2\n");
+        assert!(
+            sent.len() == events && said.contains(cause),
+            "{cause}: {said}"
+        );
+    }
+}
+
+/// A collector that is resumed against.
+#[derive(Default)]
+struct Collector {
+    positions: HashMap<StreamId, Position>,
+    records: String,
+    queries: usize,
+}
+
+impl Collector {
+    fn resume(&mut self, bytes: impl AsRef<[u8]>) {
+        let files = Command::parse_from(["send", "--resume"]).files;
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(bytes.as_ref()).unwrap();
+        let found = resume::find("t", &file, &files, |stream| {
+            self.queries += 1;
+            Ok(self.positions.get(&stream).copied())
+        });
+        let Found::Stream(resume) = found.unwrap() else {
+            return;
+        };
+        let mut store = |message| {
+            if let Message::Batch(batch) = message {
+                let position = batch.position.unwrap();
+                let last = self.positions.insert(position.stream, position);
+                assert_eq!(last == Some(position), batch.is_repeat);
+                if !batch.is_repeat {
+                    assert_eq!(last.map_or(0, |last| last.end), position.start);
+                    let events = decode(&batch.entries).into_iter();
+                    self.records.extend(events.map(|(_, json)| json));
+                }
+            }
+            true
+        };
+        // A file that is cut inside a value gives an error after its whole ones.
+        let _ = reader::read("f", file, (&files, None), Some(resume), &mut store);
+    }
+}
+
+#[test]
+fn a_file_of_any_form_is_stored_once_however_it_grows() {
+    let (one, two, three) = (r#"{"n":1}"#, r#"{"n":2}"#, r#"{"n":3}"#);
+    let forms: [[Vec<u8>; 3]; _] = [
+        [
+            one.into(),
+            format!("\r\n\n{two}\r").into(),
+            format!("\n{three}\n").into(),
+        ],
+        [
+            format!("[\n{one}").into(),
+            format!(",\n{two},{{").into(),
+            b"\"n\":3}]".into(),
+        ],
+        [
+            b"\x81\xa1n\x01".into(),
+            b"\n\x81\xa1n\x02\x81".into(),
+            b"\xa1n\x03".into(),
+        ],
+    ];
+    for (index, parts) in forms.iter().enumerate() {
+        let mut collector = Collector::default();
+        for count in [1, 1, 2, 2, 3, 3] {
+            collector.resume(parts[..count].concat());
+            assert_eq!(
+                collector.records,
+                [one, two, three][..count].concat(),
+                "form {index}"
+            );
+        }
+    }
+}
+
+#[test]
+fn files_that_share_a_header_cost_a_few_queries_each() {
+    let mut collector = Collector::default();
+    for _ in 0..2 {
+        (0..100).for_each(|n| collector.resume(format!("name\nunit\n{n}\n")));
+        assert_eq!(collector.records.matches("message").count(), 300);
+    }
+    assert!(collector.queries <= 2 * 100 * 3, "{}", collector.queries);
+}
+
+#[test]
+fn every_release_gives_a_file_the_same_position() {
+    let mut collector = Collector::default();
+    collector.resume("one\ntwo\n");
+    let position = Position {
+        stream: 0xa9ea_6236_bea6_b810_7539_d566_5475_40f1,
+        start: 0,
+        end: 8,
+        check: 0x6e62_8429_ca24_c01d,
+    };
+    assert_eq!(
+        Vec::from_iter(collector.positions.into_values()),
+        [position]
+    );
 }
