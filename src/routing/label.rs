@@ -36,11 +36,15 @@ pub(super) type SharedFilter = Arc<Running<dyn Filter>>;
 pub(super) struct Route {
     pub(super) filters: Vec<SharedFilter>,
     pub(super) output: Option<Arc<dyn Output>>,
+    /// The name of that output, if events stay in it or in its stores.
+    pub(super) storing_output: Option<String>,
 }
 
 struct Match {
     pattern: Arc<Pattern>,
     output: Arc<dyn Output>,
+    /// Asked for once, since an output's status costs as much as it has waiting files.
+    storing_output: Option<String>,
     /// How many of the label's filters stand before it.
     filters_before: usize,
 }
@@ -62,6 +66,7 @@ impl Label {
                 Action::Filter(filter) => filters.push((pattern, Arc::new(filter))),
                 Action::Output(output) => matches.push(Match {
                     pattern,
+                    storing_output: name_if_storing(&*output.plugin),
                     output: output.plugin,
                     filters_before: filters.len(),
                 }),
@@ -109,8 +114,14 @@ impl Label {
         Route {
             filters: filters.map(|(_, filter)| filter.clone()).collect(),
             output: taker.map(|it| it.output.clone()),
+            storing_output: taker.and_then(|it| it.storing_output.clone()),
         }
     }
+}
+
+fn name_if_storing(output: &dyn Output) -> Option<String> {
+    let status = output.status();
+    (status.buffer.is_some() || !output.stores().is_empty()).then_some(status.id)
 }
 
 #[cfg(test)]

@@ -90,9 +90,7 @@ impl Router for EntryPoint {
 
     fn output_name(&self, tag: &str) -> Option<String> {
         let route = self.routes.labels[self.label].route(tag);
-        let output = route.output.as_ref()?;
-        let status = output.status();
-        (status.buffer.is_some() || !output.stores().is_empty()).then_some(status.id)
+        route.storing_output.clone()
     }
 
     fn last_position(&self, stream: StreamId) -> Option<Position> {

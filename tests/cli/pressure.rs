@@ -105,6 +105,53 @@ fn large_frames_that_wait_for_a_full_output_do_not_stop_those_for_another() {
 }
 
 #[test]
+fn senders_that_give_up_on_an_unread_frame_leave_no_connection_behind() {
+    let (port, http_port) = (free_port(), free_port());
+    let inputs = source("frame_memory_limit 1m")
+        + &format!(
+            "<source>\n@type http\nbind 127.0.0.1\nport {http_port}\n\
+             frame_memory_limit 1m\n</source>\n"
+        );
+    let full = webhdfs("match **", "/out").replace("</buffer>", "total_limit_size 1\n</buffer>");
+    let setup = Setup::new(&(inputs + &monitor(port) + &full));
+    setup.hdfs.go_away();
+    let collector = setup.start();
+    collector.connect().send("t", json!({}));
+    let send = |port, bytes: &[u8]| {
+        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        stream.write_all(bytes).unwrap();
+        stream
+    };
+    let record = |bytes| json!({ "pad": "x".repeat(bytes) });
+    let forward =
+        |bytes, options| send(setup.port, &pack(&json!(["t", 1, record(bytes), options])));
+    let post = |bytes| {
+        let body = record(bytes).to_string();
+        let head = "POST /t HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length";
+        send(
+            http_port,
+            format!("{head}: {}\r\n\r\n{body}", body.len()).as_bytes(),
+        )
+    };
+    // These use up the memory for waiting frames. The next large one is read only after that.
+    let waiting = [5 << 20, 150_000].map(|bytes| (forward(bytes, json!({})), post(bytes)));
+    std::thread::sleep(std::time::Duration::from_secs(1));
+
+    drop(forward(150_000, json!({})));
+    drop(forward(150_000, json!({ "chunk": "c" })));
+    drop(post(150_000));
+    collector.wait_for_log("a sender left");
+    collector.wait_for_log("the client left");
+    // The frame that asked for no ack is kept.
+    setup.hdfs.come_back();
+    collector.flush();
+    setup.wait_for_lines("/out", 6);
+    drop(waiting);
+    collector.stop();
+    assert_eq!(setup.lines("/out").len(), 6);
+}
+
+#[test]
 fn an_unread_log_stops_neither_acks_nor_a_reload_nor_the_exit() {
     let printing = "<filter app>\n@type stdout\n</filter>\n<match app>\n@type null\n</match>\n";
     let port = free_port();

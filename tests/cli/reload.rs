@@ -3,6 +3,7 @@
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use logchute_simhdfs::{Fault, Hop};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -182,4 +183,23 @@ fn a_port_can_pass_to_another_kind_of_source() {
     setup.write_conf(&source(""));
     collector.reload();
     collector.connect().send("app", json!({}));
+}
+
+#[test]
+fn a_write_that_hangs_through_a_reload_delays_no_other_file_and_is_not_doubled() {
+    let patient = "/${tag}\nread_timeout 1h";
+    let setup = Setup::new(&(writing_to(patient) + "<system>\nshutdown_timeout 1h\n</system>"));
+    let mut collector = setup.start();
+    let mut sender = collector.connect();
+    setup.hdfs.inject("CREATE", Hop::DataNode, Fault::LateReply);
+    sender.send("stuck", json!({ "n": 1 }));
+    wait_until("the write hangs", || setup.hdfs.held() == 1);
+    collector.reload();
+    sender.send("healthy", json!({ "n": 2 }));
+    setup.wait_for_lines("/healthy", 1);
+    setup.hdfs.release();
+    collector.stop();
+    let mut numbers = numbers_in_hdfs(&setup);
+    numbers.sort_unstable();
+    assert_eq!(numbers, [1, 2]);
 }

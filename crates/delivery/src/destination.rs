@@ -91,6 +91,12 @@ pub trait Sink: Send + Sync {
         Vec::new()
     }
 
+    /// Whether its jobs may go on beside those of the sink that replaces it, for other keys. A sink
+    /// whose jobs cannot be dropped needs this, and must keep nothing in memory that both change.
+    fn may_overlap_successor(&self) -> bool {
+        false
+    }
+
     /// The wall clock has jumped by this much. Every key's due time is asked for again.
     fn clock_stepped(&self, _step_millis: i64) {}
 

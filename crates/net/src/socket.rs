@@ -72,6 +72,15 @@ impl Socket {
         matches!(peeked, Ok(1))
     }
 
+    /// A copy of the bytes that a peer that has hung up left in the kernel.
+    pub async fn peek_rest(&self) -> Vec<u8> {
+        let stream = &self.0.stream;
+        let mut rest = vec![0; SockRef::from(stream).recv_buffer_size().unwrap_or(0)];
+        let len = stream.peek(&mut rest).await.unwrap_or(0);
+        rest.truncate(len);
+        rest
+    }
+
     /// Resolves once the peer has closed or reset, even if bytes are unread.
     ///
     /// Systems other than Linux cannot tell, and there only reading finds the end.

@@ -52,6 +52,8 @@ parameters! {
 #[derive(Clone)]
 struct Store {
     output: Arc<dyn Output>,
+    /// Kept here, since an output's status costs as much as it has waiting files.
+    id: Arc<str>,
     ignore_error: bool,
     is_fallback: bool,
 }
@@ -102,8 +104,10 @@ fn store(section: &Section, context: &Context) -> Result<Store, Invalid> {
         true => ignoring_errors(context, configure),
         false => configure(),
     };
+    let output = output?;
     let store = Store {
-        output: output?,
+        id: output.status().id.into(),
+        output,
         ignore_error,
         is_fallback,
     };
@@ -195,7 +199,7 @@ impl Store {
         if !self.ignore_error {
             return Err(refusal);
         }
-        let store = self.output.status().id;
+        let store = &*self.id;
         tracing::error!(store, reason = %refusal, "a <store ignore_error> refused events");
         Ok(())
     }
@@ -377,6 +381,7 @@ mod tests {
             let share = |is_fallback: bool, staging: Answering| Share {
                 store: Store {
                     output: output.clone(),
+                    id: "store".into(),
                     ignore_error: !is_fallback,
                     is_fallback,
                 },

@@ -231,3 +231,22 @@ fn a_placeholder_that_gives_nothing_is_warned_of_with_a_count() {
     assert!(collector.log().contains("count=3"));
     site.expect_local("out", &[("~/a_0.log", &text(0..3))]);
 }
+
+#[test]
+fn a_blocked_file_stops_no_other_after_a_reload_and_gets_no_second_write() {
+    let site = Site::new(&format!(
+        "<match **>\n@type file\npath ${{tag}}\nappend true\n{JSON}\n\
+         <buffer tag>\n{AT_ONCE}\n</buffer>\n</match>\n"
+    ));
+    nix::unistd::mkfifo(&site.path("a.log"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let mut collector = site.start();
+    send(&collector, "a", 0..10_000);
+    let mut pipe = fs::File::open(site.path("a.log")).unwrap();
+    std::io::Read::read_exact(&mut pipe, &mut [0]).unwrap();
+    collector.reload();
+    send(&collector, "b", 0..1);
+    wait_until("the healthy file", || {
+        fs::read_to_string(site.path("b.log")).is_ok_and(|it| it == text(0..1))
+    });
+    collector.wait_for_log("a write from before a reload has not ended");
+}

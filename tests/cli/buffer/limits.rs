@@ -107,3 +107,15 @@ fn a_record_over_the_chunk_limit_is_written_whole_with_its_neighbours() {
     files.sort();
     assert_eq!(files, [[0], [1], [2]]);
 }
+
+#[test]
+fn a_reload_that_raises_the_limit_lets_in_the_frames_that_wait() {
+    let (site, mut collector) = full("");
+    let mut sender = collector.connect();
+    let waiting = std::thread::spawn(move || sender.try_send("a", events(1200..1210)));
+    collector.wait_for_log("the buffer is full");
+    site.edit(&output("**", "path /a", "total_limit_size 1m"));
+    collector.reload();
+    waiting.join().unwrap().unwrap();
+    site.expect_counts(json!({ "received": 210, "waiting": 210 }));
+}

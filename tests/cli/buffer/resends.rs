@@ -77,3 +77,19 @@ fn an_equal_frame_is_stored_again_if_the_ack_of_the_first_was_read() {
     send(&collector, "a", 9..10);
     site.expect_in_hdfs("/a", [0, 1, 2, 0, 1, 9]);
 }
+
+/// Fluent Bit's Message mode does this when its `net.io_timeout` passes.
+#[test]
+fn a_sender_that_closes_before_an_ack_may_repeat_its_earlier_frames_too() {
+    let site = Site::new(&output("**", "path /a", "total_limit_size 24"));
+    site.hdfs.go_away();
+    let collector = site.start();
+    let mut first = exchange_each(&collector, 0..3);
+    first.stream.write_all(&frame("a", 3)).unwrap();
+    collector.wait_for_log("the buffer is full");
+    drop(first);
+    collector.wait_for_log("a sender left");
+    site.hdfs.come_back();
+    exchange_each(&collector, 0..5);
+    site.expect_in_hdfs("/a", 0..5);
+}

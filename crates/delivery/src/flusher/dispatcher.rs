@@ -1,7 +1,7 @@
 //! Starts the jobs that are due and takes their results. It has no thread and no timer.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use logchute_buffer::Key;
 use logchute_core::api::{BufferStatus, OutputCounters, StartError};
@@ -105,6 +105,11 @@ impl Dispatcher {
     /// Whether all that is left would have to wait for a retry.
     pub fn is_idle(&self) -> bool {
         self.writer.is_quiet() && self.scheduler.lock().is_idle(self.now())
+    }
+
+    /// When every running job will have taken far longer than it should.
+    pub fn all_slow_at(&self) -> Instant {
+        self.scheduler.lock().all_slow_at(self.now().instant)
     }
 
     /// Adds this buffer's figures to `status`.

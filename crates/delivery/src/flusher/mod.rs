@@ -2,8 +2,8 @@
 //!
 //! - During a reload several flushers may want one buffer. The last to ask has it, and when that
 //!   one stops it goes back to the one before.
-//! - A flusher holds the buffer's flush lock from its first job until its last has ended, so the
-//!   jobs of two flushers never overlap.
+//! - A flusher holds the buffer's flush lock from its first job until its last has ended or has been
+//!   left behind. No two jobs for one key ever overlap.
 //! - A job may be dropped or may panic at any point, since its sink has saved what it needs.
 //! - The last flusher to stop closes the buffer.
 //!
@@ -14,6 +14,7 @@ mod give_up;
 mod importer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -46,6 +47,8 @@ const IMPORT_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_IMPORT: Duration = Duration::from_secs(30);
 /// Short, since a person or a service manager waits for a stop.
 const STOP_POLL: Duration = Duration::from_millis(20);
+/// A reload gives running jobs at least this long, since dropping one may cost its file's name.
+const RELOAD_GRACE: Duration = Duration::from_secs(3);
 /// Longer, since a drain may last for days and nobody waits for its end.
 const DRAIN_POLL: Duration = Duration::from_millis(100);
 
@@ -97,6 +100,7 @@ impl Flusher {
 
     pub fn take_buffer(&self) {
         if !self.stopping.is_cancelled() {
+            self.writer().use_limits_of(&self.dispatcher.plan);
             self.writer().flushers.send_modify(|flushers| {
                 flushers.retain(|&id| id != self.id);
                 flushers.push(self.id);
@@ -186,11 +190,13 @@ impl Flusher {
         let (mut jobs, mut compaction, mut import) =
             (JoinSet::new(), JoinSet::new(), JoinSet::new());
         let (mut should_compact, mut was_just_woken) = (true, false);
+        let cancelled = self.cancelled.child_token();
         self.dispatcher.resume();
         while self.has_buffer() && !self.stopping.is_cancelled() {
             let until_next = self.dispatcher.start_jobs(|job| {
                 let (flusher, runtime) = (self.clone(), Handle::current());
-                jobs.spawn_blocking(move || flusher.run_job(&job, runtime));
+                let cancelled = cancelled.clone();
+                jobs.spawn_blocking(move || flusher.run_job(&job, runtime, cancelled));
             });
             let listens = !std::mem::take(&mut was_just_woken);
             let longest = if listens {
@@ -216,21 +222,48 @@ impl Flusher {
                 Some(more) = compaction.join_next() => should_compact |= more.unwrap_or(false),
             }
         }
-        while jobs.join_next().await.is_some() {}
+        self.end_jobs(jobs, &cancelled).await;
     }
 
-    fn run_job(&self, started: &StartedJob, runtime: Handle) {
+    /// Waits for the last jobs. After a reload other files wait for this, so a job that hangs is
+    /// dropped, or left behind if it cannot be.
+    async fn end_jobs(&self, mut jobs: JoinSet<()>, cancelled: &CancellationToken) {
+        let mut flushers = self.writer().flushers.subscribe();
+        let mut ended = pin!(async { while jobs.join_next().await.is_some() {} });
+        let overdue = async {
+            let is_wanted =
+                |ids: &Vec<u64>| !self.stopping.is_cancelled() || ids.last() != Some(&self.id);
+            let _ = flushers.wait_for(is_wanted).await;
+            tokio::time::sleep(RELOAD_GRACE).await;
+            tokio::time::sleep_until(self.dispatcher.all_slow_at().into()).await;
+        };
+        tokio::select! {
+            () = &mut ended => return,
+            () = overdue => cancelled.cancel(),
+        }
+        if !self.dispatcher.sink.may_overlap_successor() {
+            ended.await;
+        }
+    }
+
+    fn run_job(&self, started: &StartedJob, runtime: Handle, cancelled: CancellationToken) {
+        let running_keys = &self.writer().running_keys;
+        if !running_keys.lock().insert(started.key.clone()) {
+            let reason = "a write from before a reload has not ended".to_owned();
+            return (self.dispatcher).end(started, Err(Failure::Waiting(reason)), Vec::new());
+        }
         let mut job = Job {
             key: started.key.clone(),
             outlook: started.timing,
             woken: Vec::new(),
             runtime,
-            cancelled: self.cancelled.clone(),
+            cancelled,
         };
         let attempt = AssertUnwindSafe(|| self.dispatcher.run(started, || self.deliver(&mut job)));
         // A bug must not leave the key marked as running for good. Its saved state is still right.
         let result = catch_unwind(attempt)
             .unwrap_or_else(|_| Err(Failure::file("a bug in logchute; please report it")));
+        running_keys.lock().remove(&started.key);
         self.dispatcher.end(started, result, job.woken);
     }
 

@@ -134,6 +134,11 @@ impl Slots {
     pub fn alone_at(&self, now: Instant) -> Option<Instant> {
         let probes = self.running.iter().filter(|it| it.outage_attempt.is_some());
         let has_slot = self.running.len() < self.limits.most && probes.count() < self.limits.usual;
-        has_slot.then(|| self.running.iter().map(|it| it.slow_at).fold(now, Ord::max))
+        has_slot.then(|| self.all_slow_at(now))
+    }
+
+    /// When the jobs that run now will all be slow.
+    pub fn all_slow_at(&self, now: Instant) -> Instant {
+        self.running.iter().map(|it| it.slow_at).fold(now, Ord::max)
     }
 }

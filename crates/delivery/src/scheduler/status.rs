@@ -1,5 +1,7 @@
 //! The scheduler as the status page and the metrics show it.
 
+use std::time::Instant;
+
 use logchute_core::api::{BufferStatus, FileStatus, RetryStatus};
 
 use super::Scheduler;
@@ -10,6 +12,11 @@ use crate::schedule::NO_SLICE;
 const MAX_LISTED_FILES: usize = 200;
 
 impl Scheduler {
+    /// When every running job will have taken far longer than it should.
+    pub fn all_slow_at(&self, now: Instant) -> Instant {
+        self.slots.all_slow_at(now)
+    }
+
     /// Adds what is due, and the failing files followed by those due soonest.
     pub fn describe(&self, status: &mut BufferStatus, now: Now) {
         let mut listed = Vec::with_capacity(self.entries.len());

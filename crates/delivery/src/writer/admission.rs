@@ -205,6 +205,8 @@ impl BufferWriter {
         plan: &Plan,
         sealed: &Sealed,
     ) -> Result<bool, Refusal> {
+        let newest_plan = queue.newest_plan.upgrade();
+        let plan = newest_plan.as_deref().unwrap_or(plan);
         let (usage, buffering) = (self.buffer.usage(), &plan.buffering);
         let max_files = buffering.settings.max_waiting_files.get();
         let adds_file = || sealed.keys().any(|key| self.buffer.waiting(key).is_none());

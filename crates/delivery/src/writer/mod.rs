@@ -8,8 +8,8 @@ mod append;
 
 use std::collections::HashSet;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -42,6 +42,8 @@ struct Queue {
     /// Why frames were turned away or are waiting, until there is room again.
     fullness: Option<String>,
     is_closed: bool,
+    /// The newest conf of the buffer. Its limits also apply to frames from before a reload.
+    newest_plan: Weak<Plan>,
     /// Since when frames have been taken without a break. Both times count from the opening of the
     /// buffer, on the monotonic clock.
     taking_since_millis: i64,
@@ -67,8 +69,10 @@ pub struct BufferWriter {
     pub changed: Notify,
     /// The flushers that want this buffer. The last one has it.
     pub flushers: watch::Sender<Vec<u64>>,
-    /// Held by a flusher until its jobs have ended.
+    /// Held by the flusher that starts jobs.
     pub flush_lock: tokio::sync::Mutex<()>,
+    /// The keys that have a job, which may be one that an earlier flusher has left behind.
+    pub running_keys: Mutex<HashSet<Key>>,
 }
 
 fn stopped() -> Refusal {
@@ -106,6 +110,7 @@ impl BufferWriter {
             changed: Notify::new(),
             flushers: watch::Sender::default(),
             flush_lock: tokio::sync::Mutex::default(),
+            running_keys: Mutex::default(),
             opened: clock.instant(),
             buffer,
             clock,
@@ -189,9 +194,17 @@ impl BufferWriter {
         std::mem::take(&mut self.queue.lock().grown)
     }
 
+    /// Judges every frame by the limits of `plan` from now on, also those that wait already.
+    pub fn use_limits_of(&self, plan: &Arc<Plan>) {
+        self.queue.lock().newest_plan = Arc::downgrade(plan);
+        self.offer_room(plan);
+    }
+
     /// Lets waiting frames try again, after records were released.
     pub fn offer_room(&self, plan: &Plan) {
         let mut queue = self.queue.lock();
+        let newest_plan = queue.newest_plan.upgrade();
+        let plan = newest_plan.as_deref().unwrap_or(plan);
         let (usage, buffering) = (self.buffer.usage(), &plan.buffering);
         if usage.bytes < buffering.total_bytes
             && usage.keys < buffering.settings.max_waiting_files.get()

@@ -13,6 +13,8 @@ mod deadline;
 mod tests;
 mod waiting;
 
+use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -107,14 +109,32 @@ impl Reservation {
 
     /// Waits until the frame may occupy `bytes`.
     pub async fn cover(&mut self, budget: &Budget, bytes: usize, route: Route<'_>) {
-        let (is_new, waiting) = (!self.is_held(), &budget.waiting);
+        self.cover_until(budget, bytes, route, pending()).await;
+    }
+
+    /// The same, but a full output no longer keeps the frame unread once `is_abandoned` resolves.
+    /// Reading it then leads to dropping it, which frees its connection.
+    pub async fn cover_until(
+        &mut self,
+        budget: &Budget,
+        bytes: usize,
+        route: Route<'_>,
+        is_abandoned: impl Future<Output = ()>,
+    ) {
+        let (mut may_hold_back, waiting) = (!self.is_held(), &budget.waiting);
+        let mut is_abandoned = pin!(is_abandoned);
         while !self.covers(bytes) {
-            if is_new && waiting.is_over_threshold() {
-                waiting.admits(&route.output()).await;
+            if may_hold_back && waiting.is_over_threshold() {
+                let output = route.output();
+                tokio::select! {
+                    biased;
+                    () = waiting.admits(&output) => {}
+                    () = &mut is_abandoned => may_hold_back = false,
+                }
             }
             self.acquire(budget, bytes).await;
             // The output may have filled up while this frame queued.
-            if is_new && waiting.is_over_threshold() && waiting.holds_back(&route.output()) {
+            if may_hold_back && waiting.is_over_threshold() && waiting.holds_back(&route.output()) {
                 *self = Self::default();
             }
         }

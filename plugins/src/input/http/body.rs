@@ -5,6 +5,7 @@ use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Frame, Incoming};
 use logchute_net::budget::{Reservation, Route};
+use logchute_net::http::Connection;
 use logchute_net::inflate::{Inflater, Method, PIECE_BYTES};
 
 use super::{Http, Rejection};
@@ -15,6 +16,7 @@ pub async fn read(
     http: &Http,
     reservation: &mut Reservation,
     route: Route<'_>,
+    connection: &Connection,
 ) -> Result<Vec<u8>, Rejection> {
     let stalled = |_| {
         Rejection(
@@ -39,7 +41,7 @@ pub async fn read(
         let frame = frame.map_err(Rejection::bad)?;
         let data = frame.into_data().unwrap_or_default();
         let bytes = body.len() + data.len();
-        reservation.cover(&http.budget, bytes, route).await;
+        (reservation.cover_until(&http.budget, bytes, route, connection.client_gone())).await;
         body.extend_from_slice(&data);
     }
 }
@@ -51,6 +53,7 @@ pub async fn inflate(
     http: &Http,
     reservation: &mut Reservation,
     route: Route<'_>,
+    connection: &Connection,
 ) -> Result<Vec<u8>, Rejection> {
     let damaged = |error| Rejection::bad(format!("cannot decompress the body: {error}"));
     let (mut inflater, mut plain) = (Inflater::new(method).map_err(damaged)?, Vec::new());
@@ -64,6 +67,6 @@ pub async fn inflate(
         }
         tokio::task::yield_now().await;
         let bytes = body.len() + plain.len() + PIECE_BYTES;
-        reservation.cover(&http.budget, bytes, route).await;
+        (reservation.cover_until(&http.budget, bytes, route, connection.client_gone())).await;
     }
 }

@@ -93,13 +93,13 @@ async fn store(
         router: &*current.router,
         tag: &tag,
     };
-    let mut body = body::read(incoming, http, &mut reservation, route).await?;
+    let mut body = body::read(incoming, http, &mut reservation, route, connection).await?;
     *is_body_read = true;
     let read_at = Instant::now();
     counters.bytes.add(body.len() as u64);
     let encoding = header_text(&head.headers, header::CONTENT_ENCODING);
     if let Some(method) = encoding::compression(encoding, &body, &http.unknown_encoding)? {
-        body = body::inflate(body, method, http, &mut reservation, route).await?;
+        body = body::inflate(body, method, http, &mut reservation, route, connection).await?;
     }
     let bytes = body.len();
     let posted = posted(peer, &http.settings, tag.clone(), &head, body.into())?;

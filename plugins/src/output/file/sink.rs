@@ -200,6 +200,10 @@ impl Sink for FileSink {
         Ok(self.deliver_batch(&job.key)?)
     }
 
+    fn may_overlap_successor(&self) -> bool {
+        true
+    }
+
     fn withdraw(&self, key: &Key, _: Exit) -> Option<Vec<Change>> {
         self.buffer.note(&notes::work(key)).is_none().then(Vec::new)
     }

@@ -17,6 +17,7 @@ use tracing::{error, warn};
 use super::Server;
 use super::acks::PendingAck;
 use super::fault::Fault;
+use super::hang_up::{EndWatch, abandoned};
 use super::link::Link;
 use super::session::{Session, Step};
 use super::submission::{Scope, Submission};
@@ -47,6 +48,7 @@ pub async fn serve(peer: &Peer<Server>, accepted: Accepted) {
         &peer.port.current().service.rules,
         random_bytes,
     );
+    let end_watch = EndWatch::new(Arc::clone(&connection));
     let mut driver = Driver {
         session: match session {
             Ok(session) => session,
@@ -55,6 +57,7 @@ pub async fn serve(peer: &Peer<Server>, accepted: Accepted) {
         peer,
         link: Link::new(accepted, &peer.port.counters),
         connection: &connection,
+        end_watch: &end_watch,
         reservation: Reservation::default(),
         tag: String::new(),
         read_ahead: None,
@@ -68,7 +71,7 @@ pub async fn serve(peer: &Peer<Server>, accepted: Accepted) {
     // the original still waits for room and nothing is being read.
     let watch = async {
         socket.hung_up().await;
-        note_end(&connection, Some(&socket));
+        end_watch.note_end(Some(&socket));
         drop(socket);
         pending().await
     };
@@ -79,19 +82,12 @@ pub async fn serve(peer: &Peer<Server>, accepted: Accepted) {
     }
 }
 
-/// Tells the re-send check that the sender has gone, and whether it may have left acks unread.
-fn note_end(connection: &Connection, socket: Option<&Socket>) {
-    if !connection.has_ended() && socket.is_some_and(Socket::is_broken) {
-        connection.mark_cut();
-    }
-    connection.end();
-}
-
 struct Driver<'a> {
     session: Session,
     peer: &'a Peer<Server>,
     link: Link<'a>,
     connection: &'a Connection,
+    end_watch: &'a EndWatch,
     reservation: Reservation,
     /// The tag of the frame that holds the reservation.
     tag: String,
@@ -188,7 +184,13 @@ impl Driver<'_> {
             router: &*current.router,
             tag: &self.tag,
         };
-        let covered = (self.reservation).cover(&current.service.budget, bytes, route);
+        let (budget, limits) = (&current.service.budget, current.service.rules.limits());
+        let is_abandoned = abandoned(
+            self.link.socket.clone(),
+            self.session.arriving_bytes(),
+            limits,
+        );
+        let covered = (self.reservation).cover_until(budget, bytes, route, is_abandoned);
         self.link.during(covered).await
     }
 
@@ -234,12 +236,13 @@ impl Driver<'_> {
         if self.after_stop_bytes >= AFTER_STOP_BYTES {
             return Ok(Ok(0));
         }
-        let (session, peer, connection) = (&mut self.session, self.peer, self.connection);
+        let (session, peer, end_watch) = (&mut self.session, self.peer, self.end_watch);
         let mut stopping = pin!(peer.port.stopping.cancelled());
         let read = self.link.until(|link, context| {
+            end_watch.set_owes_ack(link.acks.has_unsent_ack());
             let polled = pin!(link.stream.read_buf(&mut session.buffer())).poll(context);
             match polled {
-                Poll::Ready(Ok(0) | Err(_)) => note_end(connection, link.socket.as_ref()),
+                Poll::Ready(Ok(0) | Err(_)) => end_watch.note_end(link.socket.as_ref()),
                 Poll::Ready(Ok(_)) => {}
                 Poll::Pending => {
                     session.rest();
@@ -271,6 +274,7 @@ impl Driver<'_> {
         if ack.is_some() && (self.session.has_bytes() || self.link.acks.has_unsent_ack()) {
             self.connection.mark_pipelined();
         }
+        self.end_watch.set_owes_ack(ack.is_some());
         let (bytes, events, read_at) = (tally.bytes, tally.events, self.read_at);
         let durable = if ack.is_some() && self.link.is_sender_gone {
             None

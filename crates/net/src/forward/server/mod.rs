@@ -12,6 +12,7 @@ mod acks;
 mod driver;
 mod fault;
 mod framer;
+mod hang_up;
 mod json;
 mod link;
 mod options;

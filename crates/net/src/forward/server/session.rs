@@ -205,6 +205,11 @@ impl Session {
         (tag.len() <= LONGEST_NAME_BYTES).then_some(tag)
     }
 
+    /// The MessagePack from the start of the frame that is arriving or being unpacked.
+    pub(super) fn arriving_bytes(&self) -> &[u8] {
+        self.inbox.pending()
+    }
+
     /// A copy of what has been read and not submitted.
     pub(super) fn unsubmitted_bytes(&self) -> Vec<u8> {
         let text = self.text.as_ref().map(|text| text.inbox.pending());
