@@ -156,7 +156,8 @@ impl Job {
         let finished = self
             .runtime
             .block_on(self.cancelled.run_until_cancelled(future));
-        finished.ok_or_else(|| Failure::Waiting("the output is stopping".to_owned()))
+        finished
+            .ok_or_else(|| Failure::Waiting("the output is stopping or being reloaded".to_owned()))
     }
 }
 

@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use logchute_core::api::{BoxFuture, Input, InputCounters, Router, StartError};
+use logchute_core::api::{BoxFuture, Connection, Input, InputCounters, Router, StartError};
 use parking_lot::{Mutex, RwLock};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
@@ -83,6 +83,7 @@ pub struct Peer<S> {
 pub struct Accepted {
     pub(crate) stream: Box<dyn Stream>,
     pub(crate) socket: Socket,
+    pub(crate) connection: Arc<Connection>,
 }
 
 struct Running<S> {
@@ -295,11 +296,12 @@ fn admit<S: Service>(
         return reset_on_close(&stream);
     }
     let socket = Socket::new(stream, permit, Arc::clone(&port.counters));
-    let port = Arc::clone(port);
-    connections.spawn(serve_connection(Peer { address, port }, socket));
+    // The re-send check goes by the order of connections, and tasks start in any order.
+    let (connection, port) = (Connection::open(), Arc::clone(port));
+    connections.spawn(serve_connection(Peer { address, port }, socket, connection));
 }
 
-async fn serve_connection<S: Service>(peer: Peer<S>, socket: Socket) {
+async fn serve_connection<S: Service>(peer: Peer<S>, socket: Socket, connection: Arc<Connection>) {
     let service = Arc::clone(&peer.port.current().service);
     let opened = tokio::select! {
         biased;
@@ -322,7 +324,15 @@ async fn serve_connection<S: Service>(peer: Peer<S>, socket: Socket) {
             return warn!(source = S::NAME, peer = %peer.address.ip(), %error, "the TLS handshake failed");
         }
     };
-    S::serve(&peer, Accepted { stream, socket }).await;
+    S::serve(
+        &peer,
+        Accepted {
+            stream,
+            socket,
+            connection,
+        },
+    )
+    .await;
 }
 
 fn bind_heartbeats(address: SocketAddr) -> Option<UdpSocket> {

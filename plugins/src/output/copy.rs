@@ -403,6 +403,36 @@ mod tests {
         }
     }
 
+    /// Its status, which a real output works out from all its waiting files, must not be asked for.
+    struct WithoutStatus;
+
+    impl Output for WithoutStatus {
+        fn stage(&self) -> Box<dyn Staging> {
+            Box::new(Answering(Err(Refusal("no room".into())), Arc::default()))
+        }
+
+        fn status(&self) -> OutputStatus {
+            panic!("a frame has asked for the status")
+        }
+
+        fn as_any(&self) -> &dyn std::any::Any {
+            self
+        }
+    }
+
+    #[tokio::test]
+    async fn an_ignored_refusal_does_not_ask_for_the_stores_status() {
+        let stores = vec![Store {
+            output: Arc::new(WithoutStatus),
+            id: "store".into(),
+            ignore_error: true,
+            is_fallback: false,
+        }];
+        let status = OutputStatus::default();
+        let durable = Copy { status, stores }.stage().submit(None).await;
+        assert_eq!(durable.unwrap().await, Ok(()));
+    }
+
     #[test]
     fn a_fallback_that_would_get_every_event_is_warned_about() {
         for (fallback, is_warned) in [("stdout", true), ("webhdfs\nhost a\npath /a", false)] {

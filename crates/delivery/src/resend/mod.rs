@@ -90,7 +90,8 @@ pub enum Verdict {
     Resent(u64),
     /// Its sender has gone, and has already sent it again.
     Overtaken,
-    /// Its twin's connection is open. Senders close before they retry, so wait a moment for that.
+    /// This connection, its twin's or its own, is open. Senders close before they retry, so wait a
+    /// moment for that.
     Unless(Arc<Connection>),
 }
 
@@ -144,11 +145,15 @@ impl Resends {
             if has_ended && (is_last || other.may_have_unread_acks()) {
                 return Verdict::Resent(id);
             }
+            let may_wait = !self.window_is(own, |it| it.has_waited);
             let is_superseded = own.is_older_than(other) && own.may_have_unread_acks();
             if self.has_ended(own) && (is_last || is_superseded) {
                 verdict = Verdict::Overtaken;
-            } else if !has_ended && (is_last || !self.window_is(own, |it| it.has_waited)) {
+            } else if !has_ended && (is_last || may_wait) {
                 verdict = Verdict::Unless(other.clone());
+            } else if may_wait && !self.has_ended(own) && own.is_older_than(other) {
+                // This may be the original, read late, of a sender whose close is not noticed yet.
+                verdict = Verdict::Unless(own.clone());
             }
         }
         verdict

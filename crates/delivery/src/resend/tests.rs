@@ -179,3 +179,15 @@ fn frames_that_were_not_stored_after_all_give_their_twins_back() {
     resends.reset_to(stored, now);
     assert_eq!(send(&mut resends, &pipelined(), [7, 8]), [8]);
 }
+
+#[test]
+fn an_original_that_is_read_after_its_resend_waits_to_see_its_connection_cut() {
+    let (mut resends, first, second) = (Resends::default(), Connection::open(), Connection::open());
+    send(&mut resends, &second, [7, 8]);
+    second.end();
+    let original = receipt(&first);
+    assert!(matches!(resends.judge(&original), Verdict::Unless(it) if it.id() == first.id()));
+    first.mark_cut();
+    first.end();
+    assert!(matches!(resends.judge(&original), Verdict::Overtaken));
+}

@@ -30,7 +30,7 @@ enum Progress {
     /// It was to wait for this connection to end, which had then brought so many frames.
     WaitedFor(Arc<Connection>, u64),
     /// It is queued even if others have taken the room since, as its other outputs may have it.
-    Ready,
+    Ready { has_waited: bool },
 }
 
 /// A frame that is being staged or admitted. The buffer is not drained while there is one.
@@ -77,7 +77,7 @@ impl OpenFrame {
         let queue = &mut *writer.queue.lock();
         match writer.is_replay(queue, sealed, *position)? {
             true => Ok(Readiness::Ready),
-            false => writer.check(queue, progress, plan, sealed, receipt),
+            false => writer.check(queue, progress, Some(plan), sealed, receipt),
         }
     }
 
@@ -95,6 +95,7 @@ impl OpenFrame {
             position,
         } = &mut self;
         let receipt = receipt.as_ref();
+        let limits = (!matches!(progress, Progress::Ready { .. })).then_some(plan);
         loop {
             let wait = {
                 let queue = &mut *writer.queue.lock();
@@ -104,11 +105,8 @@ impl OpenFrame {
                     // The answer to an empty frame follows that to the original.
                     return Ok(writer.push(queue, Sealed::default()));
                 }
-                let readiness = match progress {
-                    Progress::Ready if !queue.is_closed => Readiness::Ready,
-                    _ => writer.check(queue, progress, plan, &sealed, receipt)?,
-                };
-                match readiness {
+                // A frame that was ready is judged again, as its twin may have been queued since.
+                match writer.check(queue, progress, limits, &sealed, receipt)? {
                     Readiness::Ready => {
                         sealed.position = position.map(stored_form);
                         position.inspect(|&it| queue.positions.note(it));
@@ -158,11 +156,12 @@ impl BufferWriter {
         }
     }
 
+    /// `limits` is `None` for a frame that has been promised room.
     fn check(
         &self,
         queue: &mut Queue,
         progress: &mut Progress,
-        plan: &Plan,
+        limits: Option<&Plan>,
         sealed: &Sealed,
         receipt: Option<&Receipt>,
     ) -> Result<Readiness, Refusal> {
@@ -177,11 +176,15 @@ impl BufferWriter {
             let is_silent = other.frames() == *frames;
             queue.resends.end_wait(receipt, other, is_silent);
         }
+        let has_waited = matches!(
+            before,
+            Progress::WaitedFor(..) | Progress::Ready { has_waited: true }
+        );
         // Made before the look at the room, so that it hears of any change after that.
         let room = self.has_room.clone().notified_owned();
         match judge(queue, receipt) {
             Verdict::Resent(_) | Verdict::Overtaken => {}
-            Verdict::Unless(other) if matches!(before, Progress::Undecided) => {
+            Verdict::Unless(other) if !has_waited => {
                 *progress = Progress::WaitedFor(other.clone(), other.frames());
                 let timeout = self.clock.sleep(TWIN_WAIT);
                 return Ok(Readiness::After(Box::pin(async move {
@@ -192,10 +195,15 @@ impl BufferWriter {
                     }
                 })));
             }
-            _ if self.has_room_for(queue, plan, sealed).map_err(refuse)? => {}
-            _ => return Ok(Readiness::After(Box::pin(room))),
+            Verdict::New | Verdict::Unless(_) => {
+                if let Some(plan) = limits
+                    && !self.has_room_for(queue, plan, sealed).map_err(refuse)?
+                {
+                    return Ok(Readiness::After(Box::pin(room)));
+                }
+            }
         }
-        *progress = Progress::Ready;
+        *progress = Progress::Ready { has_waited };
         Ok(Readiness::Ready)
     }
 

@@ -1,11 +1,11 @@
-//! A frame that is spooled, on a disk that has no room for its second copy.
+//! Frames that do not fit the disk, or that race with their re-send.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use logchute_buffer::disk::FaultyDisk;
 use logchute_buffer::{Buffer, Key, Options};
-use logchute_core::api::Refusal;
+use logchute_core::api::{Connection, Readiness, Receipt, Refusal};
 
 use super::BufferWriter;
 use crate::plan::Plan;
@@ -121,4 +121,29 @@ fn a_full_buffer_delays_markers_as_long_again_and_at_most_for_timekey_wait() {
         assert_eq!(markers_at(freed + 1000), freed + delay_millis);
         writer.close_if_unused();
     }
+}
+
+#[tokio::test]
+async fn a_frame_and_its_resend_that_are_both_found_ready_are_stored_once() {
+    let SmallDisk { writer, plan, .. } = SmallDisk::new();
+    let connections = [Connection::open(), Connection::open()];
+    let [original, resend] = connections.each_ref().map(|connection| {
+        let mut transaction = writer.buffer().transaction();
+        let lane = transaction.lane(&Key::from(&b"key"[..])).unwrap();
+        transaction.push(lane, 0, |out| out.push(1)).unwrap();
+        let (sealed, mut frame) = (transaction.seal(0).unwrap(), writer.open_frame());
+        let receipt = Receipt {
+            fingerprint: 7,
+            connection: connection.clone(),
+            frame: connection.next_frame(),
+        };
+        let readiness = frame.check(&plan, &sealed, Some(&receipt));
+        assert!(matches!(readiness, Ok(Readiness::Ready)));
+        frame.submit(&plan, sealed, Some(receipt), 0)
+    });
+    original.await.unwrap().await.unwrap();
+    let (resent, ()) = tokio::join!(biased; resend, async { connections[0].end() });
+    resent.unwrap().await.unwrap();
+    assert_eq!(writer.buffer().usage().records, 1);
+    writer.close_if_unused();
 }

@@ -42,7 +42,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Speaks the protocol to one peer until the connection is over.
 pub async fn serve(peer: &Peer<Server>, accepted: Accepted) {
     let socket = accepted.socket.clone();
-    let connection = Connection::open();
+    let connection = Arc::clone(&accepted.connection);
     let session = Session::new(
         Arc::clone(&connection),
         &peer.port.current().service.rules,

@@ -291,3 +291,24 @@ async fn a_udp_heartbeat_is_answered() {
     let mut reply = [9; 4];
     assert_eq!((socket.recv(&mut reply).await.unwrap(), reply[0]), (1, 0));
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn connections_are_as_old_as_their_place_in_the_backlog() {
+    const COUNT: usize = 8;
+    let source = start("").await;
+    let address = source.address;
+    // The only worker is busy with this, so it then accepts them all before it serves any.
+    let connect_all = tokio::spawn(async move {
+        [(); COUNT].map(|()| std::net::TcpStream::connect(address).unwrap())
+    });
+    let mut streams = connect_all.await.unwrap();
+    for (number, stream) in streams.iter_mut().enumerate() {
+        std::io::Write::write_all(stream, &acked("t", "a")).unwrap();
+        until("it is read", || {
+            source.recorder.receipts.lock().len() > number
+        })
+        .await;
+    }
+    let receipts = source.recorder.receipts.lock();
+    assert!(receipts.is_sorted_by(|a, b| a.connection.is_older_than(&b.connection)));
+}
