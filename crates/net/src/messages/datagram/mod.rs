@@ -35,9 +35,9 @@ parameters! {
         _blocking_timeout as "blocking_timeout": Option<Duration>,
     }
 
-    /// `<transport udp>`.
+    /// The socket.
     pub struct DatagramTransport in "<transport>" {
-        /// The kernel's receive buffer, which `net.core.rmem_max` caps. Unless set, 4m.
+        /// The kernel's receive buffer, which `net.core.rmem_max` caps. Unless set, 4m for UDP.
         receive_buffer_size flat "receive_buffer_size": Option<Size>,
         /// Has no effect.
         _linger_timeout as "linger_timeout": Option<i64>,
