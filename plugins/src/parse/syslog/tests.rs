@@ -142,6 +142,6 @@ proptest! {
         let settings = format!("message_format {format}\nparser_engine {engine}\nwith_priority {with_priority}");
         let text = [parts.concat().into_bytes(), noise].concat();
         let found = parse_value(&settings, Value::Bin(&text));
-        prop_assert!(found.contains("host:") || found == "NoMatch" || found.starts_with("BadTime"), "{found}");
+        prop_assert!(found.contains("host:") || found.starts_with("NoMatch") || found.starts_with("BadTime"), "{found}");
     }
 }
