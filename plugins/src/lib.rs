@@ -13,12 +13,12 @@
 mod compat;
 
 pub mod codec;
+pub mod filter;
 pub mod input;
 pub mod output;
 pub mod table;
 
 mod advice;
-mod filter;
 mod format;
 mod parse;
 

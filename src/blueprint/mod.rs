@@ -12,7 +12,7 @@ use logchute_core::api::{Input, Output};
 use logchute_core::{Context, Plugins, Process, Running, System};
 use tokio_util::task::TaskTracker;
 
-use crate::routing::{EntryPoint, Routes};
+use crate::routing::{EntryPoint, HoldingFilter, Routes};
 use crate::{ConfSource, logging};
 use scope::Scope;
 
@@ -36,6 +36,8 @@ pub struct Blueprint {
     pub routes: Arc<Routes>,
     /// Becomes empty once nothing can send a frame along its routes any more.
     pub routes_in_use: TaskTracker,
+    /// Its filters that hold events. They do not count in `routes_in_use`.
+    pub holders: Vec<HoldingFilter>,
 }
 
 impl Blueprint {
@@ -79,20 +81,26 @@ impl Blueprint {
         let scopes = Scope::configure_all(root, &context);
         let routes_in_use = TaskTracker::new();
         routes_in_use.close();
-        let routes_of = |worker| {
+        let tracked_routes_of = |worker, in_use: &TaskTracker| {
             let labels = scope::labels_of(&scopes, worker);
             Arc::new(Routes::new(
                 labels,
                 process.pipeline().clone(),
-                routes_in_use.token(),
+                in_use.token(),
             ))
         };
+        let routes_of = |worker| tracked_routes_of(worker, &routes_in_use);
         let mut plugins = Plugins::default();
-        let mut targets = Vec::new();
+        let (mut targets, mut holders) = (Vec::new(), Vec::new());
         for scope in &scopes {
             scope.add_plugins(&mut plugins);
             let routes = routes_of(scope.first_worker());
             targets.extend(scope.inputs.iter().map(|input| target(input, &routes)));
+            for filter in scope.holding_filters() {
+                let worker = scope.worker_after(filter, &scopes);
+                let routes = tracked_routes_of(worker, &TaskTracker::new());
+                holders.extend(HoldingFilter::new(filter, routes));
+            }
         }
         let routes = routes_of(0);
         check_not_empty(root, &plugins);
@@ -109,6 +117,7 @@ impl Blueprint {
             system,
             routes,
             routes_in_use,
+            holders,
         })
     }
 }

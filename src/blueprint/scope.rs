@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use logchute_conf::Section;
-use logchute_core::api::Input;
+use logchute_core::api::{Filter, Input};
 use logchute_core::{Context, Pattern, Plugins, Running};
 use logchute_plugins::table;
 
@@ -43,13 +43,45 @@ impl Scope {
 
     pub(super) fn add_plugins(&self, plugins: &mut Plugins) {
         plugins.inputs.extend(self.inputs.iter().cloned());
-        let in_labels = self.labels.iter().flat_map(|(_, rules)| rules);
-        for rule in self.rules.iter().chain(in_labels) {
+        for rule in self.all_rules() {
             match &rule.action {
                 Action::Filter(filter) => plugins.filters.push(filter.clone()),
                 Action::Output(output) => plugins.outputs.push(output.clone()),
             }
         }
+    }
+
+    fn all_rules(&self) -> impl Iterator<Item = &Rule> {
+        let in_labels = self.labels.iter().flat_map(|(_, rules)| rules);
+        self.rules.iter().chain(in_labels)
+    }
+
+    pub(super) fn holding_filters(&self) -> impl Iterator<Item = &Running<dyn Filter>> {
+        self.all_rules().filter_map(|rule| match &rule.action {
+            Action::Filter(filter) if filter.plugin.holder().is_some() => Some(filter),
+            _ => None,
+        })
+    }
+
+    /// The worker whose rules follow `filter`. Its buffer does not say whose source an event is
+    /// from, so all workers that can feed it must have the same rules.
+    pub(super) fn worker_after(&self, filter: &Running<dyn Filter>, scopes: &[Self]) -> u32 {
+        let fed = scopes.iter().filter(|scope| !scope.inputs.is_empty());
+        let mut fed = fed
+            .map(Self::first_worker)
+            .filter(|it| self.workers.contains(it));
+        let first = fed.next().unwrap_or(self.first_worker());
+        let with_rules = scopes.iter().filter(|it| it.all_rules().next().is_some());
+        let differs = |worker| {
+            let mut ranges = with_rules.clone().map(|scope| &scope.workers);
+            ranges.any(|it| it.contains(&worker) != it.contains(&first))
+        };
+        if fed.any(differs) {
+            let message = "this filter holds events, and workers with different rules share it; \
+                           give each <worker> a filter of its own";
+            filter.section.error("", message);
+        }
+        first
     }
 
     fn configure(section: &Section, workers: RangeInclusive<u32>, context: &Context) -> Self {

@@ -1,9 +1,11 @@
 //! Starts the plugins of a conf, answers signals, and stops them in bounded time.
 //!
-//! - Outputs start before the inputs that feed them, and stop after them.
+//! - Outputs start before the inputs that feed them, and stop after them. Filters that hold events
+//!   come between the two.
 //! - A reload takes effect entirely or not at all. The first start takes the same steps.
 //! - An output that a reload has replaced runs until no frame can reach it and it has drained.
 
+mod holders;
 mod inputs;
 mod outputs;
 mod own_log;
@@ -66,9 +68,7 @@ impl Collector {
 
     /// Makes everything that waits in a buffer due now.
     fn flush(&self) {
-        for output in self.process.pipeline().outputs() {
-            output.plugin.flush();
-        }
+        self.outputs.flush();
     }
 
     /// Answers signals until TERM or INT, and then stops.

@@ -63,12 +63,13 @@ impl Collector {
             targets,
             routes,
             routes_in_use,
+            holders,
             system,
             ..
         } = blueprint;
         let (next, mut started) = self
             .outputs
-            .start_next(&plugins.outputs, routes_in_use)
+            .start_next(&plugins.outputs, holders, routes_in_use)
             .await;
         if started.is_ok() {
             started = self.inputs.replace(&plugins.inputs, targets).await;

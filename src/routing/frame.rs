@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
 use logchute_core::api::{
-    BoxFuture, Durable, Emitter, Filtered, Frame, Output, Position, Readiness, Receipt, Refusal,
-    Staging,
+    BoxFuture, Durable, Emitter, Filtered, Frame, Output, Position, Receipt, Refusal, Staging,
+    Target,
 };
 use logchute_event::{Event, Record, Time, json};
 
 use super::deferred::DeferredRun;
-use super::label::SharedFilter;
+use super::label::{Route, SharedFilter};
+use super::submit::submit_all;
 use super::{ERROR_LABEL, Routes};
 
 /// How often one event may be routed again before that counts as a loop.
@@ -58,6 +58,7 @@ pub(super) struct RoutedFrame {
     position: Option<Position>,
     /// This is never cleared, so that a `<store ignore_error>` cannot keep a routing loop going.
     looped: Option<Refusal>,
+    pub(super) holders_passed: u8,
 }
 
 /// What is left of an event after a filter.
@@ -79,7 +80,35 @@ impl RoutedFrame {
             tally: Tally::default(),
             position: None,
             looped: None,
+            holders_passed: 0,
         }
+    }
+
+    /// Routes events that a filter has held, and after which `next` is their route.
+    pub(super) fn resume(
+        &mut self,
+        next: &Route,
+        target: Target<'_>,
+        tag: &str,
+        events: &[Event<'_>],
+    ) -> Result<(), Refusal> {
+        match target {
+            Target::Label(name) => Emitter::emit(self, Some(name), tag, events)?,
+            Target::ErrorOrNextRule(_) if self.error_label().is_none() => {
+                self.resume(next, Target::NextRule, tag, events)?;
+            }
+            Target::Error(reason) | Target::ErrorOrNextRule(reason) => {
+                (events.iter()).try_for_each(|&event| self.emit_error(tag, event, reason))?;
+            }
+            Target::NextRule => self.filter(&next.filters, next.output.as_ref(), tag, events)?,
+        }
+        self.check_for_loop()
+    }
+
+    /// `@ERROR`, if errors may go there from here.
+    fn error_label(&self) -> Option<usize> {
+        let is_open = |&label: &usize| !self.place.is_after_error && label != self.place.label;
+        self.routes.find(ERROR_LABEL).filter(is_open)
     }
 
     fn route(&mut self, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal> {
@@ -254,8 +283,7 @@ impl Emitter for RoutedFrame {
 
     fn emit_error(&mut self, tag: &str, event: Event<'_>, reason: &str) -> Result<(), Refusal> {
         self.tally.errors += 1;
-        let is_open = |&label: &usize| !self.place.is_after_error && label != self.place.label;
-        let Some(label) = self.routes.find(ERROR_LABEL).filter(is_open) else {
+        let Some(label) = self.error_label() else {
             let mut record = Vec::new();
             json::write(event.record.bytes(), json::Style::Generate, &mut record);
             tracing::warn!(
@@ -278,6 +306,10 @@ impl Emitter for RoutedFrame {
             ..self.place
         };
         self.reroute(to, tag, &[event])
+    }
+
+    fn holders_passed(&self) -> u8 {
+        self.holders_passed
     }
 }
 
@@ -317,32 +349,6 @@ impl Frame for RoutedFrame {
             Ok(durable)
         })
     }
-}
-
-/// Queues the frame in every output or in none. While it waits for one, it holds no room in another.
-async fn submit_all(
-    stagings: Vec<Box<dyn Staging>>,
-    receipt: Option<Receipt>,
-) -> Result<Durable, Refusal> {
-    let mut stagings = match <[_; 1]>::try_from(stagings) {
-        Ok([only]) => return only.submit(receipt).await,
-        Err(stagings) => stagings,
-    };
-    loop {
-        let answers = stagings.iter_mut().map(|it| it.check(receipt.as_ref()));
-        let Readiness::After(wait) = Readiness::of_all(answers)? else {
-            break;
-        };
-        wait.await;
-    }
-    // Joined, so that every output queues the frame before any waits for a sync.
-    let queued = try_join_all(stagings.into_iter().map(|it| it.submit(receipt.clone()))).await?;
-    Ok(Box::pin(async {
-        for durable in queued {
-            durable.await?;
-        }
-        Ok(())
-    }))
 }
 
 fn shown(text: &str) -> &str {

@@ -54,6 +54,8 @@ pub struct Label {
     name: String,
     filters: Vec<(Arc<Pattern>, SharedFilter)>,
     matches: Vec<Match>,
+    /// The buffers of the filters that hold events.
+    holders: Vec<Arc<dyn Output>>,
     cache: RwLock<HashMap<Box<str>, Arc<Route>>>,
 }
 
@@ -72,8 +74,10 @@ impl Label {
                 }),
             }
         }
+        let holder = |(_, filter): &(_, SharedFilter)| Some(filter.as_output()?.plugin);
         Self {
             name: name.into(),
+            holders: filters.iter().filter_map(holder).collect(),
             filters,
             matches,
             cache: RwLock::default(),
@@ -87,14 +91,23 @@ impl Label {
 
     /// Every output in which an event can end here.
     pub(super) fn outputs(&self) -> impl Iterator<Item = &Arc<dyn Output>> {
-        self.matches.iter().map(|it| &it.output)
+        self.matches
+            .iter()
+            .map(|it| &it.output)
+            .chain(&self.holders)
+    }
+
+    /// The number of `filter` among this label's.
+    pub(super) fn index_of(&self, filter: &Running<dyn Filter>) -> Option<usize> {
+        let is_same = |(_, it): &(_, SharedFilter)| Arc::ptr_eq(&it.plugin, &filter.plugin);
+        self.filters.iter().position(is_same)
     }
 
     pub(super) fn route(&self, tag: &str) -> Arc<Route> {
         if let Some(route) = self.cache.read().get(tag) {
             return route.clone();
         }
-        let route = Arc::new(self.resolve(tag));
+        let route = Arc::new(self.resolve(tag, 0));
         if tag.len() <= MAX_CACHED_TAG_BYTES {
             let mut cache = self.cache.write();
             if cache.len() == MAX_CACHED_TAGS {
@@ -105,17 +118,25 @@ impl Label {
         route
     }
 
-    fn resolve(&self, tag: &str) -> Route {
+    /// The route from the filter with the number `first` on.
+    pub(super) fn resolve(&self, tag: &str, first: usize) -> Route {
         let taker = self.matches.iter().find(|it| it.pattern.matches(tag));
         let before = taker.map_or(self.filters.len(), |it| it.filters_before);
-        let filters = self.filters[..before]
-            .iter()
-            .filter(|(pattern, _)| pattern.matches(tag));
-        Route {
-            filters: filters.map(|(_, filter)| filter.clone()).collect(),
+        let mut route = Route {
+            filters: Vec::new(),
             output: taker.map(|it| it.output.clone()),
             storing_output: taker.and_then(|it| it.storing_output.clone()),
+        };
+        let filters = self.filters[..before].iter().skip(first);
+        for (_, filter) in filters.filter(|(pattern, _)| pattern.matches(tag)) {
+            if let Some(holder) = filter.plugin.holder().filter(|it| it.takes(tag)) {
+                route.output = Some(holder);
+                route.storing_output = Some(filter.name.clone());
+                break;
+            }
+            route.filters.push(filter.clone());
         }
+        route
     }
 }
 

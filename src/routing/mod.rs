@@ -4,11 +4,14 @@
 //! - No output stores any of a frame until all of it has been routed, and every output has room.
 //! - All that one output stores of a frame is one transaction, however often routing passes it.
 //! - A frame is durable once every output that took some of it has stored its share.
+//! - A filter that holds events ends a route as an output does, and begins new frames.
 
 mod checks;
 mod deferred;
 mod frame;
 mod label;
+mod onward;
+mod submit;
 
 use std::sync::Arc;
 
@@ -20,6 +23,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use checks::Checks;
 use frame::RoutedFrame;
 pub use label::{Action, Label, Rule};
+pub use onward::HoldingFilter;
 
 /// The name of the top level.
 pub const ROOT_LABEL: &str = "@ROOT";

@@ -6,6 +6,7 @@ mod check;
 mod clusters;
 mod command_line;
 mod compat;
+mod concat;
 mod delivery;
 mod demo;
 mod filters;

@@ -42,6 +42,21 @@ impl<T: ?Sized> Clone for Running<T> {
     }
 }
 
+impl Running<dyn Filter> {
+    /// The buffer of a filter that holds events, as an output of the filter's name.
+    pub fn as_output(&self) -> Option<Running<dyn Output>> {
+        Some(Running {
+            plugin: self.plugin.holder()?,
+            kind: self.kind,
+            name: self.name.clone(),
+            label: self.label.clone(),
+            target_label: None,
+            section: self.section.clone(),
+            passed: self.passed.clone(),
+        })
+    }
+}
+
 /// The plugins of one conf, in its order.
 #[derive(Clone, Default)]
 pub struct Plugins {
@@ -103,9 +118,10 @@ impl Pipeline {
         self.0.plugins.read().filters.clone()
     }
 
-    /// Each `<match>`, then those of earlier confs that still drain.
+    /// Each `<match>` and each filter that holds events, then those of earlier confs that still drain.
     pub fn outputs(&self) -> Vec<Running<dyn Output>> {
         let mut outputs = self.0.plugins.read().outputs.clone();
+        outputs.extend(self.filters().iter().filter_map(Running::as_output));
         outputs.extend_from_slice(&self.0.draining.read());
         outputs
     }

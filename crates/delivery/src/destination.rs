@@ -17,6 +17,8 @@ use tokio_util::sync::CancellationToken;
 pub const WORK_NOTES: &[u8] = b"work/";
 /// Begins the name of each note of a pending completion marker; the folder follows.
 pub const MARKER_NOTES: &[u8] = b"marker/";
+/// Begins the name of each note with events that a filter holds.
+pub const HELD_NOTES: &[u8] = b"held/";
 
 /// The path in a key, which is all that follows its first zero byte.
 pub fn key_path(key: &[u8]) -> io::Result<Cow<'_, str>> {

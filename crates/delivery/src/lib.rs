@@ -48,7 +48,7 @@ mod writer;
 
 pub use clock::now_millis;
 pub use destination::{
-    Destination, Exit, Failure, FlushTiming, Job, MARKER_NOTES, Sink, WORK_NOTES,
+    Destination, Exit, Failure, FlushTiming, HELD_NOTES, Job, MARKER_NOTES, Sink, WORK_NOTES,
 };
 pub use folder::Owner;
 pub use origin::first_origin;

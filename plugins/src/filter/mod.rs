@@ -3,6 +3,8 @@
 use logchute_core::Plugin;
 use logchute_core::api::Filter;
 
+pub use concat::{held_events, tag_in_key};
+
 /// Declares each module, and lists its `PLUGIN` for the table.
 ///
 /// `cargo fmt` does not look into macros, so format these files with
@@ -16,6 +18,7 @@ macro_rules! filters {
 }
 
 filters! {
+    mod concat;
     mod grep;
     mod parser;
     mod record_transformer;

@@ -11,6 +11,7 @@ use logchute_buffer::{
 };
 use logchute_core::plural::{by_count, counted};
 use logchute_delivery::{Owner, is_diverted};
+use logchute_plugins::filter::{held_events, tag_in_key};
 use logchute_plugins::output::FileKey;
 
 use crate::printable::printable;
@@ -31,6 +32,8 @@ struct Backlog {
 enum Place {
     Queue(Key),
     DeadLetters(DeadLetterFile),
+    /// In the notes of a filter.
+    Held(Records),
 }
 
 /// A buffer as it was when it was opened, and the chosen part of what it holds.
@@ -43,7 +46,8 @@ pub struct Snapshot {
 }
 
 fn file_of(key: &[u8]) -> String {
-    FileKey::decode(key).map_or("(unknown)".to_owned(), |target| target.to_string())
+    let tag = || tag_in_key(key).unwrap_or("(unknown)").to_owned();
+    FileKey::decode(key).map_or_else(|_| tag(), |target| target.to_string())
 }
 
 /// A running collector removes, cuts and writes over delivered segments, even as they are read.
@@ -80,6 +84,7 @@ impl Backlog {
     fn state(&self, buffer: &Buffer) -> &'static str {
         match &self.place {
             Place::Queue(_) => "waiting",
+            Place::Held(_) => "held",
             Place::DeadLetters(letters) if is_diverted(buffer, letters) => "diverted",
             Place::DeadLetters(letters) => match letters.kind {
                 DeadLetterKind::Undelivered => "set aside",
@@ -110,6 +115,15 @@ impl Snapshot {
         let dead = buffer.dead_letter_files()?.into_iter();
         let dead = dead.map(|letters| Backlog::of_dead_letters(&buffer, letters));
         let mut backlogs = dead.collect::<io::Result<Vec<_>>>()?;
+        for (key, records) in held_events(&buffer)? {
+            backlogs.push(Backlog {
+                file: file_of(&key),
+                events: records.lengths.len() as u64,
+                bytes: records.data.len() as u64,
+                damaged_bytes: 0,
+                place: Place::Held(records),
+            });
+        }
         backlogs.extend(
             buffer
                 .all_waiting()
@@ -179,6 +193,7 @@ impl Snapshot {
                 (bytes, "byte")
             }
             Place::Queue(key) => (self.read_queued(key, each)?, "event"),
+            Place::Held(records) => return each(records.clone()).map(|()| None),
         };
         Ok((amount > 0)
             .then(|| format!("{} of {}", counted(amount, unit), printable(&backlog.file))))
@@ -255,7 +270,7 @@ impl Snapshot {
 
     pub fn export(&self, queued: bool, dead: bool, out: &mut impl Write) -> io::Result<()> {
         let is_wanted = |backlog: &&Backlog| match backlog.place {
-            Place::Queue(_) => queued,
+            Place::Queue(_) | Place::Held(_) => queued,
             Place::DeadLetters(_) => dead,
         };
         self.read_backlogs(self.backlogs.iter().filter(is_wanted), |records| {

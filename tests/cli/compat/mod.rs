@@ -155,6 +155,7 @@ macro_rules! families {
 families! {
     paths_and_slices_are_fluentds: "basic",
     compressed_files_are_fluentds: "compress",
+    pieces_are_joined_as_fluentd_joins_them: "concat",
     filters_act_as_fluentds: "filter",
     formats_are_fluentds: "format",
     the_old_dialect_means_the_same: "legacy",

@@ -1,6 +1,10 @@
 //! Filters.
 
+use std::sync::Arc;
+
 use logchute_event::{Event, Time};
+
+use super::Holder;
 
 /// A `<filter>`.
 pub trait Filter: Send + Sync {
@@ -8,6 +12,11 @@ pub trait Filter: Send + Sync {
     ///
     /// What `rebuilt` already holds belongs to earlier events, and must stay as it is.
     fn apply(&self, tag: &str, event: Event<'_>, rebuilt: &mut Vec<u8>) -> Filtered;
+
+    /// Its buffer, if it holds events back. Events then go there instead of to [`Filter::apply`].
+    fn holder(&self) -> Option<Arc<dyn Holder>> {
+        None
+    }
 }
 
 /// What a filter decided.

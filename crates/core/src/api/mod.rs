@@ -7,6 +7,7 @@
 
 mod filter;
 mod format;
+mod holder;
 mod input;
 mod output;
 mod position;
@@ -16,6 +17,7 @@ mod status;
 pub use filter::{Filter, Filtered};
 pub use format::{Format, Layout, Scratch, TimeCache, Unit, ValueClass};
 pub use futures_util::future::BoxFuture;
+pub use holder::{Holder, Onward, Target};
 pub use input::{Frame, Input, Router};
 pub use output::{Durable, Emitter, Output, Readiness, Refusal, Staging};
 pub use position::{Position, PositionPool, StreamId};

@@ -133,4 +133,9 @@ pub trait Emitter {
 
     /// Sends an event to the `@ERROR` label, or logs it where there is none.
     fn emit_error(&mut self, tag: &str, event: Event<'_>, reason: &str) -> Result<(), Refusal>;
+
+    /// How many [`Holder`](super::Holder)s the events of this frame have been in.
+    fn holders_passed(&self) -> u8 {
+        0
+    }
 }

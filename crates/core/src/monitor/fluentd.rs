@@ -97,7 +97,7 @@ pub fn entries(snapshot: &Snapshot, extras: Extras) -> Vec<Entry> {
         let head = head(&input.name, "input", input.kind, &input.section, extras);
         merge([head, plain(counters.events.get(), counters.bytes.get())])
     });
-    let outputs = snapshot.outputs.iter().map(|view| output(view, extras));
+    let outputs = snapshot.real_outputs().map(|view| output(view, extras));
     let filters = snapshot.filters.iter().map(|filter| {
         let head = head(&filter.name, "filter", filter.kind, &filter.section, extras);
         merge([head, plain(filter.passed.get(), 0)])
@@ -125,7 +125,7 @@ pub(super) fn add_metrics(out: &mut Exposition, snapshot: &Snapshot) {
 }
 
 fn add_status(out: &mut Exposition, snapshot: &Snapshot, own_labels: &Labels) {
-    for view in &snapshot.outputs {
+    for view in snapshot.real_outputs() {
         let labels = [
             &labels(own_labels, view)[..],
             &[("plugin_category", "output")],
@@ -145,7 +145,7 @@ fn add_output_status(
     gauge_all: bool,
 ) {
     let prefixed = |name: &str| format!("fluentd_output_status_{name}");
-    for view in &snapshot.outputs {
+    for view in snapshot.real_outputs() {
         let (labels, entry) = (labels(own_labels, view), output(view, Extras::default()));
         for (name, help, value) in values(&entry, BUFFER_GAUGES.iter().chain(&OUTPUT_GAUGES)) {
             out.gauge(&prefixed(name), help, &labels, value);

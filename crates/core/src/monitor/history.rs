@@ -74,17 +74,20 @@ impl History {
 }
 
 fn sample(snapshot: &Snapshot) -> Sample {
-    let buffers = || snapshot.buffers();
     Sample {
         time: unix_seconds(snapshot.time),
         received: snapshot
             .sources()
             .map(|(_, input)| input.events.get())
             .sum(),
-        written: buffers()
-            .map(|(output, _)| output.counters.written.get())
+        written: (snapshot.real_outputs())
+            .filter(|view| view.status.buffer.is_some())
+            .map(|view| view.status.counters.written.get())
             .sum(),
-        waiting_bytes: buffers().map(|(_, buffer)| buffer.waiting_bytes).sum(),
+        waiting_bytes: snapshot
+            .buffers()
+            .map(|(_, buffer)| buffer.waiting_bytes)
+            .sum(),
     }
 }
 

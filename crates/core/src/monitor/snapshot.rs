@@ -41,6 +41,13 @@ pub struct OutputView {
     pub section: Section,
 }
 
+impl OutputView {
+    /// Whether it is the buffer of a filter, whose events go on to the real outputs.
+    pub(super) fn is_filter(&self) -> bool {
+        self.section.name() == "filter"
+    }
+}
+
 impl Snapshot {
     /// Asks each plugin for its state.
     pub(super) fn take(pipeline: &Pipeline) -> Self {
@@ -69,6 +76,11 @@ impl Snapshot {
             .filter(|(input, counters)| {
                 !MONITORS.contains(&input.kind) || counters.events.get() > 0
             })
+    }
+
+    /// The outputs, without the buffers of filters.
+    pub(super) fn real_outputs(&self) -> impl Iterator<Item = &OutputView> {
+        self.outputs.iter().filter(|view| !view.is_filter())
     }
 
     /// The outputs that have a buffer.

@@ -10,7 +10,7 @@ use logchute_buffer::{Buffer, DeadLetterFile, DeadLetterKind};
 
 use super::home::{Home, digest};
 use super::{Claim, Owner};
-use crate::destination::{MARKER_NOTES, WORK_NOTES};
+use crate::destination::{HELD_NOTES, MARKER_NOTES, WORK_NOTES};
 use crate::flusher::Flusher;
 use crate::secondary::is_diverted;
 use crate::writer::BufferWriter;
@@ -84,7 +84,7 @@ impl Claim {
         let is_bound = |letters: &DeadLetterFile| {
             letters.kind == DeadLetterKind::Requeued || is_diverted(&found, letters)
         };
-        let has_work = [WORK_NOTES, MARKER_NOTES]
+        let has_work = [WORK_NOTES, MARKER_NOTES, HELD_NOTES]
             .iter()
             .any(|prefix| !found.notes(prefix).is_empty());
         if events == 0 && !has_work && !found.dead_letter_files()?.iter().any(is_bound) {

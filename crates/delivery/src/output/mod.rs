@@ -120,6 +120,11 @@ impl Buffered {
         })
     }
 
+    /// Begins a share of a frame that does not wait for room. The caller has a limit of its own.
+    pub fn stage_without_limit(&self) -> Box<dyn Staging> {
+        staging::begin_with(&self.plan, self.writer.get(), false)
+    }
+
     fn flushers(&self) -> Vec<Arc<Flusher>> {
         self.flushers.lock().clone()
     }

@@ -21,10 +21,19 @@ use crate::writer::{BufferWriter, OpenFrame};
 const MAX_SIGNATURES: usize = 100_000;
 
 pub fn begin(plan: &Arc<Plan>, writer: Option<&Arc<BufferWriter>>) -> Box<dyn Staging> {
+    begin_with(plan, writer, true)
+}
+
+pub fn begin_with(
+    plan: &Arc<Plan>,
+    writer: Option<&Arc<BufferWriter>>,
+    needs_room: bool,
+) -> Box<dyn Staging> {
     let Some(writer) = writer else {
         return Box::new(NotStarted);
     };
-    let open_frame = writer.open_frame();
+    let mut open_frame = writer.open_frame();
+    open_frame.needs_room = needs_room;
     let sorter = Sorter {
         plan: plan.clone(),
         transaction: writer.buffer().transaction(),

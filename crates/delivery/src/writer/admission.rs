@@ -39,6 +39,8 @@ pub struct OpenFrame {
     progress: Progress,
     /// Its place in its stream, if its input can read it again.
     pub position: Option<Position>,
+    /// False if the buffer's limits do not apply to it.
+    pub needs_room: bool,
 }
 
 impl Drop for OpenFrame {
@@ -73,11 +75,12 @@ impl OpenFrame {
             writer,
             progress,
             position,
+            needs_room,
         } = self;
         let queue = &mut *writer.queue.lock();
         match writer.is_replay(queue, sealed, *position)? {
             true => Ok(Readiness::Ready),
-            false => writer.check(queue, progress, Some(plan), sealed, receipt),
+            false => writer.check(queue, progress, needs_room.then_some(plan), sealed, receipt),
         }
     }
 
@@ -93,9 +96,10 @@ impl OpenFrame {
             writer,
             progress,
             position,
+            needs_room,
         } = &mut self;
         let receipt = receipt.as_ref();
-        let limits = (!matches!(progress, Progress::Ready { .. })).then_some(plan);
+        let limits = (*needs_room && !matches!(progress, Progress::Ready { .. })).then_some(plan);
         loop {
             let wait = {
                 let queue = &mut *writer.queue.lock();
@@ -127,6 +131,7 @@ impl BufferWriter {
             writer: self.clone(),
             progress: Progress::default(),
             position: None,
+            needs_room: true,
         }
     }
 
