@@ -15,10 +15,10 @@ keep this output on a Fluentd, and forward its events there:
 /// Whole lines of advice, or none.
 pub(crate) fn instead_of(kind: &str, name: &str, section: &Section) -> String {
     match (kind, name) {
-        ("input", "tail" | "tail_ex" | "systemd" | "exec") => format!(
-            "ship these logs with Fluent Bit: its `{}` input, and a `forward` output with \
-             `Require_ack_response On` that points at a `@type forward` source here\n",
-            name.trim_end_matches("_ex")
+        ("input", "tail_ex") => "use `@type tail`, which takes its patterns\n".into(),
+        ("input", "systemd" | "exec") => format!(
+            "ship these logs with Fluent Bit: its `{name}` input, and a `forward` output with \
+             `Require_ack_response On` that points at a `@type forward` source here\n"
         ),
         ("input" | "output", "secure_forward") => {
             "use `@type forward` with TLS and <security>, on both ends\n".into()

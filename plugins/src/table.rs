@@ -25,6 +25,7 @@ pub const INPUTS: Table<dyn Input> = Table { kind: "input", plugins: &[
     input::prometheus_monitor::OUTPUT_PLUGIN,
     input::sample::PLUGIN,
     input::messages::syslog::PLUGIN,
+    input::tail::PLUGIN,
     input::messages::tcp::PLUGIN,
     input::messages::udp::PLUGIN,
 ]};
@@ -76,6 +77,7 @@ pub const PARSERS: Table<Parser> = Table { kind: "parser", plugins: &[
     parse::json::PLUGIN,
     parse::ltsv::PLUGIN,
     parse::msgpack::PLUGIN,
+    parse::multiline::PLUGIN,
     parse::none::PLUGIN,
     parse::regexp::PLUGIN,
     parse::syslog::PLUGIN,

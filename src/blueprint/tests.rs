@@ -34,7 +34,7 @@ fn every_missing_plugin_is_in_one_report_with_what_to_do() {
           log_level loud
         </system>
         <source>
-          type tail
+          type systemd
         </source>
         <source>
           @type forward
@@ -58,7 +58,7 @@ fn every_missing_plugin_is_in_one_report_with_what_to_do() {
         </match>"##;
     let parts = [
         "`loud` is not one of",
-        "Fluent Bit: its `tail` input",
+        "Fluent Bit: its `systemd` input",
         "embedded Ruby `rand(9)`",
         "path /log/${tag}/${tag[1]}.log",
         "keep this output on a Fluentd",

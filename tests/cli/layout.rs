@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each library crate, and those of this workspace that it may depend on.
-const LAYERS: [(&str, &[&str]); 9] = [
+const LAYERS: [(&str, &[&str]); 10] = [
     ("crates/conf", &[]),
     ("crates/event", &[]),
     ("crates/buffer", &[]),
@@ -13,11 +13,12 @@ const LAYERS: [(&str, &[&str]); 9] = [
     ("crates/core", &["conf", "event"]),
     ("crates/net", &["conf", "event", "core"]),
     ("crates/delivery", &["conf", "event", "core", "buffer"]),
+    ("crates/tail", &["core", "buffer"]),
     ("crates/webhdfs", &["core", "simhdfs"]),
     (
         "plugins",
         &[
-            "conf", "event", "core", "buffer", "net", "delivery", "webhdfs", "simhdfs",
+            "conf", "event", "core", "buffer", "net", "delivery", "tail", "webhdfs", "simhdfs",
         ],
     ),
 ];

@@ -50,7 +50,7 @@ pub use clock::now_millis;
 pub use destination::{
     Destination, Exit, Failure, FlushTiming, HELD_NOTES, Job, MARKER_NOTES, Sink, WORK_NOTES,
 };
-pub use folder::Owner;
+pub use folder::{Owner, folder_name, state_folder};
 pub use origin::first_origin;
 pub use output::{Buffered, Preview};
 pub use plan::Plan;

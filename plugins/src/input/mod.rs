@@ -8,5 +8,6 @@ pub mod monitor_agent;
 pub mod prometheus;
 pub mod prometheus_monitor;
 pub mod sample;
+pub mod tail;
 
 mod inert;

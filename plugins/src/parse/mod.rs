@@ -10,6 +10,7 @@ pub(crate) mod in_http;
 pub(crate) mod json;
 pub(crate) mod ltsv;
 pub(crate) mod msgpack;
+pub(crate) mod multiline;
 pub(crate) mod none;
 pub(crate) mod regexp;
 mod rows;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 
 use logchute_conf::{Invalid, Section};
 use logchute_core::Context;
-use logchute_core::regexp::TooSlow;
+use logchute_core::regexp::{Regexp, TooSlow};
 use logchute_event::{Record, Time, Value};
 
 use convert::Conversion;
@@ -33,6 +34,7 @@ use rows::Framing;
 pub use rows::{Header, Rows};
 
 /// The parameters that are read beside a v0.12 `format`. Fluentd ignores the rest there, even `timezone`.
+#[rustfmt::skip]
 pub(crate) const FLAT_NAMES: &[&str] = &[
     "format",
     "types",
@@ -50,6 +52,10 @@ pub(crate) const FLAT_NAMES: &[&str] = &[
     "json_parser",
     "label_delimiter",
     "message_key",
+    "format_firstline",
+    "format1", "format2", "format3", "format4", "format5", "format6", "format7",
+    "format8", "format9", "format10", "format11", "format12", "format13", "format14",
+    "format15", "format16", "format17", "format18", "format19", "format20",
     "with_priority",
     "message_format",
     "rfc5424_time_format",
@@ -81,6 +87,15 @@ pub enum ParseError {
     TooSlow(#[from] TooSlow),
 }
 
+/// Which lines of a file make one text.
+pub(crate) enum Span {
+    Line,
+    /// Those from one that matches this to the next that does.
+    FromLine(Regexp),
+    /// As many as it takes for this to match.
+    UntilMatch(Regexp),
+}
+
 /// Finds the fields in a text.
 trait Syntax: Send + Sync {
     /// Appends a map of them, or an array of such maps.
@@ -98,6 +113,10 @@ trait Syntax: Send + Sync {
     /// Whether any byte may stand in a record, so that no delimiter can end one.
     fn is_binary(&self) -> bool {
         false
+    }
+
+    fn span(&self) -> Span {
+        Span::Line
     }
 
     /// How the records in a text with line breaks follow one another.
@@ -154,6 +173,10 @@ impl Parser {
     /// Whether it reads MessagePack, which no delimiter can end.
     pub(crate) fn is_binary(&self) -> bool {
         self.syntax.is_binary()
+    }
+
+    pub(crate) fn span(&self) -> Span {
+        self.syntax.span()
     }
 
     /// Calls `each` once, or for a JSON array once for each element.

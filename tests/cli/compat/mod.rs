@@ -165,5 +165,6 @@ families! {
     routes_are_fluentds: "route",
     the_syntax_means_the_same: "syntax",
     syslog_gives_fluentds_events: "syslog",
+    tail_gives_fluentds_events: "tail",
     values_are_printed_as_fluentd_prints_them: "value",
 }

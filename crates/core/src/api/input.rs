@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use logchute_event::Event;
 
-use super::{BoxFuture, Durable, InputCounters, Position, Receipt, Refusal, StartError, StreamId};
+use super::{
+    BoxFuture, Durable, InputCounters, Position, Receipt, Refusal, StartError, StreamId, TailStatus,
+};
 
 /// A `<source>`.
 pub trait Input: Send + Sync {
@@ -21,6 +23,11 @@ pub trait Input: Send + Sync {
 
     /// What this input has received.
     fn counters(&self) -> Arc<InputCounters>;
+
+    /// The files that it follows, if it is an input of that kind.
+    fn tail_status(&self) -> Option<TailStatus> {
+        None
+    }
 
     /// Lets [`Input::take_over`] recognise its own kind.
     fn as_any(&self) -> &dyn std::any::Any;

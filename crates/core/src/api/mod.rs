@@ -13,6 +13,7 @@ mod output;
 mod position;
 mod receipt;
 mod status;
+mod tail;
 
 pub use filter::{Filter, Filtered};
 pub use format::{Format, Layout, Scratch, TimeCache, Unit, ValueClass};
@@ -26,6 +27,7 @@ pub use status::{
     BufferStatus, ClusterStatus, Count, FileStatus, Histogram, InputCounters, Losses,
     OutputCounters, OutputStatus, RetryStatus, SECONDS_BOUNDS,
 };
+pub use tail::{Gap, TailStatus, TailedFile};
 
 /// Why a plugin could not start, in words that name the cause and the fix.
 #[derive(Debug, thiserror::Error)]

@@ -48,6 +48,7 @@ impl Home {
     }
 }
 
+/// The folder for all that the collector keeps, where the conf names no other.
 pub fn state_folder(context: &Context) -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
     let root = context

@@ -21,11 +21,12 @@ use logchute_core::api::StartError;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+pub use home::{folder_name, state_folder};
 pub use orphans::OpenLock;
 
 use crate::settings::{Buffering, spelling};
 use crate::writer::BufferWriter;
-use home::{Home, digest, folder_name, state_folder};
+use home::{Home, digest};
 use orphans::Orphan;
 
 const OWNER_FILE: &str = "owner";

@@ -1,0 +1,129 @@
+//! Tells files apart by their bytes, since inodes are reused and copies have new ones.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::content::Content;
+
+/// A mark covers this many bytes, or all that there are before it.
+const MARK_BYTES: u64 = 1024;
+/// The lines in so much of a new file are marked, since its first line may be a header.
+const HEAD_BYTES: usize = 4096;
+/// Marks are kept at about this ratio of offsets, so a file of any size has few.
+const SPACING: u64 = 8;
+
+/// Comparing the marks up to here tells packed files apart, and unpacks little.
+pub const QUICK_LIMIT: u64 = 1 << 20;
+
+/// A digest of the bytes before a place in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub end: u64,
+    pub digest: u64,
+}
+
+impl Mark {
+    /// `None` if the file is shorter.
+    pub fn read(content: &mut Content, end: u64) -> io::Result<Option<Self>> {
+        let length = end.min(MARK_BYTES);
+        let bytes = content.read(end - length, length as usize)?;
+        let digest = xxh3_64(&bytes);
+        Ok((bytes.len() as u64 == length).then_some(Self { end, digest }))
+    }
+
+    fn is_in(self, content: &mut Content) -> io::Result<bool> {
+        Ok(Self::read(content, self.end)? == Some(self))
+    }
+}
+
+/// How a file compares with a fingerprint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Likeness {
+    None,
+    /// It has so many of the marks, and ends before the next.
+    Shorter(usize),
+    Same,
+}
+
+/// Marks of one file, from its first line to the furthest place that is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint(Vec<Mark>);
+
+impl Fingerprint {
+    /// That of the first lines of a file. It is empty only if the file is.
+    pub fn of_head(content: &mut Content) -> io::Result<Self> {
+        let head = content.read(0, HEAD_BYTES)?;
+        let first = memchr::memchr(b'\n', &head).map_or(head.len(), |at| at + 1);
+        let last = memchr::memrchr(b'\n', &head).map_or(first, |at| at + 1);
+        let mut fingerprint = Self::default();
+        for end in [first, last] {
+            fingerprint.mark(content, end as u64)?;
+        }
+        Ok(fingerprint)
+    }
+
+    /// That of a file that has ceased to grow.
+    pub fn of_whole(content: &mut Content) -> io::Result<Self> {
+        let mut fingerprint = Self::of_head(content)?;
+        if !content.is_packed() && !fingerprint.is_empty() {
+            fingerprint.mark(content, content.opened.size)?;
+        }
+        Ok(fingerprint)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn mark(&mut self, content: &mut Content, end: u64) -> io::Result<()> {
+        Mark::read(content, end)?.inspect(|&mark| self.add(mark));
+        Ok(())
+    }
+
+    pub fn add(&mut self, mark: Mark) {
+        match &mut self.0[..] {
+            [] if mark.end == 0 => {}
+            [.., last] if mark.end <= last.end => {}
+            [.., before, last] if last.end / SPACING < before.end => *last = mark,
+            _ => self.0.push(mark),
+        }
+    }
+
+    /// Keeps the marks that a [`Likeness::Shorter`] file has.
+    pub fn truncate(&mut self, marks: usize) {
+        self.0.truncate(marks);
+    }
+
+    /// Compares the marks up to the offset `limit`, and always the first.
+    pub fn compare(&self, content: &mut Content, limit: u64) -> io::Result<Likeness> {
+        for (index, &mark) in self.0.iter().enumerate() {
+            if index > 0 && mark.end > limit {
+                break;
+            }
+            match Mark::read(content, mark.end)? {
+                Some(found) if found == mark => {}
+                None if index > 0 => return Ok(Likeness::Shorter(index)),
+                _ => return Ok(Likeness::None),
+            }
+        }
+        Ok(Likeness::Same)
+    }
+
+    /// Whether a file that has been recognised has not been cut since.
+    pub fn still_fits(&self, content: &mut Content) -> io::Result<bool> {
+        match (self.0.first(), self.0.last()) {
+            (Some(first), Some(last)) if !content.is_packed() => {
+                Ok(last.is_in(content)? && first.is_in(content)?)
+            }
+            _ => Ok(true),
+        }
+    }
+}
+
+/// Whether `copy` has the first bytes of `original`, as it does between a copy and the cut.
+pub fn is_copy_of(copy: &mut Content, original: &mut Content) -> io::Result<bool> {
+    let fingerprint = Fingerprint::of_whole(copy)?;
+    Ok(!copy.is_packed() && fingerprint.compare(original, u64::MAX)? == Likeness::Same)
+}

@@ -1,0 +1,172 @@
+//! One turn at a generation: reads the next chunk of records.
+
+use std::io;
+use std::sync::Arc;
+
+use logchute_core::api::Position;
+
+use crate::content::Content;
+use crate::fingerprint::{Fingerprint, Mark};
+use crate::fs::FileSystem;
+use crate::lines::{Charset, Line, Lines};
+use crate::records::{Flush, Records, Text};
+use crate::rules::Reading;
+use crate::watch::{Generation, Phase};
+
+/// Records that go into one frame.
+pub struct Chunk {
+    /// The path of their watch.
+    pub path: Arc<str>,
+    /// Where they are in their generation.
+    pub position: Position,
+    /// How many lines in that range were too long, and are left out.
+    pub long_lines: u64,
+    pub(crate) records: Records,
+}
+
+impl Chunk {
+    /// The text of each record.
+    pub fn texts(&self) -> impl Iterator<Item = Text<'_>> {
+        self.records.texts()
+    }
+}
+
+pub enum Turn {
+    Chunk(Box<Chunk>),
+    /// Nothing is complete before the end of the file.
+    AtEnd,
+    /// It has got on without a chunk.
+    Paused,
+    /// The file has been cut, so what was read may be from another generation.
+    Cut,
+}
+
+/// Reads the chunk that is under way again, or else a new one.
+///
+/// After an error or a cut, what it has noted in `generation` must be discarded.
+pub fn turn(
+    (path, generation): (&Arc<str>, &mut Generation),
+    content: &mut Content,
+    reading: &Reading,
+    flush: Flush,
+) -> io::Result<Turn> {
+    let again = generation.progress.chunk;
+    let charset = match generation.progress.charset {
+        Some(charset) => charset,
+        None => Charset::of(content, reading.encoding)?,
+    };
+    let (records, long_lines, is_at_end) = gather(generation, content, charset, reading, flush)?;
+    let has_moved = records.end > generation.offset;
+    let mark = match again {
+        None if has_moved => Mark::read(content, records.end)?,
+        _ => None,
+    };
+    let is_shorter = again.is_none() && has_moved && mark.is_none();
+    if is_shorter || !generation.fingerprint.still_fits(content)? {
+        return Ok(Turn::Cut);
+    }
+    generation.progress.at_end = (is_at_end && again.is_none()).then_some(flush);
+    let new = mark.map(|mark| Position {
+        stream: generation.stream,
+        start: generation.offset,
+        end: mark.end,
+        check: mark.digest,
+    });
+    let Some(position) = again.or(new) else {
+        return Ok(if is_at_end { Turn::AtEnd } else { Turn::Paused });
+    };
+    // Asking again would unpack a packed file from its start.
+    generation.progress.charset = Some(charset);
+    new.inspect(|&chunk| generation.begin(chunk));
+    Ok(Turn::Chunk(Box::new(Chunk {
+        path: path.clone(),
+        position,
+        long_lines,
+        records,
+    })))
+}
+
+/// The records from the offset on, how many long lines are among them, and whether the file ends there.
+fn gather(
+    generation: &mut Generation,
+    content: &mut Content,
+    charset: Charset,
+    reading: &Reading,
+    flush: Flush,
+) -> io::Result<(Records, u64, bool)> {
+    let (start, progress) = (generation.offset, &mut generation.progress);
+    let end = progress.chunk.map(|chunk| chunk.end);
+    let flush = end.map_or(flush, |_| Flush::Everything);
+    let (limit, long_line) = (reading.max_line_bytes, &mut progress.long_line);
+    let mut lines = Lines::new(content, charset, (start, end), limit, long_line);
+    let mut records = Records::starting_at(start);
+    if start == 0 {
+        lines.skip_hole()?;
+        if lines.offset > reading.chunk_bytes {
+            records.skip_to(lines.offset);
+        }
+    }
+    let mut long_line_ends = Vec::new();
+    let is_at_end = loop {
+        let is_full =
+            records.end - start >= reading.chunk_bytes || records.count() >= reading.chunk_records;
+        if is_full && end.is_none() {
+            break false;
+        }
+        let (line_start, text_start) = (lines.offset, records.text.len());
+        let (is_last, is_too_long) = match lines.next()? {
+            Line::Pause => {
+                // An open record would have every later turn pass over this line again.
+                records.flush(line_start);
+                break false;
+            }
+            Line::Rest(_) | Line::TooLongRest if flush < Flush::Everything => {
+                if flush == Flush::Record && records.is_open() {
+                    records.flush(line_start);
+                }
+                break true;
+            }
+            Line::Whole(line) => {
+                charset.decode(line, &mut records.text);
+                (false, false)
+            }
+            Line::Rest(line) => {
+                charset.decode(line, &mut records.text);
+                (true, false)
+            }
+            Line::TooLong => (false, true),
+            Line::TooLongRest => (true, true),
+        };
+        if is_too_long {
+            long_line_ends.push(lines.offset);
+            records.skip_to(lines.offset);
+        } else if lines.offset > line_start {
+            let continues = end.is_none() && lines.offset <= progress.continued_until;
+            let line = (text_start, line_start..lines.offset);
+            records.push(line, continues, &reading.grouping, limit);
+        }
+        if is_last {
+            records.flush(lines.offset);
+            break true;
+        }
+        if records.is_open() {
+            progress.continued_until = progress.continued_until.max(lines.offset);
+        }
+    };
+    let long_lines = long_line_ends.partition_point(|&it| it <= records.end);
+    Ok((records, long_lines as u64, is_at_end))
+}
+
+/// The first records of the file at `path`, or `None` if it has none.
+pub fn preview(fs: &dyn FileSystem, path: &str, reading: &Reading) -> io::Result<Option<Chunk>> {
+    let mut content = Content::open(fs, path)?.ok_or(io::ErrorKind::NotFound)?;
+    let (stat, fingerprint) = (content.opened, Fingerprint::default());
+    let mut generation = Generation::new(Phase::Current, path, stat, fingerprint);
+    let file = (&path.into(), &mut generation);
+    Ok(
+        match turn(file, &mut content, reading, Flush::Everything)? {
+            Turn::Chunk(chunk) => Some(*chunk),
+            Turn::AtEnd | Turn::Paused | Turn::Cut => None,
+        },
+    )
+}

@@ -1,0 +1,244 @@
+//! Looks for the generations that a watch knows.
+
+use std::collections::HashSet;
+use std::io;
+
+use logchute_core::api::StreamId;
+
+use super::relatives::Relative;
+use super::{Loss, Survey};
+use crate::content::Content;
+use crate::fingerprint::{Fingerprint, Likeness, QUICK_LIMIT};
+use crate::fs::{FileId, Stat, if_found};
+use crate::names;
+use crate::watch::{Generation, Phase, Watch};
+
+/// A packer may keep a file's time in whole seconds only.
+const TIME_ERROR_NANOS: i64 = 2_000_000_000;
+
+const NOT_FOUND: &str = "it was deleted, or rotated to where it cannot be found";
+const NO_COPY: &str = "it was cut, and no copy of it is beside it";
+const SHORT_COPY: &str = "it was written to between a rotation's copy and its cut";
+
+/// Unpacking a large file to its end is worth it only if it is then read on.
+fn limit_for(generation: &Generation, content: &Content) -> u64 {
+    match content.is_packed() && !generation.is_being_read() {
+        true => QUICK_LIMIT,
+        false => u64::MAX,
+    }
+}
+
+impl Survey<'_, '_> {
+    /// Brings every generation up to date, and returns those that have a name.
+    pub(super) fn find_all(
+        &mut self,
+        watch: &mut Watch,
+        mut at_path: Option<&mut Content>,
+    ) -> io::Result<HashSet<StreamId>> {
+        let mut found = HashSet::new();
+        let mut generations = std::mem::take(&mut watch.generations);
+        for generation in generations.iter_mut().rev() {
+            if self.find_by_inode(generation, &watch.target, at_path.as_deref_mut())? {
+                found.insert(generation.stream);
+            }
+        }
+        let id_at_path = at_path.map(|it| it.opened.id);
+        let mut previous = None;
+        for mut generation in generations {
+            let is_cut = id_at_path.is_some_and(|id| id.may_be(generation.id));
+            if !found.contains(&generation.stream) && !generation.is_gone() {
+                self.findings
+                    .cut
+                    .extend(is_cut.then_some(generation.stream));
+                if self.find_by_content(&mut generation, &watch.target, previous, is_cut)? {
+                    found.insert(generation.stream);
+                } else if !self.miss(&mut generation, id_at_path, is_cut)? {
+                    continue;
+                }
+            }
+            if found.contains(&generation.stream) {
+                previous = Some(generation.id);
+            }
+            watch.generations.push(generation);
+        }
+        (watch.generations).sort_by_key(|it| it.phase == Phase::Current);
+        Ok(found)
+    }
+
+    fn find_by_inode(
+        &mut self,
+        generation: &mut Generation,
+        target: &str,
+        at_path: Option<&mut Content>,
+    ) -> io::Result<bool> {
+        if let Some(content) = at_path.filter(|it| it.opened.id.may_be(generation.id)) {
+            let is_found = self.take_if_same(generation, target, content)?;
+            if is_found && !content.is_packed() {
+                generation.phase = Phase::Current;
+            }
+            return Ok(is_found);
+        }
+        if generation.fingerprint.is_empty()
+            && let Some(content) = self.open.get(generation.stream)
+        {
+            generation.fingerprint = Fingerprint::of_head(content)?;
+        }
+        // Only the inode would speak for the file, and any new file may have got that.
+        if generation.fingerprint.is_empty() && generation.id.born.is_none() {
+            return Ok(false);
+        }
+        let (listing, fs) = (self.look_at(&generation.place)?, self.listings.fs);
+        let folder = names::split(&generation.place).0;
+        let listed = listing.name_of(generation.id.inode);
+        let paths = [
+            Some(generation.place.clone()),
+            listed.map(|it| format!("{folder}{it}")),
+        ];
+        for path in paths.into_iter().flatten() {
+            let stat = if_found(fs.stat(&path))?;
+            let Some(stat) = stat.filter(|it| it.id.may_be(generation.id)) else {
+                continue;
+            };
+            let is_done = matches!(generation.phase, Phase::Earlier | Phase::Finished);
+            if is_done && stat.modified == generation.modified && self.claimed.insert(stat.id) {
+                (generation.place, generation.id) = (path, stat.id);
+                return Ok(true);
+            }
+            if let Some(mut content) = Content::open(fs, &path)?
+                && content.opened.id == stat.id
+                && self.take_if_same(generation, &path, &mut content)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn take_if_same(
+        &mut self,
+        generation: &mut Generation,
+        path: &str,
+        content: &mut Content,
+    ) -> io::Result<bool> {
+        let limit = if content.is_packed() {
+            QUICK_LIMIT
+        } else {
+            u64::MAX
+        };
+        let is_same = !self.claimed.contains(&content.opened.id)
+            && generation.fingerprint.compare(content, limit)? == Likeness::Same;
+        if is_same {
+            if generation.fingerprint.is_empty() {
+                generation.fingerprint = Fingerprint::of_head(content)?;
+            }
+            self.take(generation, path, content.opened);
+        }
+        Ok(is_same)
+    }
+
+    fn take(&mut self, generation: &mut Generation, path: &str, stat: Stat) {
+        self.claimed.insert(stat.id);
+        generation.move_to(path, stat, self.now.uptime);
+    }
+
+    /// Looks for a copy or a packed form. `previous` is the file of the generation before.
+    fn find_by_content(
+        &mut self,
+        generation: &mut Generation,
+        target: &str,
+        previous: Option<FileId>,
+        is_cut: bool,
+    ) -> io::Result<bool> {
+        if generation.fingerprint.is_empty() {
+            return Ok(false);
+        }
+        let mut best = (Likeness::None, None);
+        for relative in self.candidates(generation, target, previous)? {
+            let Some(mut content) = Content::open(self.listings.fs, &relative.path)? else {
+                continue;
+            };
+            let limit = limit_for(generation, &content);
+            let likeness = generation.fingerprint.compare(&mut content, limit)?;
+            // A copy lacks what was written between it and the cut, which may have been read.
+            let may_be = likeness == Likeness::Same || is_cut;
+            if likeness > best.0
+                && may_be
+                && (generation.phase == Phase::Earlier
+                    || self
+                        .watches
+                        .owner_of(&mut content)?
+                        .is_none_or(|(_, it)| it.stream == generation.stream))
+            {
+                best = (likeness, Some((relative.path, content.opened)));
+            }
+            if best.0 == Likeness::Same {
+                break;
+            }
+        }
+        let (likeness, Some((path, stat))) = best else {
+            return Ok(false);
+        };
+        if let Likeness::Shorter(marks) = likeness {
+            generation.fingerprint.truncate(marks);
+        }
+        let bytes = generation
+            .unread_bytes(is_cut)
+            .min(generation.size.saturating_sub(stat.size));
+        if is_cut && bytes > 0 && !names::is_packed(&path) {
+            let cause = SHORT_COPY;
+            self.findings.losses.push(Loss { bytes, cause });
+        }
+        self.take(generation, &path, stat);
+        Ok(true)
+    }
+
+    /// The unclaimed files that a generation may have become. Generations can begin alike, so the
+    /// likeliest come first: the oldest that follows `previous` and is not older than the generation.
+    fn candidates(
+        &mut self,
+        generation: &Generation,
+        target: &str,
+        previous: Option<FileId>,
+    ) -> io::Result<Vec<Relative>> {
+        let (folder, name) = names::split(&generation.place);
+        let family = format!("{folder}{}", names::family(name));
+        let mut relatives = self.relatives(target)?;
+        if family != target {
+            relatives.extend(self.relatives(&family)?);
+        }
+        let before = relatives.iter().position(|it| Some(it.stat.id) == previous);
+        relatives.rotate_left(before.unwrap_or(0));
+        relatives.retain(|it| !self.claimed.contains(&it.stat.id));
+        relatives.sort_by_key(|it| it.stat.modified + TIME_ERROR_NANOS < generation.modified);
+        Ok(relatives)
+    }
+
+    /// Deals with a generation that has no name, and says whether it is to be kept.
+    fn miss(
+        &mut self,
+        generation: &mut Generation,
+        id_at_path: Option<FileId>,
+        is_cut: bool,
+    ) -> io::Result<bool> {
+        if !is_cut
+            && let Some(content) = self.open.get(generation.stream)
+            && generation.fingerprint.still_fits(content)?
+            && !generation.fingerprint.is_empty()
+        {
+            generation.phase = Phase::Rotated;
+            return Ok(true);
+        }
+        if generation.fingerprint.is_empty() || generation.phase == Phase::Earlier {
+            return Ok(false);
+        }
+        let bytes = generation.unread_bytes(is_cut);
+        // A file that is deleted under our eyes, with nothing unread, has most likely ended there.
+        let has_ended = id_at_path.is_none() && generation.progress.changed_at.is_some();
+        if generation.is_being_read() && (bytes > 0 || !has_ended) {
+            let cause = if is_cut { NO_COPY } else { NOT_FOUND };
+            self.findings.losses.push(Loss { bytes, cause });
+        }
+        generation.phase = Phase::Gone(self.now.wall);
+        Ok(true)
+    }
+}

@@ -1,0 +1,155 @@
+//! Finds the generations that came and went at a path while nobody looked.
+
+use std::collections::HashSet;
+use std::io;
+
+use logchute_core::api::StreamId;
+
+use super::Survey;
+use super::relatives::Relative;
+use crate::content::Content;
+use crate::fingerprint::{Fingerprint, Likeness, QUICK_LIMIT, is_copy_of};
+use crate::fs::if_found;
+use crate::names;
+use crate::watch::{Generation, Phase, Watch};
+
+impl Survey<'_, '_> {
+    /// Adds the rotated files that are newer than the newest of the generations `found` among them.
+    /// `original` is the file at the path, if the newest may be a copy of it that is under way.
+    pub(super) fn add_later(
+        &mut self,
+        watch: &mut Watch,
+        found: &HashSet<StreamId>,
+        mut original: Option<&mut Content>,
+    ) -> io::Result<()> {
+        let mut relatives = self.relatives(&watch.target)?;
+        let index_of = |generation: &Generation| {
+            let is_it = |it: &Relative| it.stat.id == generation.id;
+            relatives.iter().position(is_it)
+        };
+        let named = watch
+            .generations
+            .iter()
+            .filter(|it| found.contains(&it.stream));
+        let later = match named.rev().find_map(index_of) {
+            Some(newest) => {
+                let shape = relatives[newest].shape.clone();
+                relatives.drain(..=newest);
+                relatives.retain(|it| it.shape == shape);
+                relatives
+            }
+            None => self.later_by_time(watch, relatives)?,
+        };
+        for (index, relative) in later.iter().enumerate() {
+            let original = original.take_if(|_| index + 1 == later.len());
+            self.add_rotated(watch, &relative.path, original)?;
+        }
+        Ok(())
+    }
+
+    /// Without a known generation to go by, the files' times decide. The newest of the earlier
+    /// files is noted, so that the names decide from now on.
+    fn later_by_time(
+        &mut self,
+        watch: &mut Watch,
+        mut relatives: Vec<Relative>,
+    ) -> io::Result<Vec<Relative>> {
+        relatives.retain(|it| it.has_suffix && !self.claimed.contains(&it.stat.id));
+        let is_earlier = |it: &mut Relative| it.stat.modified < watch.later_since;
+        let earlier = Vec::from_iter(relatives.extract_if(.., is_earlier));
+        // Of several shapes, as after a change of logrotate's settings, the one in use is the newest.
+        let latest = earlier.iter().max_by_key(|it| it.stat.modified);
+        let newest = latest.and_then(|latest| earlier.iter().rfind(|it| it.shape == latest.shape));
+        watch.later_since = match newest {
+            Some(_) => watch.later_since.min(self.now.wall),
+            None => i64::MIN,
+        };
+        if let Some(Relative { path, .. }) = newest
+            && let Some(mut content) = Content::open(self.listings.fs, path)?
+        {
+            let (stat, fingerprint) = (content.opened, Fingerprint::of_whole(&mut content)?);
+            let mut generation = Generation::new(Phase::Earlier, path, stat, fingerprint);
+            generation.offset = stat.size;
+            self.claimed.insert(stat.id);
+            watch.generations.insert(0, generation);
+        }
+        Ok(relatives)
+    }
+
+    /// Adds the files that a link has led to between `old_target` and its present one, as far as
+    /// their names show that.
+    pub(super) fn add_linked_between(
+        &mut self,
+        watch: &mut Watch,
+        old_target: &str,
+    ) -> io::Result<()> {
+        let target = watch.target.clone();
+        let ((folder, new), (old_folder, old)) = (names::split(&target), names::split(old_target));
+        let is_old = |it: &&Generation| names::unpacked(&it.place).0 == old_target;
+        let since = watch.generations.iter().find(is_old).map(|it| it.modified);
+        let shape = names::shape(new);
+        let is_series = new != old && folder == old_folder && names::shape(old) == shape;
+        let Some(since) = since.filter(|_| is_series) else {
+            return Ok(());
+        };
+        let prefix = new
+            .split(|it: char| it.is_ascii_digit())
+            .next()
+            .unwrap_or(new);
+        self.findings.prefixes.push(format!("{folder}{prefix}"));
+        let (listing, range) = (
+            self.listings.of(folder)?,
+            names::numbers(old)..names::numbers(new),
+        );
+        let mut between = Vec::from_iter(listing.starting_with(prefix));
+        between.retain(|name| names::shape(name) == shape && range.contains(&names::numbers(name)));
+        between.sort_by_cached_key(|name| names::numbers(name));
+        for path in between.into_iter().map(|name| format!("{folder}{name}")) {
+            if if_found(self.listings.fs.stat(&path))?.is_some_and(|it| it.modified >= since) {
+                self.add_rotated(watch, &path, None)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_rotated(
+        &mut self,
+        watch: &mut Watch,
+        path: &str,
+        original: Option<&mut Content>,
+    ) -> io::Result<()> {
+        let Some(mut content) = Content::open(self.listings.fs, path)? else {
+            return Ok(());
+        };
+        let (stat, fingerprint) = (content.opened, Fingerprint::of_whole(&mut content)?);
+        if fingerprint.is_empty()
+            || self.claimed.contains(&stat.id)
+            || (self.watches.owner_of(&mut content)?).is_some_and(|(it, _)| it.path != watch.path)
+            || original.map_or(Ok(false), |it| is_copy_of(&mut content, it))?
+            || is_packed_form(watch, &mut content)?
+        {
+            return Ok(());
+        }
+        let mut generation = Generation::new(Phase::Rotated, path, stat, fingerprint);
+        generation.observe(stat, self.now.uptime);
+        self.claimed.insert(stat.id);
+        watch.generations.push(generation);
+        Ok(())
+    }
+}
+
+/// Whether `content` is being packed from a generation that has a temporary name, as Logback does it.
+fn is_packed_form(watch: &Watch, content: &mut Content) -> io::Result<bool> {
+    let (_, base) = names::split(&watch.target);
+    for generation in watch.generations.iter().filter(|it| !it.is_gone()) {
+        let (_, name) = names::split(&generation.place);
+        if content.is_packed()
+            && names::stamp(base, name).is_none()
+            && !generation.fingerprint.is_empty()
+            && generation.fingerprint.compare(content, QUICK_LIMIT)? > Likeness::None
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,234 @@
+//! Finds where the generations of one watch are now, and which new ones there are.
+//!
+//! 1. A known generation is looked for by its inode, and else by its bytes among the rotated names.
+//! 2. Rotated files that are newer than the newest known one are later generations.
+//! 3. An unknown file at the path is the current generation, unless it may be another watch's.
+//!
+//! A survey changes a copy of the watch. That counts only if the names have stayed the same.
+
+mod find;
+mod later;
+mod relatives;
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use logchute_core::api::StreamId;
+
+use crate::content::Content;
+use crate::fingerprint::{Fingerprint, is_copy_of};
+use crate::fs::{FileId, if_found};
+use crate::lines::Charset;
+use crate::listing::Listings;
+use crate::names;
+use crate::open_files::OpenFiles;
+use crate::rules::{Now, Rules};
+use crate::watch::{Doubt, Generation, Phase, Watch};
+use crate::watches::Watches;
+
+/// The cut follows a copy within this time. After it, a file that looks like a copy is read.
+const COPY_WAIT: Duration = Duration::from_secs(5);
+/// So many generations that are no longer read are kept, to tell later ones from earlier ones.
+const KEPT_GENERATIONS: usize = 3;
+/// The offset of a packed file that is not to be read, and whose length is not known.
+const PAST_THE_END: u64 = i64::MAX as u64;
+
+/// Bytes that could not be read.
+pub struct Loss {
+    /// How many are known of. There may have been more.
+    pub bytes: u64,
+    pub cause: &'static str,
+}
+
+/// What a survey asks for, besides the changes to its watch.
+#[derive(Default)]
+pub struct Findings {
+    /// It holds only if no path that begins with one of these has changed.
+    pub prefixes: Vec<String>,
+    /// It does not hold, since the current file was cut meanwhile.
+    pub is_outdated: bool,
+    pub losses: Vec<Loss>,
+    pub is_rotated: bool,
+    /// Generations whose open file has been cut.
+    pub cut: Vec<StreamId>,
+    /// These watches must be surveyed before this one can be again.
+    pub awaited: Vec<Arc<str>>,
+    /// It is to be repeated after this time.
+    pub repeat_after: Option<Duration>,
+}
+
+pub struct Survey<'a, 'b> {
+    listings: &'a mut Listings<'b>,
+    open: &'a mut OpenFiles,
+    watches: &'a Watches,
+    rules: &'a Rules,
+    now: Now,
+    /// The files that are generations of this watch.
+    claimed: HashSet<FileId>,
+    findings: Findings,
+}
+
+impl<'a, 'b> Survey<'a, 'b> {
+    pub fn new(
+        listings: &'a mut Listings<'b>,
+        open: &'a mut OpenFiles,
+        watches: &'a Watches,
+        rules: &'a Rules,
+        now: Now,
+    ) -> Self {
+        Self {
+            listings,
+            open,
+            watches,
+            rules,
+            now,
+            claimed: HashSet::new(),
+            findings: Findings::default(),
+        }
+    }
+
+    pub fn run(mut self, watch: &mut Watch) -> io::Result<Findings> {
+        let fs = self.listings.fs;
+        let resolved = if_found(fs.resolve(&watch.path))?;
+        let old_target = watch.target.clone();
+        watch.target = resolved.clone().unwrap_or_else(|| old_target.clone());
+        // The listing comes first, so that the second one shows any rename after this open.
+        self.look_at(&watch.target)?;
+        let mut at_path = match resolved {
+            Some(target) => Content::open(fs, &target)?,
+            None => None,
+        };
+        watch.activity.seen = at_path.as_ref().map(|it| it.opened);
+        let was_current = watch.current().map(|it| (it.stream, it.id));
+        let is_same_file = (was_current.zip(watch.activity.seen))
+            .is_some_and(|((_, id), stat)| stat.id.may_be(id));
+
+        let found = self.find_all(watch, at_path.as_mut())?;
+        let current = (watch.generations).pop_if(|it| it.phase == Phase::Current);
+        self.findings.is_rotated = was_current
+            .is_some_and(|(stream, _)| current.as_ref().is_none_or(|it| it.stream != stream));
+        let original = at_path.as_mut().filter(|_| is_same_file);
+        self.add_later(watch, &found, original)?;
+        self.add_linked_between(watch, &old_target)?;
+        watch.generations.extend(current);
+        if let Some(content) = &mut at_path {
+            if !self.claimed.contains(&content.opened.id) {
+                self.adopt(watch, content)?;
+            }
+            if let Some(current) = watch.current() {
+                self.findings.is_outdated = !current.fingerprint.still_fits(content)?;
+            }
+            self.forget_old(watch);
+        }
+        if self.findings.repeat_after.is_none() {
+            watch.activity.skips_up_to = None;
+        }
+        Ok(self.findings)
+    }
+
+    /// Takes the unknown file at the path for the current generation, if nothing speaks against that.
+    fn adopt(&mut self, watch: &mut Watch, content: &mut Content) -> io::Result<()> {
+        let owner = self.watches.owner_of(content)?;
+        if owner.is_some_and(|(owner, _)| owner.path != watch.path) {
+            watch.activity.doubt = None;
+            return Ok(());
+        }
+        if !self.is_of_no_other(watch, content)? {
+            return Ok(());
+        }
+        let (stat, fingerprint) = (content.opened, Fingerprint::of_head(content)?);
+        let mut new = Generation::new(Phase::Current, &watch.target, stat, fingerprint);
+        let born = stat.id.born.unwrap_or(i64::MIN);
+        let skips = watch.activity.skips_up_to.is_some_and(|time| born <= time);
+        match (content.is_packed(), skips) {
+            (true, true) => (new.phase, new.offset) = (Phase::Finished, PAST_THE_END),
+            (true, false) => new.phase = Phase::Rotated,
+            (false, true) => {
+                let charset = Charset::of(content, self.rules.reading.encoding)?;
+                new.offset = charset.last_line_end(content, stat.size)?;
+                new.fingerprint.mark(content, new.offset)?;
+            }
+            (false, false) => {}
+        }
+        new.observe(stat, self.now.uptime);
+        watch.generations.push(new);
+        watch.activity.doubt = None;
+        Ok(())
+    }
+
+    /// A pattern such as `app.log*` matches copies and packed forms of files that other watches have
+    /// read. So those watches look first, and a copy whose original is not cut yet waits.
+    fn is_of_no_other(&mut self, watch: &mut Watch, content: &mut Content) -> io::Result<bool> {
+        let (stat, uptime) = (content.opened, self.now.uptime);
+        let related = self.watches.related_to(watch);
+        let known = watch.activity.doubt.filter(|it| it.stat.id == stat.id);
+        let doubt = Doubt {
+            stat,
+            round: known.map_or(self.watches.round, |it| it.round),
+            since: (known.filter(|it| it.stat == stat)).map_or(uptime, |it| it.since),
+        };
+        watch.activity.doubt = Some(doubt);
+        let (folder, name) = names::split(&watch.target);
+        if self.listings.of(folder)?.is_being_packed(name) {
+            return Ok(false);
+        }
+        let awaited = related.iter().filter(|it| it.activity.round <= doubt.round);
+        self.findings.awaited = awaited.map(|it| it.path.clone()).collect();
+        if !self.findings.awaited.is_empty() {
+            self.findings.repeat_after = Some(Duration::ZERO);
+            return Ok(false);
+        }
+        if watch.activity.skips_up_to.is_some() {
+            return Ok(true);
+        }
+        for current in related.iter().filter_map(|it| it.current()) {
+            let Some(mut original) = Content::open(self.listings.fs, &current.place)? else {
+                continue;
+            };
+            let is_copy = is_copy_of(content, &mut original)?;
+            if is_copy && stat.size == 0 {
+                return Ok(false);
+            }
+            if is_copy && uptime - doubt.since < COPY_WAIT {
+                self.findings.repeat_after = Some(COPY_WAIT);
+                return Ok(false);
+            }
+            if !current.fingerprint.still_fits(&mut original)? {
+                watch.activity.doubt = None;
+                self.findings.repeat_after = Some(Duration::ZERO);
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Drops old generations, but none that a pattern matches, which would be read again.
+    fn forget_old(&self, watch: &mut Watch) {
+        let (folder, _) = names::split(&watch.path);
+        let (mut gone, mut done) = (0, 0);
+        let mut is_kept = |generation: &Generation| {
+            let count = if generation.is_gone() {
+                &mut gone
+            } else {
+                &mut done
+            };
+            *count += usize::from(!generation.is_being_read());
+            let beside = format!("{folder}{}", names::split(&generation.place).1);
+            let is_matched = |path: &str| self.rules.paths.matches(path, self.now.wall);
+            generation.is_being_read()
+                || *count <= KEPT_GENERATIONS
+                || !generation.is_gone() && (is_matched(&beside) || is_matched(&generation.place))
+        };
+        let mut kept = Vec::new();
+        for generation in std::mem::take(&mut watch.generations).into_iter().rev() {
+            match is_kept(&generation) {
+                true => kept.push(generation),
+                false => watch.later_since = watch.later_since.max(generation.modified + 1),
+            }
+        }
+        kept.reverse();
+        watch.generations = kept;
+    }
+}

@@ -1,0 +1,236 @@
+//! What is known of a watch and its generations. Fields that are not skipped are the checkpoint.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use logchute_core::api::{Position, StreamId};
+use serde::{Deserialize, Serialize};
+
+use crate::fingerprint::{Fingerprint, Mark};
+use crate::fs::{FileId, Stat};
+use crate::lines::Charset;
+use crate::names;
+use crate::records::Flush;
+use crate::rules::GroupLimit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    /// It was rotated before the watch began. It is not read, and shows which generations are later.
+    Earlier,
+    /// It is at the watch's path.
+    Current,
+    /// It has left that path, and is read until it has been quiet for a while.
+    Rotated,
+    /// All of it is stored.
+    Finished,
+    /// It has not been found since this wall time. A file system that was away may bring it back.
+    Gone(i64),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Generation {
+    pub stream: StreamId,
+    pub phase: Phase,
+    /// Where it was last found, without links.
+    pub place: String,
+    pub id: FileId,
+    pub fingerprint: Fingerprint,
+    /// Every output has what is before this.
+    pub offset: u64,
+    /// The most unpacked bytes that it is known to have.
+    pub size: u64,
+    pub modified: i64,
+    #[serde(skip)]
+    pub progress: Progress,
+}
+
+/// What this process has learnt of a generation.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// The chunk that is under way, or that must be read again.
+    pub chunk: Option<Position>,
+    /// The size that a poll saw. It may be that of new content, if the file was cut in between.
+    pub polled_size: u64,
+    /// When it was last seen to change. `None` until it has been found.
+    pub changed_at: Option<Duration>,
+    /// Since that change, a turn with this flush has reached the end.
+    pub at_end: Option<Flush>,
+    /// Known once a chunk has been read.
+    pub charset: Option<Charset>,
+    /// A line that is too long, as far as it has been searched for its end.
+    pub long_line: Range<u64>,
+    /// No line before this ends the record that begins at the offset.
+    pub continued_until: u64,
+}
+
+impl Generation {
+    pub fn new(phase: Phase, place: &str, stat: Stat, fingerprint: Fingerprint) -> Self {
+        Self {
+            stream: fastrand::u128(..),
+            phase,
+            place: place.to_owned(),
+            id: stat.id,
+            fingerprint,
+            offset: 0,
+            size: stat.size,
+            modified: stat.modified,
+            progress: Progress::default(),
+        }
+    }
+
+    pub fn is_being_read(&self) -> bool {
+        matches!(self.phase, Phase::Current | Phase::Rotated)
+    }
+
+    pub fn is_gone(&self) -> bool {
+        matches!(self.phase, Phase::Gone(_))
+    }
+
+    pub fn lag_bytes(&self) -> u64 {
+        (self.size.max(self.progress.polled_size)).saturating_sub(self.offset)
+    }
+
+    /// What is known to follow the chunk that is under way.
+    pub fn unread_bytes(&self, is_cut: bool) -> u64 {
+        let polled = if is_cut { 0 } else { self.progress.polled_size };
+        let read = self.progress.chunk.map_or(self.offset, |chunk| chunk.end);
+        self.size.max(polled).saturating_sub(read)
+    }
+
+    /// Whether `stat` needs no survey. A turn still checks that the file was not cut and filled again.
+    pub fn may_have_grown_to(&self, stat: Stat) -> bool {
+        stat.id == self.id && stat.size >= self.size && !self.fingerprint.is_empty()
+    }
+
+    /// Notes that it has been found as the file at `path`, which is not that of its watch.
+    pub fn move_to(&mut self, path: &str, stat: Stat, uptime: Duration) {
+        let is_packed = names::is_packed(path);
+        let has_grown = !is_packed && stat.size > self.offset;
+        if self.id != stat.id {
+            self.progress.at_end = None;
+        }
+        (self.place, self.id) = (path.to_owned(), stat.id);
+        let size = if is_packed { self.size } else { stat.size };
+        self.observe(Stat { size, ..stat }, uptime);
+        self.phase = match self.phase {
+            Phase::Earlier => Phase::Earlier,
+            Phase::Finished if !has_grown => Phase::Finished,
+            _ => Phase::Rotated,
+        };
+    }
+
+    /// Notes the size and time of its plain file.
+    pub fn observe(&mut self, stat: Stat, uptime: Duration) {
+        self.progress.polled_size = 0;
+        let has_changed = (stat.size, stat.modified) != (self.size, self.modified);
+        if has_changed || self.progress.changed_at.is_none() {
+            (self.size, self.modified) = (stat.size, stat.modified);
+            (self.progress.changed_at, self.progress.at_end) = (Some(uptime), None);
+        }
+    }
+
+    pub fn is_quiet_for(&self, wait: Duration, uptime: Duration) -> bool {
+        (self.progress.changed_at).is_some_and(|at| uptime.saturating_sub(at) >= wait)
+    }
+
+    /// Notes a chunk that an output may have.
+    pub fn begin(&mut self, chunk: Position) {
+        self.fingerprint.add(Mark {
+            end: chunk.end,
+            digest: chunk.check,
+        });
+        self.size = self.size.max(chunk.end);
+        self.progress.chunk = Some(chunk);
+    }
+
+    /// Goes on from the last chunk that an output has, which is ahead of a checkpoint.
+    pub fn resume(&mut self, last: Position) {
+        if last.end <= self.offset {
+            return;
+        }
+        self.offset = last.start;
+        self.begin(last);
+        if self.phase == Phase::Finished {
+            self.phase = Phase::Rotated;
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Watch {
+    /// As the pattern matched it.
+    pub path: Arc<str>,
+    /// The same without links, when it last led to a file.
+    pub target: String,
+    /// Oldest first.
+    pub generations: Vec<Generation>,
+    /// Where no known generation orders them, rotated files are later if they were written since this.
+    pub later_since: i64,
+    #[serde(skip)]
+    pub activity: Activity,
+}
+
+/// What this process is doing with a watch.
+#[derive(Clone, Debug, Default)]
+pub struct Activity {
+    /// What was at its path at the last look.
+    pub seen: Option<Stat>,
+    /// When that last changed.
+    pub changed_at: Option<Duration>,
+    /// Until its first survey: a file created up to this wall time is read from its end.
+    pub skips_up_to: Option<i64>,
+    /// Its pattern has ceased to match, as a date has passed.
+    pub is_unmatched: bool,
+    /// It waits for a turn, or has a chunk under way.
+    pub is_queued: bool,
+    pub is_under_way: bool,
+    /// The checkpoint lacks a generation or its first mark, so nothing may be read.
+    pub must_save: bool,
+    /// Surveys in a row during which names changed.
+    pub unsettled_surveys: u32,
+    /// The round of its last survey.
+    pub round: u64,
+    pub doubt: Option<Doubt>,
+    /// Another watch whose path has led to the same file as this one's.
+    pub link_to: Option<Arc<str>>,
+    pub error: Option<String>,
+    pub group: Option<GroupLimit>,
+    /// When the present period of each limit began, and what has been read in it.
+    pub bytes_read: (Duration, u64),
+    pub records_read: (Duration, u64),
+}
+
+/// An unknown file at the path of a watch, which may turn out to be another watch's.
+#[derive(Clone, Copy, Debug)]
+pub struct Doubt {
+    pub stat: Stat,
+    /// The round in which it was first seen.
+    pub round: u64,
+    /// When it last changed.
+    pub since: Duration,
+}
+
+impl Watch {
+    pub fn new(path: Arc<str>, later_since: i64) -> Self {
+        Self {
+            target: path.to_string(),
+            path,
+            generations: Vec::new(),
+            later_since,
+            activity: Activity::default(),
+        }
+    }
+
+    pub fn current(&self) -> Option<&Generation> {
+        (self.generations.last()).filter(|it| it.phase == Phase::Current)
+    }
+
+    pub fn generation(&mut self, stream: StreamId) -> Option<&mut Generation> {
+        self.generations.iter_mut().find(|it| it.stream == stream)
+    }
+
+    pub fn being_read(&self) -> impl Iterator<Item = &Generation> {
+        self.generations.iter().filter(|it| it.is_being_read())
+    }
+}
