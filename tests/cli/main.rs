@@ -25,5 +25,6 @@ mod send_resume;
 mod stored_buffer;
 mod support;
 mod surprises;
+mod tail;
 mod unacknowledged;
 mod wire;
