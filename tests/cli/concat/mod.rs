@@ -5,7 +5,7 @@ mod pressure;
 
 use serde_json::{Value, json};
 
-use crate::support::{Collector, Setup, TIME, poll, source, webhdfs};
+use crate::support::{Collector, Setup, TIME, free_port, poll, source, wait_until, webhdfs};
 
 /// Joins `S…` with the lines after it, by `+`.
 fn concat(lines: &str) -> String {
@@ -87,6 +87,32 @@ fn a_flush_covers_what_was_acknowledged_just_before_it() {
         collector.flush();
         assert_eq!(messages(&setup, "/out", number).len(), number);
     }
+}
+
+#[test]
+fn the_status_accounts_for_every_piece_and_counts_none_as_written_twice() {
+    let port = free_port();
+    let monitor =
+        format!("<source>\n@type monitor_agent\nbind 127.0.0.1\nport {port}\n</source>\n");
+    let setup = Setup::new(&(conf(&concat("@id joiner")) + &monitor));
+    let collector = setup.start();
+    send(&collector, &["S1", "a", "b", "S2", "c"]);
+    let counts = || {
+        let status = ["status", &format!("127.0.0.1:{port}"), "--json"];
+        let printed = setup.command().args(status).output().unwrap();
+        let report: Value = serde_json::from_slice(&printed.stdout).unwrap();
+        let outputs = report["outputs"].as_array().unwrap();
+        let filter = outputs.iter().find(|it| it["id"] == "joiner").unwrap();
+        let (events, buffer) = (&filter["events"], &filter["buffer"]);
+        let total = &report["history"].as_array().unwrap().last().unwrap()["written"];
+        json!([
+            events["received"],
+            events["written"],
+            buffer["waiting_events"],
+            total
+        ])
+    };
+    wait_until("the counts add up", || counts() == json!([5, 3, 2, 1]));
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Kills under load, and outputs that are full.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -45,7 +47,11 @@ fn send_until(is_done: &AtomicBool, port: u16, tag: &str) -> Vec<String> {
         sender = Some(poll(attempt).expect("an ack"));
         sent += PIECES_PER_FRAME;
     }
-    let pieces = Vec::from_iter((0..sent).map(|number| piece(tag, number)));
+    whole_messages(&Vec::from_iter((0..sent).map(|number| piece(tag, number))))
+}
+
+/// All but the last, which the filter still holds.
+fn whole_messages(pieces: &[String]) -> Vec<String> {
     let mut messages = Vec::from_iter(pieces.chunks(PIECES_PER_MESSAGE).map(|it| it.join("+")));
     messages.pop();
     messages
@@ -94,6 +100,29 @@ fn kills_and_reloads_under_load_leave_each_message_whole_and_once_in_both_output
         assert_eq!(found.len(), expected.len());
         assert!(by_tag(found) == by_tag(expected.clone()), "{path} differs");
     }
+}
+
+#[test]
+fn kills_leave_each_message_of_a_tailed_file_whole_and_once() {
+    let tail = "<source>\n@type tail\npath app.log\ntag app\nread_from_head true\n\
+                <parse>\n@type none\nmessage_key log\n</parse>\n</source>\n";
+    let setup = Setup::new(&(conf(&concat("flush_interval 0")) + tail));
+    let (mut file, mut pieces) = (File::create(setup.path("app.log")).unwrap(), Vec::new());
+    for _ in 0..20 {
+        let _collector = setup.start();
+        for _ in 0..fastrand::usize(10..100) {
+            for _ in 0..PIECES_PER_FRAME {
+                pieces.push(piece("app", pieces.len()));
+                writeln!(file, "{}", pieces[pieces.len() - 1]).unwrap();
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+    let collector = setup.start();
+    let expected = whole_messages(&pieces);
+    messages(&setup, "/out", expected.len());
+    collector.stop();
+    assert!(messages(&setup, "/out", 0) == expected);
 }
 
 /// The output is full after its first frame.
