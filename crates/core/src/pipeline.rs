@@ -163,6 +163,17 @@ impl Pipeline {
         self.0.warnings.lock().in_use().to_vec()
     }
 
+    /// Keeps the text of events out of warnings and replies from now on. No reload undoes this,
+    /// since the events of a conf with a mask may still be under way.
+    pub fn withhold_text(&self) {
+        (self.0.warnings.lock().withholds_text).store(true, Ordering::Relaxed);
+    }
+
+    /// Whether a message must not quote an event, since that may not have reached its mask.
+    pub fn withholds_text(&self) -> bool {
+        (self.0.warnings.lock().withholds_text).load(Ordering::Relaxed)
+    }
+
     /// Whether every plugin has started, and no shutdown has begun.
     pub fn is_ready(&self) -> bool {
         self.0.is_ready.load(Ordering::Acquire)

@@ -2,13 +2,16 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 const SECONDS_BETWEEN_LINES: u64 = 60;
 
 /// A message may quote what a sender chose, so it is cut to this.
 const MAX_MESSAGE_BYTES: usize = 1024;
+
+const WITHHELD_MESSAGE: &str = "the text of this warning is withheld, since the conf has a mask; \
+    look its kind up in the manual, or try the event with `logchute check --line`";
 
 /// One kind of event that a plugin accepts, but guesses about, changes or drops.
 ///
@@ -25,22 +28,35 @@ struct State {
     created: Instant,
     /// When the next line may be logged, in seconds since `created`.
     next_line_at: AtomicU64,
+    /// Whether the process has a mask.
+    withholds_text: Arc<AtomicBool>,
+    may_quote_events: AtomicBool,
 }
 
 impl Warning {
     /// Counts events, and logs the message unless one was logged in the last minute.
     ///
     /// The message should name the cause and a fix. Pass `format_args!`, which costs nothing unless
-    /// the line is logged.
+    /// the line is logged. Where the conf has a mask, the message is withheld, since it may quote
+    /// an event that has not reached the mask.
     #[cold]
     pub fn raise(&self, events: u64, message: impl Display) {
         let state = &*self.0;
         let count = state.count.fetch_add(events, Ordering::Relaxed) + events;
         if state.may_log(state.created.elapsed().as_secs()) {
-            let message = message.to_string();
+            let message = match state.is_withheld() {
+                true => WITHHELD_MESSAGE.into(),
+                false => message.to_string(),
+            };
             let message = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
             tracing::warn!(plugin = state.plugin, kind = state.kind, count, "{message}");
         }
+    }
+
+    /// Promises that no message holds text from a record, so that none is withheld.
+    pub fn quoting_no_event(self) -> Self {
+        self.0.may_quote_events.store(false, Ordering::Relaxed);
+        self
     }
 
     /// The name of its plugin.
@@ -60,6 +76,10 @@ impl Warning {
 }
 
 impl State {
+    fn is_withheld(&self) -> bool {
+        self.withholds_text.load(Ordering::Relaxed) && self.may_quote_events.load(Ordering::Relaxed)
+    }
+
     fn may_log(&self, now: u64) -> bool {
         let postpone = |next| (next <= now).then_some(now + SECONDS_BETWEEN_LINES);
         let order = Ordering::Relaxed;
@@ -71,7 +91,10 @@ impl State {
 
 /// The warnings of all plugins that exist.
 #[derive(Default)]
-pub(crate) struct Warnings(Vec<Warning>);
+pub(crate) struct Warnings {
+    all: Vec<Warning>,
+    pub(crate) withholds_text: Arc<AtomicBool>,
+}
 
 impl Warnings {
     /// A reload configures the new plugin while the old one lives, so the count carries over.
@@ -86,14 +109,16 @@ impl Warnings {
             count: AtomicU64::new(0),
             created: Instant::now(),
             next_line_at: AtomicU64::new(0),
+            withholds_text: self.withholds_text.clone(),
+            may_quote_events: AtomicBool::new(true),
         }));
-        self.0.push(warning.clone());
+        self.all.push(warning.clone());
         warning
     }
 
     pub(crate) fn in_use(&mut self) -> &[Warning] {
-        self.0.retain(|warning| Arc::strong_count(&warning.0) > 1);
-        &self.0
+        self.all.retain(|warning| Arc::strong_count(&warning.0) > 1);
+        &self.all
     }
 }
 

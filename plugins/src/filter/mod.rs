@@ -20,6 +20,7 @@ macro_rules! filters {
 filters! {
     mod concat;
     mod grep;
+    mod mask;
     mod parser;
     mod record_transformer;
     mod stdout;

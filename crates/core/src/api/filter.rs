@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use logchute_event::{Event, Time};
 
-use super::Holder;
+use super::{Holder, Mask};
 
 /// A `<filter>`.
 pub trait Filter: Send + Sync {
@@ -15,6 +15,11 @@ pub trait Filter: Send + Sync {
 
     /// Its buffer, if it holds events back. Events then go there instead of to [`Filter::apply`].
     fn holder(&self) -> Option<Arc<dyn Holder>> {
+        None
+    }
+
+    /// Set if it masks events, so that their text must not get out ahead of it.
+    fn mask(&self) -> Option<&dyn Mask> {
         None
     }
 }

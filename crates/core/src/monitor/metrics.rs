@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::Snapshot;
 use super::exposition::{Exposition, Labels};
 use super::snapshot::{failing, open_connections};
-use crate::api::{BufferStatus, ClusterStatus, Count, InputCounters, OutputCounters};
+use crate::api::{BufferStatus, ClusterStatus, Count, InputCounters, Mask, OutputCounters};
 
 /// Lines of the collector's own log that could not be written.
 pub static DROPPED_LOG_LINES: LazyLock<Count> = LazyLock::new(Count::default);
@@ -54,6 +54,12 @@ fn collector(out: &mut Exposition, snapshot: &Snapshot) {
         ("failed_reloads", &routing.failed_reloads, "Reloads after which the old conf ran on."),
         ("dropped_log_lines", &DROPPED_LOG_LINES, "Lines of the collector's log that could not be written."),
     ]);
+    for filter in snapshot.pipeline.filters() {
+        for (rule, count) in filter.plugin.mask().map(Mask::matches).unwrap_or_default() {
+            let labels = [("plugin", filter.name.as_str()), ("rule", rule)];
+            out.counter("logchute_mask_matches_total", "Fields and pieces of text that a rule has masked.", &labels, count);
+        }
+    }
     for warning in snapshot.pipeline.warnings() {
         let labels = [("plugin", warning.plugin()), ("kind", warning.kind())];
         out.counter("logchute_warnings_total", "Events that a plugin accepted, but guessed about, changed or dropped.", &labels, warning.count());
