@@ -10,6 +10,9 @@ use crate::names::{self, Packing};
 const HISTORY_BYTES: usize = 512 << 10;
 const UNPACK_BYTES: u64 = 64 << 10;
 
+/// An offset after the last byte of any file.
+pub const PAST_THE_END: u64 = i64::MAX as u64;
+
 pub struct Content {
     file: Arc<dyn OpenFile>,
     /// As it was when it was opened.
@@ -65,6 +68,15 @@ impl Content {
     /// Whether the end that a read has reached is a fault in the packed data.
     pub fn is_damaged(&self) -> bool {
         self.packed.as_ref().is_some_and(|it| it.is_damaged)
+    }
+
+    /// How many bytes it had when it was opened. A packed file is unpacked for that.
+    pub fn length(&mut self) -> io::Result<u64> {
+        let Some(packed) = &mut self.packed else {
+            return Ok(self.opened.size);
+        };
+        packed.read(&self.file, PAST_THE_END, 1)?;
+        Ok(packed.window_start + packed.window.len() as u64)
     }
 
     /// Appends `length` bytes from `offset`, or all up to the end, and returns how many.

@@ -124,6 +124,12 @@ impl Fingerprint {
 
 /// Whether `copy` has the first bytes of `original`, as it does between a copy and the cut.
 pub fn is_copy_of(copy: &mut Content, original: &mut Content) -> io::Result<bool> {
-    let fingerprint = Fingerprint::of_whole(copy)?;
-    Ok(!copy.is_packed() && fingerprint.compare(original, u64::MAX)? == Likeness::Same)
+    let mut fingerprint = Fingerprint::of_head(copy)?;
+    // Only a packed file that begins alike is worth unpacking to its end.
+    if fingerprint.compare(original, u64::MAX)? != Likeness::Same {
+        return Ok(false);
+    }
+    let length = copy.length()?;
+    fingerprint.mark(copy, length)?;
+    Ok(fingerprint.compare(original, u64::MAX)? == Likeness::Same)
 }

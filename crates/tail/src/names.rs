@@ -1,7 +1,8 @@
 //! What the name of a rotated file says: whose generation it is, and how old.
 //!
 //! Rotation puts a *stamp* of numbers after a name, as in `app.log.1` and `app.log-20240517`, or
-//! before its extension, as in `app-2024-05-17.0.log`. A packer may add its own extension.
+//! before its extension, as in `app-2024-05-17.0.log` and `app.log.2024-05-17.log`.
+//! A packer may add its own extension.
 
 /// A stamp with this many digits is a date, which grows with each generation.
 const DATE_DIGITS: usize = 6;
@@ -26,6 +27,15 @@ pub fn unpacked(name: &str) -> (&str, Option<Packing>) {
 
 pub fn is_packed(name: &str) -> bool {
     unpacked(name).1.is_some()
+}
+
+/// Whether a packer whose format cannot be read has made the file.
+pub fn is_packed_otherwise(name: &str) -> bool {
+    let extension = name.rsplit_once('.').map(|it| it.1);
+    matches!(
+        extension,
+        Some("xz" | "lzma" | "lz4" | "lzo" | "zip" | "7z" | "Z")
+    )
 }
 
 /// The folder of an absolute path, with its last slash, and the name.
@@ -64,7 +74,10 @@ pub fn suffix_stamp<'a>(base: &str, name: &'a str) -> Option<&'a str> {
 /// The stamp of `name` in either place. `app-2.log` may as well be the log of a second instance.
 pub fn stamp<'a>(base: &str, name: &'a str) -> Option<&'a str> {
     let (stem, extension) = stem(base);
-    let infix = || suffix_stamp(stem, unpacked(name).0.strip_suffix(extension)?);
+    let infix = || {
+        let rest = unpacked(name).0.strip_suffix(extension)?;
+        suffix_stamp(stem, rest).or(suffix_stamp(base, rest))
+    };
     suffix_stamp(base, name).or_else(infix)
 }
 
@@ -82,7 +95,9 @@ pub fn bases(name: &str) -> Vec<String> {
     let (stem, extension) = stem(plain);
     let infixed = suffix_bases(stem).filter(|_| !extension.is_empty());
     (suffix_bases(name).map(str::to_owned))
-        .chain(infixed.map(|base| format!("{base}{extension}")))
+        .chain(
+            infixed.map(|base| base.strip_suffix(extension).unwrap_or(base).to_owned() + extension),
+        )
         .chain(packing.map(|_| plain.to_owned()))
         .collect()
 }
@@ -108,6 +123,11 @@ pub fn is_date(stamp: &str) -> bool {
     stamp.bytes().filter(u8::is_ascii_digit).count() >= DATE_DIGITS
 }
 
+/// Such a date has the day or the month first, and does not say which.
+pub fn has_year_last(stamp: &str) -> bool {
+    matches!(numbers(stamp)[..], [..32, ..32, 1970..10_000, ..])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -120,6 +140,7 @@ mod tests {
             ("app.log", "app-2024-05-17.0.log.zst", Some("-2024-05-17.0")),
             ("0.log", "0.log.20240517-094107", Some(".20240517-094107")),
             ("10.0.0.1", "10.0.0.1.2.gz", Some(".2")),
+            ("app.log", "app.log.2024-05-17.log", Some(".2024-05-17")),
             ("messages", "messages.3", Some(".3")),
             ("app.log", "app.log", None),
             ("app.log", "app.log.pos", None),

@@ -1,5 +1,6 @@
 //! Fluentd's `pos_file`: a line for each file, with its path, offset and inode.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::io;
@@ -7,12 +8,13 @@ use std::io;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::content::Content;
-use crate::fingerprint::Fingerprint;
-use crate::fs::{FileSystem, if_found};
+use crate::fingerprint::{Fingerprint, Mark, is_copy_of};
+use crate::fs::{FileId, if_found};
 use crate::lines::Charset;
 use crate::listing::Listings;
 use crate::names;
 use crate::rules::Reading;
+use crate::survey::relatives_of;
 use crate::watch::{Generation, Phase};
 use crate::watches::Watches;
 
@@ -48,41 +50,107 @@ impl Entry {
         })
     }
 
-    /// Its file, at the path or beside it. The offset must be at the start of a line there, or else
-    /// the inode has been given to another file.
+    /// Its file, or the copy that a rotation has made of that since the `pos_file` was `written`.
     pub fn find(
         &self,
         listings: &mut Listings<'_>,
         reading: &Reading,
+        written: i64,
     ) -> io::Result<Option<Generation>> {
-        let fs: &dyn FileSystem = listings.fs;
-        let target = if_found(fs.resolve(&self.path))?.unwrap_or_else(|| self.path.clone());
-        let (folder, _) = names::split(&target);
-        let beside = (listings.of(folder)?.name_of(self.inode)).map(|it| format!("{folder}{it}"));
+        let target = if_found(listings.fs.resolve(&self.path))?;
+        let target = target.unwrap_or_else(|| self.path.clone());
+        let mut found = self.find_by_inode(listings, &target, written)?;
+        // Only a file that has kept its name, and has been written to since, can have been cut.
+        let may_be_cut = |(path, content): &(String, Content)| {
+            *path == target && content.opened.modified > written
+        };
+        if found.as_ref().is_none_or(may_be_cut)
+            && let Some((path, mut copy)) = self.find_copy(listings, &target, written)?
+            && !(found.as_mut()).map_or(Ok(false), |(_, it)| is_copy_of(&mut copy, it))?
+            && let Some(generation) = self.generation(&path, &mut copy, reading)?
+        {
+            return Ok(Some(generation));
+        }
+        found.map_or(Ok(None), |(path, mut content)| {
+            self.generation(&path, &mut content, reading)
+        })
+    }
+
+    /// The file with its inode, at the path or beside it.
+    fn find_by_inode(
+        &self,
+        listings: &mut Listings<'_>,
+        target: &str,
+        written: i64,
+    ) -> io::Result<Option<(String, Content)>> {
+        let (folder, name) = names::split(target);
+        let listing = listings.of(folder)?;
         // An unrelated file may have got the inode, and no mark would show that.
-        let stem = format!(
-            "{folder}{}",
-            names::stem(names::family(&target[folder.len()..])).0
-        );
-        let beside = beside.filter(|path| path.starts_with(&stem) && !names::is_packed(path));
-        for path in [target].into_iter().chain(beside) {
-            let content = Content::open(fs, &path)?;
-            let Some(mut content) = content.filter(|it| it.opened.id.inode == self.inode) else {
-                continue;
-            };
-            let (stat, charset) = (content.opened, Charset::of(&mut content, reading.encoding)?);
-            if self.offset <= stat.size
-                && charset.last_line_end(&mut content, self.offset)? == self.offset
+        let stem = names::stem(names::family(name)).0;
+        let beside = listing.name_of(self.inode);
+        let beside = beside.filter(|it| it.starts_with(stem) && !names::is_packed(it));
+        for name in [name].into_iter().chain(beside) {
+            let path = format!("{folder}{name}");
+            let is_it = |id: FileId| id.inode == self.inode && !is_born_after(id, written);
+            if let Some(content) = Content::open(listings.fs, &path)?
+                && is_it(content.opened.id)
             {
-                let mut fingerprint = Fingerprint::of_head(&mut content)?;
-                fingerprint.mark(&mut content, self.offset)?;
-                let mut generation = Generation::new(Phase::Rotated, &path, stat, fingerprint);
-                generation.offset = self.offset;
-                return Ok(Some(generation));
+                return Ok(Some((path, content)));
             }
         }
         Ok(None)
     }
+
+    /// The oldest of the rotations that were made since `written`, unless it is in doubt.
+    fn find_copy(
+        &self,
+        listings: &mut Listings<'_>,
+        target: &str,
+        written: i64,
+    ) -> io::Result<Option<(String, Content)>> {
+        let relatives = relatives_of(listings, target, &[])?.into_iter();
+        let rotations = relatives.filter(|it| it.has_suffix || it.is_dated);
+        for relative in rotations.filter(|it| is_born_after(it.stat.id, written)) {
+            let Some(mut content) = Content::open(listings.fs, &relative.path)? else {
+                continue;
+            };
+            if relative.stat.modified <= written {
+                // It may be an earlier generation that was packed late.
+                match content.length()?.cmp(&self.offset) {
+                    Ordering::Less => continue,
+                    Ordering::Equal => {}
+                    Ordering::Greater => break,
+                }
+            }
+            return Ok(Some((relative.path, content)));
+        }
+        Ok(None)
+    }
+
+    /// `None` unless a line begins at the offset, as it does in the file that Fluentd has read.
+    fn generation(
+        &self,
+        path: &str,
+        content: &mut Content,
+        reading: &Reading,
+    ) -> io::Result<Option<Generation>> {
+        let mut fingerprint = Fingerprint::of_head(content)?;
+        let charset = Charset::of(content, reading.encoding)?;
+        if charset.last_line_end(content, self.offset)? != self.offset {
+            return Ok(None);
+        }
+        let Some(mark) = Mark::read(content, self.offset)? else {
+            return Ok(None);
+        };
+        fingerprint.add(mark);
+        let mut generation = Generation::new(Phase::Rotated, path, content.opened, fingerprint);
+        generation.offset = self.offset;
+        Ok(Some(generation))
+    }
+}
+
+fn is_born_after(id: FileId, time: i64) -> bool {
+    id.born.is_some_and(|born| born > time)
 }
 
 impl PosFile {

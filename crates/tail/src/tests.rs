@@ -9,8 +9,11 @@ use std::time::{Duration, SystemTime};
 use logchute_buffer::disk::MemoryDisk;
 use logchute_core::api::{Position, StreamId};
 
-use crate::fs::{Host, unix_nanos};
+use crate::fs::{FileSystem, Host, unix_nanos};
 use crate::{Grouping, Now, Paths, PosFile, Reading, Rules, Tailer, Text};
+
+mod scripts;
+mod take_over;
 
 /// A name in one folder, or the names with one beginning if it ends in `*`.
 struct Pattern(String);
@@ -36,6 +39,7 @@ impl Paths for Pattern {
 
 struct Rig {
     folder: tempfile::TempDir,
+    fs: Arc<dyn FileSystem>,
     disk: Arc<MemoryDisk>,
     rules: Rules,
     tailer: Option<Tailer>,
@@ -66,6 +70,7 @@ impl Rig {
         let (disk, tailer, uptime, positions, records) = Default::default();
         Self {
             folder,
+            fs: Arc::new(Host),
             disk,
             rules,
             tailer,
@@ -127,7 +132,7 @@ impl Rig {
 
     /// Starts anew, as after a kill.
     fn start_with(&mut self, pos_file: Option<PosFile>) {
-        let (places, now) = ((Arc::new(Host) as _, self.disk.clone() as _), self.now());
+        let (places, now) = ((self.fs.clone(), self.disk.clone() as _), self.now());
         let last = |stream| self.positions.get(&stream).copied();
         self.tailer = None;
         self.tailer = Some(Tailer::open(places, self.rules.clone(), pos_file, &last, now).unwrap());
@@ -382,36 +387,4 @@ fn a_busy_file_takes_turns_and_a_limit_only_delays() {
     assert_eq!(rig.run(1), "");
     rig.append("a1", "4\n5\n6\n");
     assert_eq!([rig.run(1), rig.run(1)], ["4|5", "6"]);
-}
-
-#[test]
-fn fluentds_positions_are_taken_over_once_and_handed_back() {
-    let mut rig = Rig::new("a*");
-    let entry = |rig: &Rig, name, offset: u64| {
-        let inode = std::os::unix::fs::MetadataExt::ino(&fs::metadata(rig.path(name)).unwrap());
-        format!("{}\t{offset:016x}\t{inode:016x}\n", rig.path(name))
-    };
-    rig.append("a.log", "sent\n1\n");
-    rig.append("ab.log", "the inode was reused\n");
-    let text = entry(&rig, "a.log", 0) + &entry(&rig, "a.log", 5) + &entry(&rig, "ab.log", 5);
-    let parse = |text: &str| {
-        Some(PosFile::parse(
-            text.as_bytes(),
-            unix_nanos(SystemTime::now()),
-            false,
-        ))
-    };
-    rig.rotate(false, false, "2\n");
-    rig.start_with(parse(&text));
-    let mut records = Vec::from_iter(rig.run(9).split('|').map(str::to_owned));
-    records.sort();
-    assert_eq!(records, ["1", "2", "the inode was reused"]);
-    rig.start_with(parse(&text));
-    assert_eq!(rig.run(9), "");
-    let handed_back = rig.tailer.as_mut().unwrap().save_with_pos_file().unwrap();
-    let others = entry(&rig, "a.log.1", 7) + &entry(&rig, "ab.log", 21);
-    assert_eq!(handed_back, entry(&rig, "a.log", 2) + &others);
-    rig.append("a.log", "by Fluentd\n3\n");
-    rig.start_with(parse(&(entry(&rig, "a.log", 13) + &others)));
-    assert_eq!(rig.run(9), "3");
 }

@@ -106,7 +106,11 @@ impl Generation {
     /// Notes that it has been found as the file at `path`, which is not that of its watch.
     pub fn move_to(&mut self, path: &str, stat: Stat, uptime: Duration) {
         let is_packed = names::is_packed(path);
-        let has_grown = !is_packed && stat.size > self.offset;
+        let has_grown = match is_packed {
+            // Only its time hints at lines that were added before it was packed.
+            true => !names::is_packed(&self.place) && stat.modified > self.modified,
+            false => stat.size > self.offset,
+        };
         if self.id != stat.id {
             self.progress.at_end = None;
         }
@@ -224,6 +228,12 @@ impl Watch {
 
     pub fn current(&self) -> Option<&Generation> {
         (self.generations.last()).filter(|it| it.phase == Phase::Current)
+    }
+
+    /// The latest finished generation, if a writer that has not reopened its log could add to it.
+    pub fn last_finished(&self) -> Option<&Generation> {
+        let last = (self.generations.iter()).rfind(|it| it.phase == Phase::Finished);
+        last.filter(|it| !names::is_packed(&it.place))
     }
 
     pub fn generation(&mut self, stream: StreamId) -> Option<&mut Generation> {

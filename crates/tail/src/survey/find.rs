@@ -9,7 +9,7 @@ use super::relatives::Relative;
 use super::{Loss, Survey};
 use crate::content::Content;
 use crate::fingerprint::{Fingerprint, Likeness, QUICK_LIMIT};
-use crate::fs::{FileId, Stat, if_found};
+use crate::fs::{FileId, Stat, if_allowed, if_found};
 use crate::names;
 use crate::watch::{Generation, Phase, Watch};
 
@@ -26,6 +26,10 @@ fn limit_for(generation: &Generation, content: &Content) -> u64 {
         true => QUICK_LIMIT,
         false => u64::MAX,
     }
+}
+
+fn is_older(stat: Stat, generation: &Generation) -> bool {
+    stat.modified + TIME_ERROR_NANOS < generation.modified
 }
 
 impl Survey<'_, '_> {
@@ -71,6 +75,9 @@ impl Survey<'_, '_> {
         target: &str,
         at_path: Option<&mut Content>,
     ) -> io::Result<bool> {
+        // One that could not be read has no marks, so a new file with its inode would pass for it.
+        let at_path =
+            at_path.filter(|_| generation.offset == 0 || !generation.fingerprint.is_empty());
         if let Some(content) = at_path.filter(|it| it.opened.id.may_be(generation.id)) {
             let is_found = self.take_if_same(generation, target, content)?;
             if is_found && !content.is_packed() {
@@ -104,7 +111,7 @@ impl Survey<'_, '_> {
                 (generation.place, generation.id) = (path, stat.id);
                 return Ok(true);
             }
-            if let Some(mut content) = Content::open(fs, &path)?
+            if let Some(mut content) = self.open_candidate(generation, &path, stat)?
                 && content.opened.id == stat.id
                 && self.take_if_same(generation, &path, &mut content)?
             {
@@ -112,6 +119,20 @@ impl Survey<'_, '_> {
             }
         }
         Ok(false)
+    }
+
+    /// A file that this user may not read holds the watch up only if it may have unread lines.
+    fn open_candidate(
+        &self,
+        generation: &Generation,
+        path: &str,
+        stat: Stat,
+    ) -> io::Result<Option<Content>> {
+        let content = Content::open(self.listings.fs, path);
+        match generation.is_being_read() && !is_older(stat, generation) {
+            true => content,
+            false => if_allowed(content).map(Option::flatten),
+        }
     }
 
     fn take_if_same(
@@ -154,7 +175,8 @@ impl Survey<'_, '_> {
         }
         let mut best = (Likeness::None, None);
         for relative in self.candidates(generation, target, previous)? {
-            let Some(mut content) = Content::open(self.listings.fs, &relative.path)? else {
+            let content = self.open_candidate(generation, &relative.path, relative.stat)?;
+            let Some(mut content) = content else {
                 continue;
             };
             let limit = limit_for(generation, &content);
@@ -209,7 +231,7 @@ impl Survey<'_, '_> {
         let before = relatives.iter().position(|it| Some(it.stat.id) == previous);
         relatives.rotate_left(before.unwrap_or(0));
         relatives.retain(|it| !self.claimed.contains(&it.stat.id));
-        relatives.sort_by_key(|it| it.stat.modified + TIME_ERROR_NANOS < generation.modified);
+        relatives.sort_by_key(|it| is_older(it.stat, generation));
         Ok(relatives)
     }
 

@@ -1,37 +1,26 @@
 //! Finds the generations that came and went at a path while nobody looked.
 
-use std::collections::HashSet;
 use std::io;
-
-use logchute_core::api::StreamId;
 
 use super::Survey;
 use super::relatives::Relative;
 use crate::content::Content;
 use crate::fingerprint::{Fingerprint, Likeness, QUICK_LIMIT, is_copy_of};
-use crate::fs::if_found;
+use crate::fs::{FileId, if_allowed, if_found};
 use crate::names;
 use crate::watch::{Generation, Phase, Watch};
 
 impl Survey<'_, '_> {
-    /// Adds the rotated files that are newer than the newest of the generations `found` among them.
+    /// Adds the rotated files that are newer than the newest known generation among them.
     /// `original` is the file at the path, if the newest may be a copy of it that is under way.
     pub(super) fn add_later(
         &mut self,
         watch: &mut Watch,
-        found: &HashSet<StreamId>,
         mut original: Option<&mut Content>,
     ) -> io::Result<()> {
         let mut relatives = self.relatives(&watch.target)?;
-        let index_of = |generation: &Generation| {
-            let is_it = |it: &Relative| it.stat.id == generation.id;
-            relatives.iter().position(is_it)
-        };
-        let named = watch
-            .generations
-            .iter()
-            .filter(|it| found.contains(&it.stream));
-        let later = match named.rev().find_map(index_of) {
+        let index_of = |id: &FileId| relatives.iter().position(|it| it.stat.id == *id);
+        let later = match self.found_in_order.iter().rev().find_map(index_of) {
             Some(newest) => {
                 let shape = relatives[newest].shape.clone();
                 relatives.drain(..=newest);
@@ -54,20 +43,27 @@ impl Survey<'_, '_> {
         watch: &mut Watch,
         mut relatives: Vec<Relative>,
     ) -> io::Result<Vec<Relative>> {
-        relatives.retain(|it| it.has_suffix && !self.claimed.contains(&it.stat.id));
+        let is_rotation =
+            |it: &Relative| it.has_suffix || it.is_dated || names::is_packed(&it.path);
+        relatives.retain(|it| is_rotation(it) && !self.claimed.contains(&it.stat.id));
         let is_earlier = |it: &mut Relative| it.stat.modified < watch.later_since;
-        let earlier = Vec::from_iter(relatives.extract_if(.., is_earlier));
+        let mut earlier = Vec::from_iter(relatives.extract_if(.., is_earlier));
+        watch.later_since = match earlier.is_empty() {
+            true => i64::MIN,
+            false => watch.later_since.min(self.now.wall),
+        };
+        // `app-2024-05-17.log` may be another log, unless `app.log` has just been replaced.
+        relatives.retain(|it| it.has_suffix || self.findings.is_rotated);
+        earlier.retain(|it| it.has_suffix);
         // Of several shapes, as after a change of logrotate's settings, the one in use is the newest.
         let latest = earlier.iter().max_by_key(|it| it.stat.modified);
         let newest = latest.and_then(|latest| earlier.iter().rfind(|it| it.shape == latest.shape));
-        watch.later_since = match newest {
-            Some(_) => watch.later_since.min(self.now.wall),
-            None => i64::MIN,
-        };
-        if let Some(Relative { path, .. }) = newest
-            && let Some(mut content) = Content::open(self.listings.fs, path)?
-        {
-            let (stat, fingerprint) = (content.opened, Fingerprint::of_whole(&mut content)?);
+        if let Some(&Relative { ref path, stat, .. }) = newest {
+            // It is not to be read, so the right to do so is not needed.
+            let fingerprint = match if_allowed(Content::open(self.listings.fs, path))?.flatten() {
+                Some(mut content) => Fingerprint::of_whole(&mut content)?,
+                None => Fingerprint::default(),
+            };
             let mut generation = Generation::new(Phase::Earlier, path, stat, fingerprint);
             generation.offset = stat.size;
             self.claimed.insert(stat.id);

@@ -17,7 +17,9 @@ use std::time::Duration;
 
 use logchute_core::api::StreamId;
 
-use crate::content::Content;
+pub use relatives::relatives_of;
+
+use crate::content::{Content, PAST_THE_END};
 use crate::fingerprint::{Fingerprint, is_copy_of};
 use crate::fs::{FileId, if_found};
 use crate::lines::Charset;
@@ -32,8 +34,9 @@ use crate::watches::Watches;
 const COPY_WAIT: Duration = Duration::from_secs(5);
 /// So many generations that are no longer read are kept, to tell later ones from earlier ones.
 const KEPT_GENERATIONS: usize = 3;
-/// The offset of a packed file that is not to be read, and whose length is not known.
-const PAST_THE_END: u64 = i64::MAX as u64;
+
+const OTHER_PACKER: &str =
+    "only gzip, zstd and bzip2 are unpacked; pack with one of them, or name it in `exclude_path`";
 
 /// Bytes that could not be read.
 pub struct Loss {
@@ -67,6 +70,8 @@ pub struct Survey<'a, 'b> {
     now: Now,
     /// The files that are generations of this watch.
     claimed: HashSet<FileId>,
+    /// Those that were known before this survey, oldest first, once all have been looked for.
+    found_in_order: Vec<FileId>,
     findings: Findings,
 }
 
@@ -85,6 +90,7 @@ impl<'a, 'b> Survey<'a, 'b> {
             rules,
             now,
             claimed: HashSet::new(),
+            found_in_order: Vec::new(),
             findings: Findings::default(),
         }
     }
@@ -106,11 +112,13 @@ impl<'a, 'b> Survey<'a, 'b> {
             .is_some_and(|((_, id), stat)| stat.id.may_be(id));
 
         let found = self.find_all(watch, at_path.as_mut())?;
+        let named = (watch.generations.iter()).filter(|it| found.contains(&it.stream));
+        self.found_in_order = named.map(|it| it.id).collect();
         let current = (watch.generations).pop_if(|it| it.phase == Phase::Current);
         self.findings.is_rotated = was_current
             .is_some_and(|(stream, _)| current.as_ref().is_none_or(|it| it.stream != stream));
         let original = at_path.as_mut().filter(|_| is_same_file);
-        self.add_later(watch, &found, original)?;
+        self.add_later(watch, original)?;
         self.add_linked_between(watch, &old_target)?;
         watch.generations.extend(current);
         if let Some(content) = &mut at_path {
@@ -130,6 +138,9 @@ impl<'a, 'b> Survey<'a, 'b> {
 
     /// Takes the unknown file at the path for the current generation, if nothing speaks against that.
     fn adopt(&mut self, watch: &mut Watch, content: &mut Content) -> io::Result<()> {
+        if names::is_packed_otherwise(&watch.target) {
+            return Err(io::Error::other(OTHER_PACKER));
+        }
         let owner = self.watches.owner_of(content)?;
         if owner.is_some_and(|(owner, _)| owner.path != watch.path) {
             watch.activity.doubt = None;

@@ -32,7 +32,10 @@ impl Tailer {
                 queued.push(watch.path.clone());
             }
         }
-        polled.iter().for_each(|path| self.poll(path, now));
+        for path in &polled {
+            self.poll(path, now);
+            self.poll_finished(path);
+        }
         queued.iter().for_each(|path| self.enqueue(path));
     }
 
@@ -97,6 +100,18 @@ impl Tailer {
         doubted
             .iter()
             .for_each(|path| self.ask_for_survey(path, Duration::ZERO));
+    }
+
+    fn poll_finished(&mut self, path: &Arc<str>) {
+        let watch = self.watches.get(path);
+        let watch = watch.filter(|it| it.activity.error.is_none());
+        if let Some(finished) = watch.and_then(Watch::last_finished)
+            && let Ok(stat) = self.fs.stat(&finished.place)
+            && stat.id == finished.id
+            && stat.size > finished.offset
+        {
+            self.ask_for_survey(path, Duration::ZERO);
+        }
     }
 
     fn poll(&mut self, path: &Arc<str>, now: Now) {

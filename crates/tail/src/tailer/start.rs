@@ -21,7 +21,8 @@ use crate::watches::Watches;
 /// A watch that waits for others needs a few rounds. One that needs more gets them later.
 const FIRST_ROUNDS: usize = 4;
 
-const STALE_ENTRY: &str = "the file that `pos_file` names for it is gone, packed or cut";
+const STALE_ENTRY: &str =
+    "the file that `pos_file` names for it is gone, or cannot be told from its other rotations";
 
 impl Tailer {
     /// Opens the checkpoint in `disk`, and finds every file. `last_position` asks the outputs.
@@ -113,7 +114,7 @@ impl Tailer {
         for entry in &pos_file.entries {
             let path = Arc::<str>::from(&*entry.path);
             let found = entry
-                .find(&mut listings, &self.rules.reading)
+                .find(&mut listings, &self.rules.reading, pos_file.modified)
                 .map_err(|error| {
                     io::Error::new(
                         error.kind(),
