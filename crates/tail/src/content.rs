@@ -70,6 +70,13 @@ impl Content {
         self.packed.as_ref().is_some_and(|it| it.is_damaged)
     }
 
+    /// Drops what has been unpacked.
+    pub fn rewind(&mut self) {
+        if let Some(packed) = &mut self.packed {
+            **packed = Packed::new(packed.packing);
+        }
+    }
+
     /// How many bytes it had when it was opened. A packed file is unpacked for that.
     pub fn length(&mut self) -> io::Result<u64> {
         let Some(packed) = &mut self.packed else {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::time::Duration;
 
 use logchute_core::api::StreamId;
 
@@ -9,11 +10,18 @@ use crate::content::Content;
 use crate::fs::FileSystem;
 use crate::watch::Generation;
 
+/// So many files are unpacked at a time, since each needs a megabyte or more.
+const MAX_UNPACKING: usize = 8;
+/// One that has had no turn for this long, as when its output is full, makes room for another.
+const UNPACKING_PAUSE: Duration = Duration::from_secs(30);
+
 #[derive(Default)]
 pub struct OpenFiles {
     /// Each with the number of its last use.
     files: HashMap<StreamId, (u64, Content)>,
     uses: u64,
+    /// The packed files that are being read, each with the uptime of its last turn.
+    unpacking: HashMap<StreamId, Duration>,
     pub opened: u64,
 }
 
@@ -50,6 +58,28 @@ impl OpenFiles {
 
     pub fn close(&mut self, stream: StreamId) {
         self.files.remove(&stream);
+        self.unpacking.remove(&stream);
+    }
+
+    pub fn has_room_to_unpack(&self) -> bool {
+        self.unpacking.len() < MAX_UNPACKING
+    }
+
+    /// Whether a packed file may have its turn now.
+    pub fn may_unpack(&mut self, stream: StreamId, uptime: Duration) -> bool {
+        let may = self.has_room_to_unpack() || self.unpacking.contains_key(&stream);
+        self.unpacking.extend(may.then_some((stream, uptime)));
+        may
+    }
+
+    /// Frees the memory of the packed files that have not been read for a while.
+    pub fn pause_unpacking(&mut self, uptime: Duration) {
+        let is_paused = |_: &_, used: &mut Duration| uptime - *used > UNPACKING_PAUSE;
+        for (stream, _) in self.unpacking.extract_if(is_paused) {
+            if let Some((_, content)) = self.files.get_mut(&stream) {
+                content.rewind();
+            }
+        }
     }
 
     /// Above `limit`, closes a quarter more than it must, so that it seldom sorts. Files that are
@@ -66,9 +96,8 @@ impl OpenFiles {
         ranked.sort_unstable();
         let excess = ranked.len() - (limit - limit / 4);
         // Opening a packed file again would unpack it from its start for each chunk.
-        let newest = self.uses;
-        for (_, used, stream) in ranked.into_iter().take(excess) {
-            if used != newest || !self.files[&stream].1.is_packed() {
+        for (_, _, stream) in ranked.into_iter().take(excess) {
+            if !self.unpacking.contains_key(&stream) {
                 self.close(stream);
             }
         }

@@ -39,6 +39,8 @@ pub struct Tailer {
     queue: VecDeque<Arc<str>>,
     /// Those that were passed over, since their output is full.
     held_back: Vec<Arc<str>>,
+    /// Those whose next file is packed, while enough others are being unpacked.
+    awaiting_unpacking: VecDeque<Arc<str>>,
     must_save: bool,
     /// The wall time of the last refresh.
     refreshed: i64,

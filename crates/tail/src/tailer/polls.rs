@@ -21,6 +21,7 @@ impl Tailer {
     /// Polls, and queues the watches whose waits have passed.
     pub fn tick(&mut self, now: Now) {
         self.ticks += 1;
+        self.open.pause_unpacking(now.uptime);
         let shifts = self.watches.iter().len().div_ceil(POLLS_PER_TICK);
         let (mut polled, mut queued) = (Vec::new(), Vec::new());
         for (index, watch) in self.watches.iter().enumerate() {

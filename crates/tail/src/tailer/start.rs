@@ -56,6 +56,7 @@ impl Tailer {
             unsurveyed: BTreeMap::new(),
             queue: Default::default(),
             held_back: Vec::new(),
+            awaiting_unpacking: Default::default(),
             must_save: true,
             ticks: 0,
             group_sizes: Default::default(),

@@ -36,12 +36,15 @@ impl Tailer {
     /// Whether any watch waits for a turn.
     pub fn has_turns(&self) -> bool {
         !self.queue.is_empty()
+            || !self.awaiting_unpacking.is_empty() && self.open.has_room_to_unpack()
     }
 
     /// Gives the next watch its turn, which may yield no chunk. If `is_blocked` says that its events
     /// would have to wait, it is held back until [`Tailer::unblock`].
     pub fn next_chunk(&mut self, now: Now, is_blocked: impl FnOnce(&str) -> bool) -> Option<Chunk> {
-        let path = self.queue.pop_front()?;
+        let has_room = self.open.has_room_to_unpack();
+        let path = self.awaiting_unpacking.pop_front_if(|_| has_room);
+        let path = path.or_else(|| self.queue.pop_front())?;
         let activity = &mut self.watches.get_mut(&path)?.activity;
         let is_waiting = activity.is_under_way || activity.must_save || activity.error.is_some();
         if !is_waiting && is_blocked(&path) {
@@ -172,6 +175,10 @@ impl Tailer {
         let content = self.open.open(&*self.fs, &generation)?;
         let stat = content.as_ref().map(|it| it.stat()).transpose()?;
         let is_packed = content.is_some_and(|it| it.is_packed());
+        if is_packed && !self.open.may_unpack(generation.stream, now.uptime) {
+            self.await_unpacking(path);
+            return Ok(Step::Stop);
+        }
         match stat {
             Some(_) if is_packed => {}
             Some(stat) if stat.size == 0 && generation.size == 0 => {
@@ -222,6 +229,13 @@ impl Tailer {
                 Step::Next
             }
         })
+    }
+
+    fn await_unpacking(&mut self, path: &Arc<str>) {
+        if let Some(watch) = self.watches.get_mut(path) {
+            watch.activity.is_queued = true;
+            self.awaiting_unpacking.push_back(path.clone());
+        }
     }
 
     fn finish(&mut self, at: (&Arc<str>, usize), is_damaged: bool, now: Now) {

@@ -174,3 +174,22 @@ fn an_unreadable_rotation_holds_up_its_log_only_if_it_has_unread_lines() {
     rig.fs = Arc::new(Host);
     assert_eq!(rig.run(9), "3|4");
 }
+
+#[test]
+fn few_files_are_unpacked_at_a_time() {
+    for max_open_files in [0, 100] {
+        let mut rig = Rig::new("a*");
+        (rig.rules.reading.chunk_records, rig.rules.max_open_files) = (1, max_open_files);
+        for number in 0..30 {
+            rig.append(&format!("a{number}"), "begin\nend\n");
+            rig.gzip(&format!("a{number}"));
+        }
+        let records = rig.run(1);
+        let begun = records.split('|').scan(0, |begun, record| {
+            *begun += if record == "begin" { 1 } else { -1 };
+            Some(*begun)
+        });
+        let begun = Vec::from_iter(begun);
+        assert_eq!((begun.len(), begun.iter().max()), (60, Some(&8)));
+    }
+}
