@@ -19,6 +19,8 @@ pub struct ConfSource {
     pub without_source: bool,
     /// Replaces `workers` in `<system>`.
     pub workers: Option<NonZeroU32>,
+    /// An output of a type that logchute lacks refuses its events, and does not stop the start.
+    pub allows_missing_outputs: bool,
 }
 
 impl ConfSource {

@@ -12,6 +12,9 @@ keep this output on a Fluentd, and forward its events there:
   </server>
 ";
 
+const START_ANYWAY: &str =
+    "or start with --allow-missing-outputs, and the events that get here get no ack\n";
+
 /// Whole lines of advice, or none.
 pub(crate) fn instead_of(kind: &str, name: &str, section: &Section) -> String {
     match (kind, name) {
@@ -26,43 +29,20 @@ pub(crate) fn instead_of(kind: &str, name: &str, section: &Section) -> String {
         ("input", _) => "keep this input on a Fluentd or Fluent Bit, and forward its events to a \
              `@type forward` source here\n"
             .into(),
-        ("output", "forest") => without_forest(section),
         ("output", "record_reformer") | ("filter", "record_modifier") => {
             "change records with a `record_transformer` filter, and tags with `rewrite_tag_filter`\n"
                 .into()
         }
         ("output", "route") => "use `copy`, with a `relabel` in each <store>\n".into(),
-        ("output", _) => FORWARD_TO_FLUENTD.into(),
+        ("output", "tdlog") => format!(
+            "td-agent's stock conf has this <match>; remove it unless you send to Treasure Data\n\
+             {START_ANYWAY}"
+        ),
+        ("output", _) if section.name() == "secondary" => FORWARD_TO_FLUENTD.into(),
+        ("output", _) => [FORWARD_TO_FLUENTD, START_ANYWAY].concat(),
         ("filter" | "parser", _) => {
             format!("run this {kind} on the Fluentd or Fluent Bit that sends the events\n")
         }
         _ => String::new(),
     }
-}
-
-/// The `<match>` that does what a `forest` with this `<template>` does.
-fn without_forest(section: &Section) -> String {
-    let subtype = section.get("subtype").unwrap_or("webhdfs");
-    let mut lines = vec![
-        "a path takes ${tag} without forest, so write:".to_owned(),
-        format!("  <match {}>", section.argument()),
-        format!("    @type {subtype}"),
-    ];
-    for (name, value) in section.sections("template").iter().flat_map(Section::dump) {
-        let value = value
-            .replace("__TAG__", "${tag}")
-            .replace("${tag_parts[", "${tag[");
-        lines.push(format!("    {name} {value}"));
-    }
-    if let Some(prefix) = section.get("remove_prefix") {
-        lines.push(format!(
-            "    # ${{tag}} keeps `{prefix}`; name the parts after it, as in ${{tag[{}]}}",
-            prefix.split('.').count()
-        ));
-    }
-    lines.push("  </match>".into());
-    if !section.sections("case").is_empty() {
-        lines.push("and give each <case> a <match> of its own, before this one".into());
-    }
-    lines.join("\n") + "\n"
 }

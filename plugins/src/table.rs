@@ -17,9 +17,11 @@ inventory::submit!(Registry {
 pub const INPUTS: Table<dyn Input> = Table { kind: "input", plugins: &[
     input::debug_agent::PLUGIN,
     input::sample::OLD_PLUGIN,
+    input::stock::UPDATE_NOTIFIER,
     input::forward::PLUGIN,
     input::http::PLUGIN,
     input::monitor_agent::PLUGIN,
+    input::stock::OBSOLETE_PLUGINS,
     input::prometheus::PLUGIN,
     input::prometheus_monitor::PLUGIN,
     input::prometheus_monitor::OUTPUT_PLUGIN,
@@ -41,6 +43,7 @@ pub const FILTERS: Table<dyn Filter> = Table {
 pub const OUTPUTS: Table<dyn Output> = Table { kind: "output", plugins: &[
     output::copy::PLUGIN,
     output::file::PLUGIN,
+    output::forest::PLUGIN,
     output::forward::PLUGIN,
     output::null::PLUGIN,
     output::relabel::PLUGIN,

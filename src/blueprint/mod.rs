@@ -10,6 +10,7 @@ use std::sync::Arc;
 use logchute_conf::{Invalid, Parameters, Report, Section};
 use logchute_core::api::{Input, Output};
 use logchute_core::{Context, Plugins, Process, Running, System};
+use logchute_plugins::output::missing;
 use tokio_util::task::TaskTracker;
 
 use crate::routing::{EntryPoint, HoldingFilter, Routes};
@@ -77,6 +78,9 @@ impl Blueprint {
             conf_source.path.clone(),
             labels,
         );
+        if conf_source.allows_missing_outputs {
+            missing::allow(&context);
+        }
 
         let scopes = Scope::configure_all(root, &context);
         let routes_in_use = TaskTracker::new();

@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use logchute_conf::Section;
 use logchute_core::api::{Filter, Input};
 use logchute_core::{Context, Pattern, Plugins, Running};
+use logchute_plugins::output::missing;
 use logchute_plugins::table;
 
 use crate::routing::{Action, LOG_LABEL, Label, ROOT_LABEL, Rule};
@@ -194,9 +195,7 @@ fn rule(section: &Section, context: &Context) -> Option<Rule> {
         "filter" => context
             .plugin(&table::FILTERS, section, None)
             .map(Action::Filter),
-        _ => context
-            .plugin(&table::OUTPUTS, section, None)
-            .map(Action::Output),
+        _ => missing::output_or_stand_in(section, context).map(Action::Output),
     };
     Some(Rule {
         pattern: pattern.ok()?.into(),

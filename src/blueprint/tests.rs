@@ -44,7 +44,7 @@ fn every_missing_plugin_is_in_one_report_with_what_to_do() {
           @type forest
           subtype webhdfs
           <template>
-            path /log/__TAG__/${tag_parts[1]}.log
+            host ${tag_parts[1]}.example
           </template>
         </match>
         <match **>
@@ -60,7 +60,7 @@ fn every_missing_plugin_is_in_one_report_with_what_to_do() {
         "`loud` is not one of",
         "Fluent Bit: its `systemd` input",
         "embedded Ruby `rand(9)`",
-        "path /log/${tag}/${tag[1]}.log",
+        "`host` cannot depend on the tag",
         "keep this output on a Fluentd",
         "did you mean `null`?",
     ];

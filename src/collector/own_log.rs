@@ -72,6 +72,7 @@ async fn route(target: EntryPoint, line: &LogEvent) -> Result<(), Refusal> {
         record: Record::new(&line.record),
     };
     let mut frame = target.frame();
+    frame.set_without_ack();
     frame.emit(line.tag, &[event])?;
     frame.submit(None).await?.await
 }

@@ -85,12 +85,16 @@ impl Command {
     }
 }
 
-/// The option that names a conf.
+/// The options that name a conf and say how it is read.
 #[derive(Args)]
 pub struct ConfPath {
     /// The conf [default: /etc/logchute/logchute.conf, or else Fluentd's or td-agent's]
     #[arg(short = 'c', long = "config", env = "FLUENT_CONF", value_name = "PATH")]
     config: Option<PathBuf>,
+    /// Accept outputs of types that logchute lacks. Events that reach one get no ack
+    #[arg(long, env = "LOGCHUTE_ALLOW_MISSING_OUTPUTS")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    allow_missing_outputs: bool,
 }
 
 impl ConfPath {
@@ -100,7 +104,10 @@ impl ConfPath {
             .into_iter()
             .find(|path| Path::new(path).exists());
         let usual = usual.unwrap_or(DEFAULT_CONFS[0]);
-        ConfSource::file(self.config.clone().unwrap_or_else(|| usual.into()))
+        ConfSource {
+            allows_missing_outputs: self.allow_missing_outputs,
+            ..ConfSource::file(self.config.clone().unwrap_or_else(|| usual.into()))
+        }
     }
 }
 

@@ -56,6 +56,7 @@ pub(super) struct RoutedFrame {
     shares: Vec<Share>,
     tally: Tally,
     position: Option<Position>,
+    has_ack: bool,
     /// This is never cleared, so that a `<store ignore_error>` cannot keep a routing loop going.
     looped: Option<Refusal>,
     pub(super) holders_passed: u8,
@@ -79,6 +80,7 @@ impl RoutedFrame {
             shares: Vec::new(),
             tally: Tally::default(),
             position: None,
+            has_ack: true,
             looped: None,
             holders_passed: 0,
         }
@@ -308,6 +310,10 @@ impl Emitter for RoutedFrame {
         self.reroute(to, tag, &[event])
     }
 
+    fn has_ack(&self) -> bool {
+        self.has_ack
+    }
+
     fn holders_passed(&self) -> u8 {
         self.holders_passed
     }
@@ -322,6 +328,10 @@ impl Frame for RoutedFrame {
 
     fn set_position(&mut self, position: Position) {
         self.position = Some(position);
+    }
+
+    fn set_without_ack(&mut self) {
+        self.has_ack = false;
     }
 
     fn submit(

@@ -125,7 +125,10 @@ impl Label {
         let mut route = Route {
             filters: Vec::new(),
             output: taker.map(|it| it.output.clone()),
-            storing_output: taker.and_then(|it| it.storing_output.clone()),
+            storing_output: taker.and_then(|it| {
+                let store = it.output.store_for(tag).map(str::to_owned);
+                store.or_else(|| it.storing_output.clone())
+            }),
         };
         let filters = self.filters[..before].iter().skip(first);
         for (_, filter) in filters.filter(|(pattern, _)| pattern.matches(tag)) {

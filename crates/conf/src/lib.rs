@@ -31,6 +31,7 @@
 
 mod conf;
 mod declare;
+mod draft;
 mod report;
 mod secret;
 mod section;
@@ -40,6 +41,7 @@ mod value;
 
 pub use conf::Conf;
 pub use declare::{Declaration, Naming, Parameter, Parameters};
+pub use draft::Draft;
 pub use report::{Finding, Invalid, Location, Report, Severity, did_you_mean};
 pub use secret::Secret;
 pub use section::Section;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::sync::{Arc, Mutex};
 
+use crate::draft::Draft;
 use crate::report::{Findings, Invalid, Location, Report, did_you_mean, lock, nearest};
 use crate::secret::{MASK, looks_secret, mask_credentials, mask_line};
 use crate::source::Span;
@@ -186,6 +187,18 @@ impl Section {
         let asked = asked.into_iter().filter(|name| is_shown(name));
         lock(&self.0.usage).parameters.extend(asked);
         result
+    }
+
+    /// A copy that can be changed. This does not count as reading anything.
+    pub fn draft(&self) -> Draft {
+        Draft {
+            name: self.name().into(),
+            argument: self.argument().into(),
+            sections: self.0.body.sections.iter().map(Self::draft).collect(),
+            entries: self.0.body.entries.clone(),
+            span: self.0.span.clone(),
+            findings: self.0.findings.clone(),
+        }
     }
 
     /// The inner sections of this name, in order.

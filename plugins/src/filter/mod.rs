@@ -21,6 +21,7 @@ filters! {
     mod concat;
     mod grep;
     mod mask;
+    mod obsolete_plugins;
     mod parser;
     mod record_transformer;
     mod stdout;

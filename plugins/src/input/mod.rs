@@ -8,6 +8,7 @@ pub mod monitor_agent;
 pub mod prometheus;
 pub mod prometheus_monitor;
 pub mod sample;
+pub mod stock;
 pub mod tail;
 
 mod inert;

@@ -19,7 +19,7 @@ use logchute_core::{Context, Plugin};
 use logchute_delivery::ignoring_errors;
 use logchute_event::Event;
 
-use super::unbuffered;
+use super::{missing, unbuffered};
 
 /// The `copy` output.
 pub const PLUGIN: Plugin<dyn Output> = Plugin {
@@ -99,12 +99,12 @@ fn store(section: &Section, context: &Context) -> Result<Store, Invalid> {
             ),
         }
     }
-    let configure = || context.output(section, None);
+    let configure = || missing::output_or_stand_in(section, context);
     let output = match ignore_error {
         true => ignoring_errors(context, configure),
         false => configure(),
     };
-    let output = output?;
+    let output = output?.plugin;
     let store = Store {
         id: output.status().id.into(),
         output,

@@ -3,7 +3,9 @@
 pub mod copy;
 pub mod file;
 mod file_key;
+pub mod forest;
 pub mod forward;
+pub mod missing;
 mod notes;
 pub mod null;
 pub mod relabel;

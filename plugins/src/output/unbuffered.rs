@@ -10,6 +10,9 @@ use logchute_event::Event;
 
 /// What such an output does with events.
 pub trait Handler: Send + Sync + 'static {
+    /// Whether the events that it takes count as written. If not, they count as dropped.
+    const WRITES: bool = true;
+
     /// Deals with a run of events at once.
     fn handle(
         &self,
@@ -88,7 +91,12 @@ impl<H: Handler> Staging for Handled<H> {
     }
 
     fn submit(self: Box<Self>, _: Option<Receipt>) -> BoxFuture<'static, Result<Durable, Refusal>> {
-        count_frame(&self.counters, self.events);
+        if H::WRITES {
+            count_frame(&self.counters, self.events);
+        } else {
+            self.counters.received.add(self.events);
+            self.counters.dropped.add(self.events);
+        }
         Box::pin(async { Ok(Box::pin(async { Ok(()) }) as Durable) })
     }
 }

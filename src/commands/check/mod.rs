@@ -15,6 +15,7 @@ use logchute_core::api::Output;
 use logchute_core::plural::counted;
 use logchute_delivery::Buffered;
 use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, Value, json};
+use logchute_plugins::output::forest::Forest;
 use logchute_plugins::output::webhdfs::WebHdfs;
 use logchute_plugins::output::webhdfs::cluster::Cluster;
 
@@ -56,7 +57,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     for running in &blueprint.plugins.outputs {
         let pattern = running.section.argument();
         let tag = arguments.tag.clone().unwrap_or_else(|| tag_for(pattern));
-        for output in with_stores(&running.plugin) {
+        for (output, tag) in with_stores(&running.plugin, &tag) {
             if let Some(output) = output.as_any().downcast_ref::<Buffered>()
                 && let Some(WebHdfs { cluster, .. }) = output.destination()
             {
@@ -90,9 +91,18 @@ fn heading(output: &Running<dyn Output>) -> String {
     format!("<match {pattern}>{place}")
 }
 
-fn with_stores(output: &Arc<dyn Output>) -> Vec<Arc<dyn Output>> {
-    let mut all = vec![Arc::clone(output)];
-    all.extend(output.stores().iter().flat_map(with_stores));
+/// An output and all those inside it, each with its sample's tag.
+fn with_stores(output: &Arc<dyn Output>, tag: &str) -> Vec<(Arc<dyn Output>, String)> {
+    let stores = match output.as_any().downcast_ref::<Forest>() {
+        Some(forest) => forest.samples(tag, tag_for),
+        None => Vec::from_iter(output.stores().into_iter().map(|it| (it, tag.to_owned()))),
+    };
+    let mut all = vec![(Arc::clone(output), tag.to_owned())];
+    all.extend(
+        stores
+            .iter()
+            .flat_map(|(store, tag)| with_stores(store, tag)),
+    );
     all
 }
 

@@ -4,6 +4,7 @@ mod command;
 mod file;
 mod fluentd_chunks;
 mod folders;
+mod forest;
 mod limits;
 mod removed;
 mod resends;

@@ -25,6 +25,7 @@ pub fn logchute() -> Command {
     for name in [
         "FLUENT_CONF",
         "FLUENT_CONF_INCLUDE_DIR",
+        "LOGCHUTE_ALLOW_MISSING_OUTPUTS",
         "NOTIFY_SOCKET",
         "STATE_DIRECTORY",
         "HADOOP_CONF_DIR",

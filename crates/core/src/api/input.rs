@@ -62,6 +62,9 @@ pub trait Frame: Send {
     /// Labels the frame with its place in a stream, which then counts instead of any receipt.
     fn set_position(&mut self, _position: Position) {}
 
+    /// Says that the source cannot keep these events if they are refused. Call it before any `emit`.
+    fn set_without_ack(&mut self) {}
+
     /// Waits until every output has room, and then queues the frame in all of them, behind those
     /// submitted before it. Dropping the future while it waits for room stores nothing.
     fn submit(

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use logchute_conf::Section;
 use logchute_event::Event;
 
 use super::{BoxFuture, OutputStatus, Position, Receipt, StartError, StreamId};
@@ -46,6 +47,16 @@ pub trait Output: Send + Sync {
     /// The `<store>` or `<secondary>` outputs inside this one, which it starts, flushes and stops itself.
     fn stores(&self) -> Vec<Arc<dyn Output>> {
         Vec::new()
+    }
+
+    /// The section of each of its stores, unless those are its `<store>`s and its `<secondary>`.
+    fn store_sections(&self) -> Option<Vec<Section>> {
+        None
+    }
+
+    /// The name of the store that gets the events with this tag, if the tag chooses one.
+    fn store_for(&self, _tag: &str) -> Option<&str> {
+        None
     }
 
     /// The position of the last frame of `stream` that it has stored or queued.
@@ -133,6 +144,11 @@ pub trait Emitter {
 
     /// Sends an event to the `@ERROR` label, or logs it where there is none.
     fn emit_error(&mut self, tag: &str, event: Event<'_>, reason: &str) -> Result<(), Refusal>;
+
+    /// Whether the source of this frame learns of a refusal, and so can keep the events.
+    fn has_ack(&self) -> bool {
+        true
+    }
 
     /// How many [`Holder`](super::Holder)s the events of this frame have been in.
     fn holders_passed(&self) -> u8 {

@@ -199,7 +199,7 @@ fn output(view: &OutputView, extras: Extras) -> Entry {
     let retry = extras.retry.then(|| json!({"retry": retry(buffer)}));
     merge([
         head(&status.id, "output", status.kind, &view.section, extras),
-        json!({"output_plugin": status.kind != "copy"}),
+        json!({"output_plugin": !matches!(status.kind, "copy" | "forest")}),
         totals(&status.counters),
         buffer.map(backlog).unwrap_or_default(),
         retry.unwrap_or_default(),

@@ -11,8 +11,10 @@ use crate::api::{
 };
 use crate::pipeline::{Pipeline, Running};
 
-/// The inputs that report on the collector, and that no sender talks to.
-const MONITORS: [&str; 4] = [
+/// The inputs that do nothing or report on the collector, and that no sender talks to.
+const MONITORS: [&str; 6] = [
+    "obsolete_plugins",
+    "fluent_package_update_notifier",
     "monitor_agent",
     "prometheus",
     "prometheus_monitor",
@@ -105,7 +107,8 @@ impl Snapshot {
 }
 
 fn flatten(output: &dyn Output, section: Section, into: &mut Vec<OutputView>) {
-    let inner_sections = section.sections_among(&["store", "secondary"]);
+    let inner_sections = (output.store_sections())
+        .unwrap_or_else(|| section.sections_among(&["store", "secondary"]));
     into.push(OutputView {
         status: output.status(),
         section,

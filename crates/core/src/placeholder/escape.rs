@@ -2,6 +2,7 @@
 //!
 //! Escapes are `~` and two hex digits, because some DataNodes decode `%` twice.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 /// The limit of HDFS by default, and of local file systems.
@@ -16,7 +17,7 @@ pub enum Piece<'a> {
     /// The conf's own text.
     Literal(String),
     /// A sender's bytes.
-    Value(&'a [u8]),
+    Value(Cow<'a, [u8]>),
 }
 
 fn escape(value: &[u8]) -> String {
@@ -122,7 +123,7 @@ mod tests {
     use super::*;
 
     fn name(value: &[u8], after: &str) -> String {
-        component(&[Piece::Value(value), Piece::Literal(after.to_owned())])
+        component(&[Piece::Value(value.into()), Piece::Literal(after.to_owned())])
     }
 
     #[test]
@@ -143,7 +144,7 @@ mod tests {
         assert_eq!(name(b"\xff", ""), "~ff");
         assert_eq!(name(b"", ".log"), "~2elog");
         assert_eq!(
-            component(&[Piece::Literal("_t-".into()), Piece::Value(b"")]),
+            component(&[Piece::Literal("_t-".into()), Piece::Value(Cow::default())]),
             "_t-"
         );
     }

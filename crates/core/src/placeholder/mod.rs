@@ -1,11 +1,13 @@
 //! A `path` with its placeholders.
 //!
-//! - What a sender gives stays inside the one component where its placeholder stands.
+//! - What a sender gives stays inside the one component where its placeholder stands. Only the
+//!   conf's `${escaped_tag:/}` gives each part of a tag a component of its own.
 //! - A resolved path holds a control character only where something is yet to be drawn.
 
 mod escape;
 mod origin;
 mod reverse;
+mod tag_range;
 mod warnings;
 
 use std::time::Duration;
@@ -13,6 +15,7 @@ use std::time::Duration;
 use logchute_event::{FieldPath, Time, Zone};
 
 pub use origin::Origin;
+pub use tag_range::TagRange;
 
 use escape::Piece;
 
@@ -26,6 +29,10 @@ pub const INDEX: char = '\u{3}';
 /// The kind of the warning that counts events for which a placeholder gives nothing.
 pub const EMPTY_WARNING: &str = "empty_placeholder";
 
+/// The most components that `${escaped_tag:/}` gives, as file systems limit a path's depth and
+/// length. The last one has the rest of the tag.
+const MAX_TAG_COMPONENTS: usize = 12;
+
 const HOUR_SECONDS: i64 = 3600;
 const DAY_SECONDS: i64 = 86_400;
 
@@ -37,6 +44,9 @@ enum Part {
     Host(String),
     Tag,
     TagWord(isize),
+    TagRange(TagRange),
+    /// The tag with this in place of each dot.
+    EscapedTag(String),
     Field(usize),
 }
 
@@ -132,9 +142,19 @@ impl PathTemplate {
     }
 
     fn placeholder(&mut self, name: &str, hostname: &str) -> Result<Part, String> {
-        let tag_part = name
+        let index = name
             .strip_prefix("tag[")
-            .and_then(|it| it.strip_suffix(']')?.parse().ok());
+            .and_then(|it| it.strip_suffix(']'));
+        if let Some(range) = index.and_then(TagRange::parse) {
+            return Ok(Part::TagRange(range));
+        }
+        if let Some(separator) = name.strip_prefix("escaped_tag:") {
+            return match separator.contains('/') && separator != "/" {
+                true => Err("a `/` between the parts of a tag must stand alone".to_owned()),
+                false => Ok(Part::EscapedTag(separator.to_owned())),
+            };
+        }
+        let tag_part = index.and_then(|it| it.parse().ok());
         let is_key = |it: char| it.is_ascii_alphanumeric() || "-_.@".contains(it);
         Ok(match (name, tag_part) {
             ("hostname", _) => Part::Host(hostname.to_owned()),
@@ -239,18 +259,39 @@ impl PathTemplate {
         zone: &Zone,
         values: &[&'a [u8]],
     ) -> String {
-        let piece = |part: &'a Part| match part {
-            Part::Text(format) => Piece::Literal(strftime(format, slice, zone)),
-            Part::Fixed(text) => Piece::Literal(text.clone()),
-            Part::Host(name) => Piece::Value(name.as_bytes()),
-            Part::Tag => Piece::Value(tag.as_bytes()),
-            Part::TagWord(position) => Piece::Value(tag_part(tag, *position).as_bytes()),
-            Part::Field(position) => Piece::Value(values.get(*position).unwrap_or(&&[][..])),
-        };
-        let components = self.components.iter();
-        let names =
-            components.map(|parts| escape::component(&parts.iter().map(piece).collect::<Vec<_>>()));
-        names.collect::<Vec<_>>().join("/")
+        let value = |text: &'a str| Piece::Value(text.as_bytes().into());
+        let (mut names, mut pieces) = (Vec::new(), Vec::new());
+        for parts in &self.components {
+            for part in parts {
+                let piece = match part {
+                    Part::Text(format) => Piece::Literal(strftime(format, slice, zone)),
+                    Part::Fixed(text) => Piece::Literal(text.clone()),
+                    Part::Host(name) => value(name),
+                    Part::Tag => value(tag),
+                    Part::TagWord(position) => value(tag_part(tag, *position)),
+                    Part::TagRange(range) => value(range.of(tag)),
+                    Part::EscapedTag(separator) if separator == "/" => {
+                        let mut words = tag.splitn(MAX_TAG_COMPONENTS, '.');
+                        let mut last = words.next().unwrap_or_default();
+                        for word in words {
+                            pieces.push(value(std::mem::replace(&mut last, word)));
+                            names.push(escape::component(&std::mem::take(&mut pieces)));
+                        }
+                        value(last)
+                    }
+                    Part::EscapedTag(separator) => {
+                        Piece::Value(tag.replace('.', separator).into_bytes().into())
+                    }
+                    Part::Field(position) => {
+                        Piece::Value(values.get(*position).copied().unwrap_or_default().into())
+                    }
+                };
+                pieces.push(piece);
+            }
+            names.push(escape::component(&pieces));
+            pieces.clear();
+        }
+        names.join("/")
     }
 }
 

@@ -47,7 +47,13 @@ impl Origin {
 impl PathTemplate {
     /// A placeholder of `other` in which the events that share one of these paths may differ.
     pub fn lacks_for(&self, other: &Self) -> Option<String> {
-        let has_tag = self.parts().any(|part| matches!(part, Part::Tag));
+        let has_tag = self
+            .parts()
+            .any(|part| matches!(part, Part::Tag | Part::EscapedTag(_)));
+        let has_range = |wanted| {
+            self.parts()
+                .any(|part| matches!(*part, Part::TagRange(range) if range == wanted))
+        };
         let has_word = |wanted| {
             self.parts()
                 .any(|part| matches!(*part, Part::TagWord(position) if position == wanted))
@@ -59,6 +65,8 @@ impl PathTemplate {
             Part::TagWord(position) if !has_tag && !has_word(position) => {
                 Some(format!("`${{tag[{position}]}}`"))
             }
+            Part::TagRange(range) if !has_tag && !has_range(range) => Some(format!("`{range}`")),
+            Part::EscapedTag(_) if !has_tag => Some("`${tag}`".to_owned()),
             Part::Field(position) if !has_field(&other.fields[position]) => {
                 Some(format!("`${{{}}}`", other.fields[position]))
             }

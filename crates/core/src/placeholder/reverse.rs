@@ -15,6 +15,7 @@ impl PathTemplate {
             Part::Fixed(text) | Part::Host(text) => literal(text),
             Part::Tag | Part::Field(_) => "([^/]*)".to_owned(),
             Part::TagWord(_) => "[^/.]*".to_owned(),
+            Part::TagRange(_) | Part::EscapedTag(_) => "[^/]*".to_owned(),
         };
         let components = self.components.iter();
         let components = components.map(|parts| parts.iter().map(pattern).collect::<String>());

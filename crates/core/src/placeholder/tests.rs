@@ -84,3 +84,38 @@ fn only_a_dated_path_has_a_period() {
     assert_eq!(period("/%Y%m"), Some(31 * DAY_SECONDS + 3600));
     assert_eq!(period("/%H/100%%Y"), None);
 }
+
+#[test]
+fn ranges_of_a_tag_are_rubys() {
+    for (range, expected) in [
+        ("1..-1", "bb.c"),
+        ("0...2", "a.bb"),
+        ("0..9", "a.bb.c"),
+        ("-2..-2", "bb"),
+        ("0...-1", "a.bb"),
+        ("1...1", ""),
+        ("2..1", ""),
+        ("3..4", ""),
+        ("-4..1", ""),
+        ("0..-9", ""),
+        ("0..9223372036854775807", "a.bb.c"),
+    ] {
+        let range = TagRange::parse(range).unwrap();
+        assert_eq!(range.of("a.bb.c."), expected, "{range}");
+        assert_eq!(range.of(""), "");
+    }
+}
+
+#[test]
+fn an_escaped_tag_stays_text_also_where_it_makes_folders() {
+    let resolve = |path, tag| {
+        let template = PathTemplate::parse(path, "h").unwrap();
+        template.resolve(tag, 0, &Zone::utc(), &[])
+    };
+    assert_eq!(resolve("/${escaped_tag:_}", ".a.b/c"), "/~5fa_b~2fc");
+    assert_eq!(resolve("/x${escaped_tag:/}.log", "a.b"), "/xa/b.log");
+    assert_eq!(resolve("/${escaped_tag:/}", "../_a"), "/~/~/~2f_a");
+    let deep = "a.".repeat(500);
+    let deep = resolve("/${escaped_tag:/}", &deep);
+    assert_eq!(deep.matches('/').count(), MAX_TAG_COMPONENTS);
+}

@@ -85,6 +85,7 @@ impl PathTemplate {
             Part::TagWord(position) if tag_part(tag, position).is_empty() => {
                 Some(format!("${{tag[{position}]}}"))
             }
+            Part::TagRange(range) if range.of(tag).is_empty() => Some(range.to_string()),
             Part::Field(position) if values.get(position).is_none_or(|it| it.is_empty()) => {
                 Some(format!("${{{}}}", self.fields[position]))
             }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use logchute_conf::{Invalid, Parameters, Section, did_you_mean, parameters};
 use parking_lot::Mutex;
 
-use super::{Registry, Table};
+use super::{Plugin, Registry, Table};
 use crate::api::Output;
 use crate::pipeline::{Pipeline, Running};
 use crate::system::{LogLevel, System};
@@ -126,6 +126,15 @@ impl Context {
         let mut context = self.clone();
         context.place.label = Some(name.into());
         context
+    }
+
+    /// A context like this one, in which a plugin can be configured without taking a name or a
+    /// buffer from the conf.
+    pub fn for_trial(&self) -> Self {
+        let (load, place) = (&self.load, self.place.clone());
+        let (system, labels) = (load.system.clone(), load.labels.clone());
+        let top_level = Self::new(Process::default(), system, load.conf_path.clone(), labels);
+        Self { place, ..top_level }
     }
 
     /// The plugins that this one can use, such as its format or its stores.
@@ -246,20 +255,30 @@ impl Context {
         section: &Section,
         default_type: Option<&str>,
     ) -> Result<Running<T>, Invalid> {
-        let configured = table.select(section, default_type).and_then(|plugin| {
-            let context = self.enter(table.kind, plugin.name, section);
-            Ok(Running {
-                plugin: (plugin.configure)(section, &context)?,
-                passed: context.kept(),
-                kind: plugin.name,
-                name: context.place.name,
-                label: context.place.label,
-                target_label: context.place.target_label,
-                section: section.clone(),
-            })
-        });
-        // A plugin that failed has not read all its parameters, so none is reported as unknown.
-        configured.inspect_err(|_| section.ignore())
+        let plugin = table.select(section, default_type);
+        let plugin = plugin.inspect_err(|_| section.ignore())?;
+        self.plugin_of(table.kind, plugin, section)
+    }
+
+    /// The same with a given plugin of this `kind`, whatever type the section names.
+    pub fn plugin_of<T: ?Sized>(
+        &self,
+        kind: &'static str,
+        plugin: &Plugin<T>,
+        section: &Section,
+    ) -> Result<Running<T>, Invalid> {
+        let context = self.enter(kind, plugin.name, section);
+        let configured = (plugin.configure)(section, &context);
+        Ok(Running {
+            // A plugin that failed has not read all its parameters, so none is reported as unknown.
+            plugin: configured.inspect_err(|_| section.ignore())?,
+            passed: context.kept(),
+            kind: plugin.name,
+            name: context.place.name,
+            label: context.place.label,
+            target_label: context.place.target_label,
+            section: section.clone(),
+        })
     }
 
     /// The context inside `section`. A fault here is reported, and the plugin may find more.

@@ -116,6 +116,7 @@ impl Batch {
         router: &dyn Router,
     ) -> Result<Box<dyn Frame>, Refusal> {
         let (mut frame, mut events) = (router.frame(), Vec::new());
+        frame.set_without_ack();
         let runs = self.entries[places].chunk_by(|left, right| left.tag == right.tag);
         for run in runs.flat_map(|run| run.chunks(RUN_EVENTS)) {
             events.clear();

@@ -1,5 +1,6 @@
 //! The frames of a source that are on their way into the outputs.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ const MAX_QUEUED: usize = 32;
 /// So many may wait for room in one output. Its other files then stay unread, and hold no memory.
 const MAX_BLOCKED: usize = 4;
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
+/// The list of refused files is emptied at this size, since those that have gone stay on it.
+const MAX_REFUSED_FILES: usize = 100_000;
 
 /// The output that a frame waits for, unless its tag alone does not tell that.
 type Awaited = Option<String>;
@@ -34,8 +37,13 @@ pub struct Frames {
     counters: Arc<InputCounters>,
     refused: Warning,
     under_way: FuturesUnordered<BoxFuture<'static, Ended>>,
-    /// One entry for each of those that waits for room, or pauses.
+    /// One entry for each of those that waits for room.
     blocked: Vec<Awaited>,
+    /// One entry for each pause.
+    paused: Vec<Awaited>,
+    /// The files whose last frame was refused. Pauses hold back only these, since a refusal may
+    /// last for ever and concern a single tag.
+    refused_files: HashSet<Arc<str>>,
 }
 
 impl Frames {
@@ -46,12 +54,14 @@ impl Frames {
             refused,
             under_way: FuturesUnordered::new(),
             blocked: Vec::new(),
+            paused: Vec::new(),
+            refused_files: HashSet::new(),
         }
     }
 
     /// How many wait only for their sync.
     pub fn queued(&self) -> usize {
-        self.under_way.len() - self.blocked.len()
+        self.under_way.len() - self.blocked.len() - self.paused.len()
     }
 
     pub fn has_room(&self) -> bool {
@@ -60,9 +70,14 @@ impl Frames {
 
     /// Whether a further frame from `path` would wait behind enough others.
     pub fn is_blocked(&self, events: &Events, path: &str) -> bool {
-        self.blocked.len() >= MAX_BLOCKED && {
+        let paused = match self.refused_files.contains(path) {
+            true => &self.paused[..],
+            false => &[],
+        };
+        self.blocked.len() + paused.len() >= MAX_BLOCKED && {
             let output = self.router.output_name(&events.tag(path));
-            self.blocked.iter().filter(|&it| *it == output).count() >= MAX_BLOCKED
+            let ahead = self.blocked.iter().chain(paused);
+            ahead.filter(|&it| *it == output).count() >= MAX_BLOCKED
         }
     }
 
@@ -108,12 +123,12 @@ impl Frames {
             awaited,
             outcome,
         } = ended;
-        if let Some(index) = self
-            .blocked
-            .iter()
-            .position(|it| Some(it) == awaited.as_ref())
-        {
-            self.blocked.swap_remove(index);
+        let waiting = match outcome {
+            Some(_) => &mut self.blocked,
+            None => &mut self.paused,
+        };
+        if let Some(index) = waiting.iter().position(|it| Some(it) == awaited.as_ref()) {
+            waiting.swap_remove(index);
             tailer.unblock();
         }
         match outcome {
@@ -122,13 +137,14 @@ impl Frames {
                 self.counters.events.add(tally.events);
                 self.counters.invalid_entries.add(tally.invalid);
                 self.counters.bytes.add(position.end - position.start);
+                self.refused_files.remove(&path);
                 tailer.stored(&path, position);
             }
             Some(Err(refusal)) => {
                 self.counters.refused_frames.add(1);
                 let message = format_args!("lines of {path:?} will be read again, as {refusal}");
                 self.refused.raise(1, message);
-                let awaited = Some(self.block(&tag));
+                let awaited = Some(self.pause(&path, &tag));
                 let ended = Ended {
                     path,
                     tag,
@@ -139,6 +155,16 @@ impl Frames {
                     .push(Box::pin(tokio::time::sleep(REFUSAL_PAUSE).map(|()| ended)));
             }
         }
+    }
+
+    fn pause(&mut self, path: &Arc<str>, tag: &str) -> Awaited {
+        if self.refused_files.len() >= MAX_REFUSED_FILES {
+            self.refused_files.clear();
+        }
+        self.refused_files.insert(path.clone());
+        let output = self.router.output_name(tag);
+        self.paused.push(output.clone());
+        output
     }
 
     fn block(&mut self, tag: &str) -> Awaited {

@@ -15,7 +15,8 @@ use crate::output::FileKind;
 parameters! {
     /// The files.
     pub struct Settings {
-        /// Takes strftime, `${hostname}`, `${tag}`, `${tag[N]}`, `${key}`, `${$.nested.key}`,
+        /// Takes strftime, `${hostname}`, `${tag}`, `${tag[N]}`, `${tag[1..-1]}`,
+        /// `${escaped_tag:-}` (the tag with `-` for each dot), `${key}`, `${$.nested.key}`,
         /// `${chunk_id}`, `%{uuid}`, and with `<roll>` `%{index}`. Put the host name in it, so
         /// that each collector has its own files.
         pub path: String,

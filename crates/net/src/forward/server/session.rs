@@ -300,6 +300,8 @@ impl Session {
                     Some(_) => json::reply(&ack),
                     None => ack,
                 });
+            } else {
+                submission.frame.set_without_ack();
             }
             return self.unpack(Box::new(Unpacking::new(envelope, submission)), scope);
         }
@@ -320,6 +322,7 @@ impl Session {
     /// Puts `first` and the frames like it that have been read into one submission.
     fn share(&mut self, first: Envelope, scope: Scope<'_>) -> Step {
         let mut submission = Submission::new(scope.router);
+        submission.frame.set_without_ack();
         match self.gather(first, &mut submission, scope) {
             Ok(len) => self.submit(submission, len),
             // The refusal has spoilt the submission. One by one, the frames before the bad one are stored.
