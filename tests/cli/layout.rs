@@ -5,12 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each library crate, and those of this workspace that it may depend on.
-const LAYERS: [(&str, &[&str]); 10] = [
-    ("crates/conf", &[]),
+const LAYERS: [(&str, &[&str]); 11] = [
+    ("crates/regexp", &[]),
+    ("crates/conf", &["regexp"]),
     ("crates/event", &[]),
     ("crates/buffer", &[]),
     ("crates/simhdfs", &[]),
-    ("crates/core", &["conf", "event"]),
+    ("crates/core", &["conf", "event", "regexp"]),
     ("crates/net", &["conf", "event", "core"]),
     ("crates/delivery", &["conf", "event", "core", "buffer"]),
     ("crates/tail", &["core", "buffer"]),

@@ -55,6 +55,16 @@ fn expected(what: &str, text: &str) -> String {
     }
 }
 
+impl Value for logchute_regexp::Regexp {
+    fn kind() -> String {
+        "regexp".to_owned()
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
 macro_rules! values {
     ($($type:ty: $kind:literal, $expected:expr, $parse:expr;)+) => {$(
         impl Value for $type {

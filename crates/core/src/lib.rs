@@ -16,7 +16,6 @@ pub mod field;
 pub mod monitor;
 pub mod placeholder;
 pub mod plural;
-pub mod regexp;
 pub mod testing;
 
 mod line_queue;
@@ -27,6 +26,7 @@ mod system;
 mod warning;
 
 pub use line_queue::LineQueue;
+pub use logchute_regexp as regexp;
 pub use pattern::Pattern;
 pub use pipeline::{Pipeline, Plugins, RoutingCounters, Running};
 pub use plugin::{Common, Context, Plugin, PluginLevel, Process, Reference, Registry, Table};

@@ -18,6 +18,7 @@ pub mod json;
 pub mod pack;
 mod path;
 mod scan;
+pub mod strptime;
 #[cfg(test)]
 mod tests;
 pub mod text;

@@ -38,6 +38,14 @@ impl Zone {
         Self { rules, kind }
     }
 
+    /// A zone that is always so many seconds east of UTC. There is none a day or more away.
+    pub fn fixed(seconds: i32) -> Option<Self> {
+        let offset = Offset::from_seconds(seconds).ok();
+        let rules = TimeZone::fixed(offset.filter(|_| seconds.abs() < 86_400)?);
+        let kind = Kind::Given;
+        Some(Self { rules, kind })
+    }
+
     /// The zone of `TZ` or of the host. [`Zone::local_warning`] says if that had to be guessed.
     pub fn local() -> Self {
         let rules = TimeZone::try_system().unwrap_or_else(|_| guess(&tz_variable()).0);

@@ -1,8 +1,7 @@
 //! Times that are read as Fluentd reads them, but probably not as they were meant.
 
+use logchute_event::strptime::{Reading, fraction};
 use logchute_event::{Time, Zone};
-
-use super::strptime::{Reading, fraction};
 
 /// Why a time may be wrong. Each message follows the time, and names a fix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,19 +1,17 @@
 //! Reading the time from a field.
 
 mod doubt;
-mod guess;
-mod strptime;
 
 use std::fmt;
 
 use logchute_conf::{Invalid, Section, choices, parameters};
 use logchute_core::{Context, Warning};
+use logchute_event::strptime::{self, Reading};
 use logchute_event::{Time, Value, Zone, text};
 
 use super::convert::Defaults;
 use super::{ParseError, ruby};
 use doubt::Doubt;
-use strptime::Reading;
 
 /// How much of a value is quoted in the log.
 const MAX_QUOTED_BYTES: usize = 64;
@@ -183,7 +181,7 @@ impl TimeParser {
         let text = text::as_text(value, &mut scratch);
         let reading = match (form, value) {
             (Form::Seconds | Form::Fractional, _) => return self.read_number(form, value, text),
-            (Form::Common, _) => guess::parse(value.as_bytes()?)?,
+            (Form::Common, _) => Reading::of_common_form(value.as_bytes()?)?,
             (Form::Format(format), Value::Str(_) | Value::Bin(_)) => {
                 Reading::of(text).then(format)?
             }

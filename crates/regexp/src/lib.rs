@@ -18,6 +18,7 @@ mod translate;
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
+use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
 use fancy_regex::{Expr, Regex, RegexBuilder};
@@ -96,6 +97,11 @@ impl Regexp {
         &self.0.source
     }
 
+    /// The options that it was compiled with.
+    pub fn flags(&self) -> Flags {
+        self.0.flags
+    }
+
     /// Each name of a group once, with the numbers of the groups that have it.
     pub fn names(&self) -> &[(String, Vec<usize>)] {
         &self.0.translation.names
@@ -124,8 +130,17 @@ impl Regexp {
         if let Some(captures) = self.captures_at_start(text) {
             return Ok(Some(captures));
         }
-        let capture = |regex: &Regex| Ok(regex.captures(text)?.map(Captures::of_fancy));
-        self.search((text, 0), Captures::of_pcre, capture, |found| found.0[0][1])
+        self.captures_from(text, 0)
+    }
+
+    /// The first match that starts at `start` or later, with its groups.
+    pub fn captures_from(&self, text: &str, start: usize) -> Result<Option<Captures>, TooSlow> {
+        let capture = |regex: &Regex| {
+            let found = regex.captures_from_pos(text, start)?;
+            Ok(found.map(Captures::of_fancy))
+        };
+        let end_of = |found: &Captures| found.0[0][1];
+        self.search((text, start), Captures::of_pcre, capture, end_of)
     }
 
     /// The fast path of parsers. Without machine code PCRE2 is slower on some patterns.
@@ -240,6 +255,11 @@ impl Captures {
         Self(offsets.collect())
     }
 
+    /// How many groups the pattern has, besides the whole match.
+    pub fn group_count(&self) -> usize {
+        self.0.len() - 1
+    }
+
     /// Where a group matched, if it took part. Group 0 is the whole match.
     pub fn get(&self, number: usize) -> Option<Range<usize>> {
         let &[start, end] = self.0.get(number)?;
@@ -283,12 +303,11 @@ impl fmt::Debug for Regexp {
     }
 }
 
-impl logchute_conf::Value for Regexp {
-    fn kind() -> String {
-        "regexp".to_owned()
-    }
+/// Reads a pattern as a conf writes it.
+impl FromStr for Regexp {
+    type Err = String;
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, String> {
         let Some(rest) = text.strip_prefix('/') else {
             return Self::new(text, Flags::default());
         };

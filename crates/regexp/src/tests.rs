@@ -1,4 +1,3 @@
-use logchute_conf::Value;
 use proptest::prelude::*;
 
 use super::*;
@@ -66,7 +65,7 @@ const AS_IN_RUBY: &[(&str, &str, Option<Range<usize>>)] = &[
 ];
 
 fn regexp(text: &str) -> Regexp {
-    Regexp::parse(text).unwrap()
+    Regexp::from_str(text).unwrap()
 }
 
 #[test]
@@ -87,7 +86,7 @@ fn a_conf_gives_options_after_the_last_slash() {
 #[test]
 fn a_pattern_that_lacks_its_closing_slash_is_refused() {
     for text in ["/var/log", "/v1", "/"] {
-        let error = Regexp::parse(text).unwrap_err();
+        let error = Regexp::from_str(text).unwrap_err();
         assert!(error.contains("must end with one"), "{error}");
     }
     assert_eq!(regexp("//").is_match("a"), Ok(true));
@@ -119,7 +118,7 @@ fn what_cannot_be_kept_is_refused_by_name() {
         (r"\k<x>", "no group is named `x`"),
         (r"\xff", "not UTF-8"),
     ] {
-        let error = Regexp::parse(source).unwrap_err();
+        let error = Regexp::from_str(source).unwrap_err();
         assert!(error.contains(reason), "{error}");
     }
 }

@@ -1,6 +1,6 @@
 //! Reading a time that has no format: the forms that logs use, of those Ruby's `Time.parse` knows.
 
-use super::strptime::Reading;
+use super::Reading;
 
 const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
 

@@ -1,9 +1,12 @@
 //! Ruby's `strptime`.
 
+mod common_forms;
+
 use jiff::civil::{Date, DateTime, ISOWeekDate, Weekday};
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp, ToSpan};
-use logchute_event::{Time, Zone};
+
+use crate::{Time, Zone};
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -63,8 +66,9 @@ const SECOND: usize = 5;
 
 /// The parts of a time that have been read, and the text that is left.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Reading<'a> {
-    pub(super) rest: &'a [u8],
+pub struct Reading<'a> {
+    /// The text that is left.
+    pub rest: &'a [u8],
     civil: [Option<i64>; 6],
     nanos: Option<u32>,
     century: Option<i64>,
@@ -74,24 +78,31 @@ pub(super) struct Reading<'a> {
     weekday: Option<i64>,
     /// The week, and the directive that says how weeks are counted.
     week: Option<(i64, u8)>,
-    pub(super) offset_seconds: Option<i64>,
+    /// Seconds east of UTC, if the text says so.
+    pub offset_seconds: Option<i64>,
     /// The zone, if it was given by a name, known or not.
-    pub(super) zone_name: &'a [u8],
+    pub zone_name: &'a [u8],
     /// Whether the order of the day and the month was guessed.
-    pub(super) may_be_month_first: bool,
+    pub may_be_month_first: bool,
     epoch_seconds: Option<i64>,
 }
 
 impl<'a> Reading<'a> {
-    pub(super) fn of(rest: &'a [u8]) -> Self {
+    /// Begins to read a text.
+    pub fn of(rest: &'a [u8]) -> Self {
         Self {
             rest,
             ..Self::default()
         }
     }
 
+    /// Reads a time that has no format, in one of the forms that logs use.
+    pub fn of_common_form(text: &'a [u8]) -> Option<Self> {
+        common_forms::parse(text)
+    }
+
     /// Reads more of the text by `format`. As in Fluentd, text may be left over.
-    pub(super) fn then(mut self, format: &str) -> Option<Self> {
+    pub fn then(mut self, format: &str) -> Option<Self> {
         let mut format = format.as_bytes();
         while let Some(&byte) = format.split_off_first() {
             if byte == b'%' && !format.is_empty() {
@@ -221,20 +232,23 @@ impl<'a> Reading<'a> {
         (!name.is_empty()).then_some(())
     }
 
-    pub(super) fn has_epoch(&self) -> bool {
+    /// Whether Unix seconds or milliseconds were read.
+    pub fn has_epoch(&self) -> bool {
         self.epoch_seconds.is_some()
     }
 
-    pub(super) fn has_year(&self) -> bool {
+    /// Whether a year was read.
+    pub fn has_year(&self) -> bool {
         self.civil[YEAR].is_some()
     }
 
     /// Whether `%Y` has read fewer than four digits.
-    pub(super) fn has_short_year(&self) -> bool {
+    pub fn has_short_year(&self) -> bool {
         self.century.is_none() && self.civil[YEAR].is_some_and(|year| year < 1000)
     }
 
-    pub(super) fn has_no_such_day(&self) -> bool {
+    /// Whether the month lacks the day that was read.
+    pub fn has_no_such_day(&self) -> bool {
         let [year, Some(month), Some(day @ 29..), ..] = self.civil else {
             return false;
         };
@@ -242,12 +256,13 @@ impl<'a> Reading<'a> {
         Date::new(year.unwrap_or(2000) as i16, month as i8, day as i8).is_err()
     }
 
-    pub(super) fn could_swap_day_and_month(&self) -> bool {
+    /// Whether the day and the month would also make a date the other way round.
+    pub fn could_swap_day_and_month(&self) -> bool {
         self.civil[DAY] <= Some(12) && self.civil[DAY] != self.civil[MONTH]
     }
 
     /// The moment. Parts below those that were read are the least, and those above come from `now`.
-    pub(super) fn resolve(mut self, zone: &Zone, now: fn() -> Timestamp) -> Option<Time> {
+    pub fn resolve(mut self, zone: &Zone, now: fn() -> Timestamp) -> Option<Time> {
         let nanos = self.nanos.unwrap_or(0);
         if let Some(seconds) = self.epoch_seconds {
             return Some(Time { seconds, nanos });
@@ -349,7 +364,7 @@ fn day_in_week(year: i16, (week, directive): (i64, u8), weekday: Option<i64>) ->
 }
 
 /// Takes the digits of a fraction of a second, and returns it in nanoseconds.
-pub(super) fn fraction(rest: &mut &[u8]) -> Option<u32> {
+pub fn fraction(rest: &mut &[u8]) -> Option<u32> {
     let len = rest.iter().take_while(|c| c.is_ascii_digit()).count();
     let digits = rest.split_off(..len).filter(|digits| !digits.is_empty())?;
     let padded = digits.iter().chain(&[b'0'; 9]).take(9);
