@@ -100,7 +100,9 @@ pub(super) fn turn_away(
 }
 
 impl Handler for Missing {
-    const WRITES: bool = false;
+    fn writes(&self) -> bool {
+        false
+    }
 
     fn handle(
         &self,

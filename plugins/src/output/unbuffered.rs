@@ -11,7 +11,9 @@ use logchute_event::Event;
 /// What such an output does with events.
 pub trait Handler: Send + Sync + 'static {
     /// Whether the events that it takes count as written. If not, they count as dropped.
-    const WRITES: bool = true;
+    fn writes(&self) -> bool {
+        true
+    }
 
     /// Deals with a run of events at once.
     fn handle(
@@ -91,7 +93,7 @@ impl<H: Handler> Staging for Handled<H> {
     }
 
     fn submit(self: Box<Self>, _: Option<Receipt>) -> BoxFuture<'static, Result<Durable, Refusal>> {
-        if H::WRITES {
+        if self.handler.writes() {
             count_frame(&self.counters, self.events);
         } else {
             self.counters.received.add(self.events);
