@@ -13,14 +13,18 @@ use crate::watch::{Generation, Phase, Watch};
 impl Survey<'_, '_> {
     /// Adds the rotated files that are newer than the newest known generation among them.
     /// `original` is the file at the path, if the newest may be a copy of it that is under way.
+    /// `may_be_replaced` says that the last survey may have seen another file there.
     pub(super) fn add_later(
         &mut self,
         watch: &mut Watch,
         mut original: Option<&mut Content>,
+        may_be_replaced: bool,
     ) -> io::Result<()> {
         let mut relatives = self.relatives(&watch.target)?;
         let index_of = |id: &FileId| relatives.iter().position(|it| it.stat.id == *id);
-        let later = match self.found_in_order.iter().rev().find_map(index_of) {
+        let has_read_one = (watch.generations.iter())
+            .any(|it| it.phase != Phase::Earlier && index_of(&it.id).is_some());
+        let mut later = match self.found_in_order.iter().rev().find_map(index_of) {
             Some(newest) => {
                 let shape = relatives[newest].shape.clone();
                 relatives.drain(..=newest);
@@ -29,6 +33,8 @@ impl Survey<'_, '_> {
             }
             None => self.later_by_time(watch, relatives)?,
         };
+        // `app-2024-05-17.log` may be another log, if `app.log` has never been seen to become one.
+        later.retain(|it| it.has_suffix || has_read_one || may_be_replaced);
         for (index, relative) in later.iter().enumerate() {
             let original = original.take_if(|_| index + 1 == later.len());
             self.add_rotated(watch, &relative.path, original)?;
@@ -47,14 +53,11 @@ impl Survey<'_, '_> {
             |it: &Relative| it.has_suffix || it.is_dated || names::is_packed(&it.path);
         relatives.retain(|it| is_rotation(it) && !self.claimed.contains(&it.stat.id));
         let is_earlier = |it: &mut Relative| it.stat.modified < watch.later_since;
-        let mut earlier = Vec::from_iter(relatives.extract_if(.., is_earlier));
+        let earlier = Vec::from_iter(relatives.extract_if(.., is_earlier));
         watch.later_since = match earlier.is_empty() {
             true => i64::MIN,
             false => watch.later_since.min(self.now.wall),
         };
-        // `app-2024-05-17.log` may be another log, unless `app.log` has just been replaced.
-        relatives.retain(|it| it.has_suffix || self.findings.is_rotated);
-        earlier.retain(|it| it.has_suffix);
         // Of several shapes, as after a change of logrotate's settings, the one in use is the newest.
         let latest = earlier.iter().max_by_key(|it| it.stat.modified);
         let newest = latest.and_then(|latest| earlier.iter().rfind(|it| it.shape == latest.shape));

@@ -108,6 +108,7 @@ impl<'a, 'b> Survey<'a, 'b> {
         };
         watch.activity.seen = at_path.as_ref().map(|it| it.opened);
         let was_current = watch.current().map(|it| (it.stream, it.id));
+        let was_empty = watch.current().is_some_and(|it| it.fingerprint.is_empty());
         let is_same_file = (was_current.zip(watch.activity.seen))
             .is_some_and(|((_, id), stat)| stat.id.may_be(id));
 
@@ -118,7 +119,7 @@ impl<'a, 'b> Survey<'a, 'b> {
         self.findings.is_rotated = was_current
             .is_some_and(|(stream, _)| current.as_ref().is_none_or(|it| it.stream != stream));
         let original = at_path.as_mut().filter(|_| is_same_file);
-        self.add_later(watch, original)?;
+        self.add_later(watch, original, self.findings.is_rotated || was_empty)?;
         self.add_linked_between(watch, &old_target)?;
         watch.generations.extend(current);
         if let Some(content) = &mut at_path {

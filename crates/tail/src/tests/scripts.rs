@@ -83,6 +83,23 @@ fn log4js_files_are_found_without_a_known_one_among_them() {
 }
 
 #[test]
+fn a_file_that_had_only_its_header_is_not_taken_for_an_earlier_one() {
+    let mut rig = Rig::new("a.log");
+    for (number, text) in [(1, "earlier\n"), (2, "1\n")] {
+        rig.append("a.log", "header\n");
+        if number == 2 {
+            assert_eq!(rig.run(1), "header");
+            rig.kill();
+        }
+        let name = format!("a-2024-05-17-{number}.log");
+        rig.append("a.log", text);
+        rig.rename("a.log", &name);
+        rig.gzip(&name);
+    }
+    assert_eq!(rig.run(9), "1");
+}
+
+#[test]
 fn a_dated_log_beside_a_file_that_stays_is_another_log() {
     let mut rig = Rig::new("a.log");
     rig.append("a.log", "1\n");

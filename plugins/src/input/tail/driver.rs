@@ -111,6 +111,10 @@ impl Driver {
         self.has_surveyed = true;
         self.due.refresh = self.started.elapsed() + self.source.settings.refresh_interval;
         self.tick(now(self.started));
+        if self.status.lock().tracked == 0 {
+            let tag = &self.source.settings.tag;
+            tracing::info!(%tag, "no file matches the `path` of this `tail` yet");
+        }
     }
 
     pub async fn run(mut self, mut orders: Orders) {
