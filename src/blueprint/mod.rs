@@ -99,6 +99,10 @@ impl Blueprint {
         for scope in &scopes {
             scope.add_plugins(&mut plugins);
             let routes = routes_of(scope.first_worker());
+            routes.warn_of_unmasked_text();
+            for input in &scope.inputs {
+                routes.warn_of_tags_from_fields(&input.section, input.target_label.as_deref());
+            }
             targets.extend(scope.inputs.iter().map(|input| target(input, &routes)));
             for filter in scope.holding_filters() {
                 let worker = scope.worker_after(filter, &scopes);

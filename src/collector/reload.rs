@@ -67,6 +67,14 @@ impl Collector {
             system,
             ..
         } = blueprint;
+        // Events of the old conf may still be under way, so its masks count until the next reload.
+        let (pipeline, mut masks) = (self.process.pipeline(), plugins.filters.clone());
+        masks.extend(pipeline.filters());
+        masks.retain(|filter| filter.plugin.mask().is_some());
+        if !masks.is_empty() {
+            pipeline.withhold_text();
+            logging::mask_with(masks.into_iter().map(|filter| filter.plugin).collect());
+        }
         let (next, mut started) = self
             .outputs
             .start_next(&plugins.outputs, holders, routes_in_use)

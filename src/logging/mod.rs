@@ -1,6 +1,7 @@
 //! The collector's own log: Fluentd's text or JSON lines, with repeats folded.
 //!
 //! - No value can forge a line, since control characters are escaped.
+//! - Every line passes the conf's masks.
 //! - Logging never fails its caller. In the collector it never waits either: a thread writes the
 //!   lines, and those that do not fit into its queue are dropped, counted and reported.
 //! - What is logged while a line is routed as an event does not become an event itself.
@@ -8,6 +9,7 @@
 mod file;
 mod fold;
 mod line;
+mod masks;
 mod settings;
 mod writer;
 
@@ -30,6 +32,7 @@ use file::OpenFile;
 use fold::Folding;
 use line::Line;
 pub use line::LogEvent;
+pub(crate) use masks::mask_with;
 pub use settings::{Format, Overrides, RotateAge, Settings};
 pub use writer::Console;
 use writer::Writer;
@@ -95,6 +98,11 @@ pub fn init(overrides: Overrides, console: Console) -> Result<(), StartError> {
 fn log_panics() {
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
+        // The message of a panic may quote the text at which it happened.
+        if masks::has_masks() {
+            let at = panic.location().map(ToString::to_string);
+            return tracing::error!(at, "a bug in logchute; please report it");
+        }
         print(panic);
         if is_in_file() {
             tracing::error!(%panic, "a bug in logchute; please report it");
@@ -263,7 +271,8 @@ impl<S: Subscriber> Layer<S> for &'static Logger {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
         let level = *event.metadata().level();
         let is_routing_log = IS_ROUTING_LOG.try_with(|()| ()).is_ok();
-        let line = Line::new(event, level <= Level::INFO && !is_routing_log);
+        let mut line = Line::new(event, level <= Level::INFO && !is_routing_log);
+        masks::apply(&mut line);
         let interval = self.settings.read().fold_interval;
         let is_folded = level <= Level::WARN && !interval.is_zero() && {
             let site = event.metadata().name();

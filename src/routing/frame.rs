@@ -1,21 +1,23 @@
 //! One frame on its way. The work is done per run of events, so no event costs an allocation.
 
+mod exits;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use logchute_core::api::{
     BoxFuture, Durable, Emitter, Filtered, Frame, Output, Position, Receipt, Refusal, Staging,
-    Target,
 };
-use logchute_event::{Event, Record, Time, json};
+use logchute_event::{Event, Record, Time};
 
+use super::Routes;
 use super::deferred::DeferredRun;
-use super::label::{Route, SharedFilter};
+use super::label::SharedFilter;
+use super::masks::{Exit, tag_after};
 use super::submit::submit_all;
-use super::{ERROR_LABEL, Routes};
 
 /// How often one event may be routed again before that counts as a loop.
-const MAX_HOPS: usize = 32;
+pub(super) const MAX_HOPS: usize = 32;
 /// A filter passes this many events on at a time, so that what they rebuild stays in the cache.
 const FILTER_BATCH: usize = 512;
 /// A filter also passes its events on once it has rebuilt this many bytes, since it may enlarge
@@ -86,33 +88,6 @@ impl RoutedFrame {
         }
     }
 
-    /// Routes events that a filter has held, and after which `next` is their route.
-    pub(super) fn resume(
-        &mut self,
-        next: &Route,
-        target: Target<'_>,
-        tag: &str,
-        events: &[Event<'_>],
-    ) -> Result<(), Refusal> {
-        match target {
-            Target::Label(name) => Emitter::emit(self, Some(name), tag, events)?,
-            Target::ErrorOrNextRule(_) if self.error_label().is_none() => {
-                self.resume(next, Target::NextRule, tag, events)?;
-            }
-            Target::Error(reason) | Target::ErrorOrNextRule(reason) => {
-                (events.iter()).try_for_each(|&event| self.emit_error(tag, event, reason))?;
-            }
-            Target::NextRule => self.filter(&next.filters, next.output.as_ref(), tag, events)?,
-        }
-        self.check_for_loop()
-    }
-
-    /// `@ERROR`, if errors may go there from here.
-    fn error_label(&self) -> Option<usize> {
-        let is_open = |&label: &usize| !self.place.is_after_error && label != self.place.label;
-        self.routes.find(ERROR_LABEL).filter(is_open)
-    }
-
     fn route(&mut self, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal> {
         let route = self.routes.labels[self.place.label].route(tag);
         let output = route.output.as_ref();
@@ -153,7 +128,7 @@ impl RoutedFrame {
         let Some((filter, later)) = filters.split_first() else {
             return self.deliver(output, tag, events);
         };
-        let mut rest = events;
+        let (mut rest, next_tag) = (events, tag_after(filter, tag));
         while !rest.is_empty() {
             let mut rebuilt = Vec::new();
             let passed = self.apply(filter, tag, &mut rest, &mut rebuilt)?;
@@ -165,7 +140,7 @@ impl RoutedFrame {
                 },
             };
             let events: Vec<Event<'_>> = passed.into_iter().map(event).collect();
-            self.filter(later, output, tag, &events)?;
+            self.filter(later, output, &next_tag, &events)?;
         }
         Ok(())
     }
@@ -187,7 +162,7 @@ impl RoutedFrame {
             let mut verdict = filter.plugin.apply(tag, event, rebuilt);
             self.tally.filtered += u64::from(verdict == Filtered::Drop);
             if let Filtered::Error { reason, then } = verdict {
-                self.emit_error(tag, event, &reason)?;
+                self.fail(Exit::Filter(filter), tag, event, &reason)?;
                 verdict = *then;
             }
             match verdict {
@@ -284,30 +259,7 @@ impl Emitter for RoutedFrame {
     }
 
     fn emit_error(&mut self, tag: &str, event: Event<'_>, reason: &str) -> Result<(), Refusal> {
-        self.tally.errors += 1;
-        let Some(label) = self.error_label() else {
-            let mut record = Vec::new();
-            json::write(event.record.bytes(), json::Style::Generate, &mut record);
-            tracing::warn!(
-                reason = shown(reason),
-                tag = shown(tag),
-                time = event.time.seconds,
-                record = shown(&String::from_utf8_lossy(&record)),
-                "dump an error event; a <label @ERROR> would keep it",
-            );
-            return Ok(());
-        };
-        tracing::warn!(
-            reason = shown(reason),
-            tag = shown(tag),
-            "send an error event to @ERROR"
-        );
-        let to = Place {
-            label,
-            is_after_error: true,
-            ..self.place
-        };
-        self.reroute(to, tag, &[event])
+        self.fail(Exit::Output, tag, event, reason)
     }
 
     fn has_ack(&self) -> bool {

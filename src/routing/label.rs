@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use logchute_conf::Section;
 use logchute_core::api::{Filter, Output};
 use logchute_core::{Pattern, Running};
 use parking_lot::RwLock;
+
+use super::masks::Leads;
 
 /// Senders choose the tags, so these two bound the cache at a few megabytes.
 const MAX_CACHED_TAGS: usize = 4096;
@@ -40,13 +43,15 @@ pub(super) struct Route {
     pub(super) storing_output: Option<String>,
 }
 
-struct Match {
+pub(super) struct Match {
     pattern: Arc<Pattern>,
-    output: Arc<dyn Output>,
+    pub(super) section: Section,
+    pub(super) leads: Leads,
+    pub(super) output: Arc<dyn Output>,
     /// Asked for once, since an output's status costs as much as it has waiting files.
     storing_output: Option<String>,
     /// How many of the label's filters stand before it.
-    filters_before: usize,
+    pub(super) filters_before: usize,
 }
 
 /// A `<label>`, or the top level.
@@ -68,6 +73,8 @@ impl Label {
                 Action::Filter(filter) => filters.push((pattern, Arc::new(filter))),
                 Action::Output(output) => matches.push(Match {
                     pattern,
+                    leads: Leads::of(&output.section, name),
+                    section: output.section.clone(),
                     storing_output: name_if_storing(&*output.plugin),
                     output: output.plugin,
                     filters_before: filters.len(),
@@ -97,6 +104,29 @@ impl Label {
             .chain(&self.holders)
     }
 
+    pub(super) fn filters(&self) -> &[(Arc<Pattern>, SharedFilter)] {
+        &self.filters
+    }
+
+    pub(super) fn matches(&self) -> &[Match] {
+        &self.matches
+    }
+
+    pub(super) fn has_masks(&self) -> bool {
+        (self.filters.iter()).any(|(_, filter)| filter.plugin.mask().is_some())
+    }
+
+    pub(super) fn taker(&self, tag: &str) -> Option<&Match> {
+        self.matches.iter().find(|it| it.pattern.matches(tag))
+    }
+
+    /// All filters before the `<match>` that takes `tag`, and where that one leads.
+    pub(super) fn way(&self, tag: &str) -> (&[(Arc<Pattern>, SharedFilter)], Option<&Leads>) {
+        let taker = self.taker(tag);
+        let before = taker.map_or(self.filters.len(), |it| it.filters_before);
+        (&self.filters[..before], taker.map(|it| &it.leads))
+    }
+
     /// The number of `filter` among this label's.
     pub(super) fn index_of(&self, filter: &Running<dyn Filter>) -> Option<usize> {
         let is_same = |(_, it): &(_, SharedFilter)| Arc::ptr_eq(&it.plugin, &filter.plugin);
@@ -120,7 +150,7 @@ impl Label {
 
     /// The route from the filter with the number `first` on.
     pub(super) fn resolve(&self, tag: &str, first: usize) -> Route {
-        let taker = self.matches.iter().find(|it| it.pattern.matches(tag));
+        let taker = self.taker(tag);
         let before = taker.map_or(self.filters.len(), |it| it.filters_before);
         let mut route = Route {
             filters: Vec::new(),

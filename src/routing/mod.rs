@@ -4,19 +4,22 @@
 //! - No output stores any of a frame until all of it has been routed, and every output has room.
 //! - All that one output stores of a frame is one transaction, however often routing passes it.
 //! - A frame is durable once every output that took some of it has stored its share.
+//! - An event that leaves its route ahead of a mask is masked all the same, or withheld.
 //! - A filter that holds events ends a route as an output does, and begins new frames.
 
 mod checks;
 mod deferred;
 mod frame;
 mod label;
+mod masks;
 mod onward;
 mod submit;
+mod trial;
 
 use std::sync::Arc;
 
-use logchute_core::Pipeline;
 use logchute_core::api::{Frame, Output, Position, Router, StreamId};
+use logchute_core::{Pipeline, Warning};
 use parking_lot::RwLock;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -24,6 +27,7 @@ use checks::Checks;
 use frame::RoutedFrame;
 pub use label::{Action, Label, Rule};
 pub use onward::HoldingFilter;
+pub(crate) use trial::Step;
 
 /// The name of the top level.
 pub const ROOT_LABEL: &str = "@ROOT";
@@ -35,6 +39,8 @@ pub const LOG_LABEL: &str = "@FLUENT_LOG";
 pub struct Routes {
     labels: Vec<Label>,
     checks: Checks,
+    has_masks: bool,
+    withheld_event: Warning,
     pipeline: Pipeline,
     /// Each frame holds the routes, so their outputs are not stopped under it.
     _in_use: TaskTrackerToken,
@@ -44,6 +50,8 @@ impl Routes {
     /// Routes through `labels`, of which one is the top level, and counts in `pipeline`.
     pub fn new(labels: Vec<Label>, pipeline: Pipeline, in_use: TaskTrackerToken) -> Self {
         Self {
+            has_masks: labels.iter().any(Label::has_masks),
+            withheld_event: (pipeline.warning("router", "withheld_event")).quoting_no_event(),
             labels,
             checks: Checks::new(&pipeline),
             pipeline,

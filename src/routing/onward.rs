@@ -8,6 +8,7 @@ use logchute_event::Event;
 
 use super::Routes;
 use super::frame::RoutedFrame;
+use super::masks::Exit;
 
 /// A filter that holds events, and its place in the routes.
 #[derive(Clone)]
@@ -52,8 +53,9 @@ impl Onward for HoldingFilter {
         let next = self.routes.labels[self.label].resolve(tag, self.index + 1);
         let mut frame = RoutedFrame::new(self.routes.clone(), self.label);
         frame.holders_passed = holders_passed;
+        let exit = Exit::Filter(&self.routes.labels[self.label].filters()[self.index].1);
         for &(target, events) in runs {
-            frame.resume(&next, target, tag, events)?;
+            frame.resume((exit, &next), target, tag, events)?;
             self.output.passed.add(events.len() as u64);
         }
         Ok(Box::new(frame))

@@ -15,6 +15,7 @@ mod forward_output;
 mod layout;
 mod lost_data;
 mod missing_outputs;
+mod mask;
 mod monitoring;
 mod peers;
 mod pressure;

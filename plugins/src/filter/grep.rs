@@ -67,7 +67,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Filter>, In
     outcomes.into_iter().collect::<Result<(), _>>()?;
     Ok(Arc::new(Grep {
         conditions: grep,
-        undecided: context.warning("undecided"),
+        undecided: context.warning("undecided").quoting_no_event(),
     }))
 }
 

@@ -20,7 +20,7 @@ pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
 fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Filter>, Invalid> {
     Ok(Arc::new(Stdout {
         printer: Printer::configure(section, context)?,
-        not_printed: context.warning("not_printed"),
+        not_printed: context.warning("not_printed").quoting_no_event(),
     }))
 }
 

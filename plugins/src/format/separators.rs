@@ -136,7 +136,7 @@ impl LineEnd {
         let on_break = match breaks?.escape_line_breaks {
             true => OnBreak::Escape,
             false if is_harmless => OnBreak::Keep,
-            false => OnBreak::Warn(context.warning("line_break_in_value")),
+            false => OnBreak::Warn(context.warning("line_break_in_value").quoting_no_event()),
         };
         Ok(Self {
             ending: ending?,
@@ -186,7 +186,7 @@ impl MissingFields {
             "a record has no field `{}`, so its line is empty, as in Fluentd; check `{parameter}`",
             names.join("` or `")
         );
-        let warning = context.warning("missing_field");
+        let warning = context.warning("missing_field").quoting_no_event();
         Self { message, warning }
     }
 

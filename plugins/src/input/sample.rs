@@ -87,7 +87,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Input>, Inv
     };
     let records = records(&settings.sample).map_err(|why| section.error(key, why))?;
     let counters: Arc<InputCounters> = context.kept();
-    let not_stored = context.warning(Submitter::NOT_STORED);
+    let not_stored = context.warning(Submitter::NOT_STORED).quoting_no_event();
     let generator = Generator {
         settings,
         records,

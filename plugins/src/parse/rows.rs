@@ -131,7 +131,7 @@ pub(super) struct MissingDelimiter(Warning);
 
 impl MissingDelimiter {
     pub(super) fn new(context: &Context) -> Self {
-        Self(context.warning("missing_delimiter"))
+        Self(context.warning("missing_delimiter").quoting_no_event())
     }
 
     pub(super) fn check(&self, row: &[u8], Columns { keys, delimiter }: Columns<'_>) {

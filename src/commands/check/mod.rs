@@ -2,6 +2,7 @@
 //!
 //! It opens no buffer and no port, so it can run beside the collector.
 
+mod lines;
 mod reach;
 mod report;
 mod scratch;
@@ -28,7 +29,9 @@ use crate::{Blueprint, Process};
 #[command(after_help = "Examples:
   logchute check -c td-agent.conf
   logchute check -c td-agent.conf --tag web.access --record '{\"status\":200}'
+  logchute check -c td-agent.conf --tag web.access --lines sample.log
 
+With --line or --lines, only the filters are tried. Otherwise:
 The sample goes to each webhdfs output as it is, past no filter, and is not written.
 The exit status is 1 if any step fails.")]
 pub struct Arguments {
@@ -40,6 +43,8 @@ pub struct Arguments {
     /// The sample event's record, as a JSON object
     #[arg(long, value_name = "JSON", default_value = r#"{"message":"sample"}"#)]
     record: String,
+    #[command(flatten)]
+    lines: lines::Lines,
 }
 
 /// Checks every `webhdfs` output.
@@ -52,6 +57,9 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
     let blueprint = Blueprint::load(&arguments.conf.conf_source(), &Process::default())?;
     crate::logging::report(&blueprint.warnings);
+    if arguments.lines.are_given() {
+        return arguments.lines.show(&blueprint, arguments.tag.as_deref());
+    }
 
     let (mut checked, mut failed) = (0, 0);
     for running in &blueprint.plugins.outputs {

@@ -83,11 +83,11 @@ impl<D: Decoder> Streams<D> {
             budget: Budget::new(settings.frame_memory_limit.0),
             transport,
             clients,
-            not_stored: context.warning(Submitter::NOT_STORED),
+            not_stored: context.warning(Submitter::NOT_STORED).quoting_no_event(),
             message_too_long: context.warning("message_too_long"),
             unfinished_message: context.warning("unfinished_message"),
             bad_framing: context.warning("bad_framing"),
-            sender_denied: context.warning("sender_denied"),
+            sender_denied: context.warning("sender_denied").quoting_no_event(),
         })
     }
 

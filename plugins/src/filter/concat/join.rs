@@ -23,10 +23,10 @@ pub(super) struct Warnings {
 impl Warnings {
     pub fn new(context: &Context) -> Self {
         Self {
-            passed_early: context.warning("passed_early"),
-            not_text: context.warning("not_text"),
-            overflow: context.warning("overflow"),
-            undecided: context.warning("undecided"),
+            passed_early: context.warning("passed_early").quoting_no_event(),
+            not_text: context.warning("not_text").quoting_no_event(),
+            overflow: context.warning("overflow").quoting_no_event(),
+            undecided: context.warning("undecided").quoting_no_event(),
         }
     }
 }

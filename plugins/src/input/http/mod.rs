@@ -24,7 +24,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use logchute_conf::{Invalid, Parameters, Section, Size, parameters};
 use logchute_core::api::{Input, Refusal};
-use logchute_core::{Context, Plugin, Warning};
+use logchute_core::{Context, Pipeline, Plugin, Warning};
 use logchute_net::budget::Budget;
 use logchute_net::http::Connection;
 use logchute_net::listener::{Accepted, Listener, Peer, Service};
@@ -90,6 +90,7 @@ struct Http {
     budget: Budget,
     unknown_encoding: Warning,
     not_posted: Warning,
+    pipeline: Pipeline,
 }
 
 /// Why a request is not answered with success. None of its events are acknowledged.
@@ -132,7 +133,8 @@ impl Http {
             budget: Budget::new(settings.frame_memory_limit.0),
             settings,
             unknown_encoding: context.warning("unknown_encoding"),
-            not_posted: context.warning("not_posted"),
+            not_posted: context.warning("not_posted").quoting_no_event(),
+            pipeline: context.pipeline(),
             cors: cors?,
             reader: reader?,
             transport: transport?,

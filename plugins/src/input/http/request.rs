@@ -56,6 +56,10 @@ pub async fn answer(peer: &Peer<Http>, connection: &Connection, request: Request
     };
     let mut answer = outcome.unwrap_or_else(|Rejection(status, reason)| {
         peer.port.counters.refused_frames.add(1);
+        let reason = match status {
+            StatusCode::BAD_REQUEST => shown(service, &reason),
+            _ => &reason,
+        };
         if service.settings.dump_error_log {
             warn!(peer = %peer.address.ip(), status = status.as_u16(), "rejected an HTTP request: {reason}");
         }
@@ -66,6 +70,14 @@ pub async fn answer(peer: &Peer<Http>, connection: &Connection, request: Request
         close_after(&mut answer);
     }
     answer
+}
+
+/// What is wrong with a body may quote it.
+fn shown<'a>(http: &Http, reason: &'a str) -> &'a str {
+    match http.pipeline.withholds_text() {
+        true => "the body cannot be parsed; the reason is withheld, since the conf has a mask",
+        false => reason,
+    }
 }
 
 fn warn_of_unposted_events(http: &Http, request: &Request) {
@@ -106,6 +118,7 @@ async fn store(
     let (frame, tally) = emit(peer.port.current(), posted).await?;
     counters.invalid_entries.add(tally.invalid);
     if let Some(reason) = tally.first_invalid {
+        let reason = shown(http, &reason);
         warn!(peer = %peer.address.ip(), path = head.uri.path(), entries = tally.invalid, "skipped an entry that is no event: {reason}");
     }
     let mut queued = frame.submit(None);

@@ -69,7 +69,7 @@ impl Events {
             emits_unmatched: settings.emit_unmatched_lines,
             max_line_bytes: settings.max_line_size.0,
             unmatched_line: context.warning("unmatched_line"),
-            long_line: context.warning("long_line"),
+            long_line: context.warning("long_line").quoting_no_event(),
         }
     }
 

@@ -132,8 +132,8 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Input>, Inv
             Span::UntilMatch(pattern) => Grouping::UntilWhole(line_test(pattern)),
         },
         events: Events::new(parser, &settings, context),
-        refused: context.warning("refused_lines"),
-        unsaved: context.warning("unsaved_checkpoint"),
+        refused: context.warning("refused_lines").quoting_no_event(),
+        unsaved: context.warning("unsaved_checkpoint").quoting_no_event(),
         settings,
     };
     let running = Running {

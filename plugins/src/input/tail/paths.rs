@@ -172,7 +172,7 @@ impl Patterns {
             policy,
             max_age: settings.limit_recently_modified,
             groups: groups.transpose()?,
-            unlisted_folder: context.warning("unlisted_folder"),
+            unlisted_folder: context.warning("unlisted_folder").quoting_no_event(),
         })
     }
 

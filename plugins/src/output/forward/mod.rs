@@ -65,7 +65,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
             settings,
             servers,
             streams: context.kept(),
-            maybe_doubled: context.warning("maybe_doubled"),
+            maybe_doubled: context.warning("maybe_doubled").quoting_no_event(),
             schedule: buffering.schedule.clone(),
         }),
         buffering,

@@ -100,11 +100,11 @@ impl<D: Decoder> Datagrams<D> {
             limit_bytes: bytes(limit),
             waiting_limit_bytes: bytes(settings.waiting_limit_size),
             receive_buffer_size: flat.receive_buffer_size.or(own.receive_buffer_size),
-            not_stored: context.warning(Submitter::NOT_STORED),
+            not_stored: context.warning(Submitter::NOT_STORED).quoting_no_event(),
             message_cut: context.warning("message_cut"),
-            datagram_dropped: context.warning("datagram_dropped"),
-            queue_full: context.warning("queue_full"),
-            unresolved_sender: context.warning("unresolved_sender"),
+            datagram_dropped: context.warning("datagram_dropped").quoting_no_event(),
+            queue_full: context.warning("queue_full").quoting_no_event(),
+            unresolved_sender: context.warning("unresolved_sender").quoting_no_event(),
         };
         Ok(Self {
             source: Arc::new(source),

@@ -1,0 +1,136 @@
+//! Warnings at the start, for each section that keeps or prints text ahead of a mask.
+
+use logchute_conf::Section;
+
+use super::leads::{Leads, kind_of, peek};
+use crate::routing::label::{Label, SharedFilter};
+use crate::routing::{ROOT_LABEL, Routes};
+
+impl Routes {
+    /// Warns at each filter and output of these routes that lets unmasked text out.
+    pub(crate) fn warn_of_unmasked_text(&self) {
+        for label in self.labels.iter().filter(|_| self.has_masks) {
+            for (index, (_, filter)) in label.filters().iter().enumerate() {
+                let what = match filter.kind {
+                    "stdout" => "prints events",
+                    _ if filter.plugin.holder().is_some() => "stores events in its buffer",
+                    _ => continue,
+                };
+                if let Some(mask) = self.mask_after(label, index, filter.section.argument()) {
+                    let fix = "move it after the mask, or put another mask before it";
+                    warn(&filter.section, "", what, mask, fix);
+                }
+            }
+            for it in label.matches() {
+                self.check_output(&it.section, label.name());
+            }
+        }
+    }
+
+    /// Warns if a `<source>` takes its tags from fields.
+    pub(crate) fn warn_of_tags_from_fields(&self, source: &Section, label: Option<&str>) {
+        let leads = Leads::To(vec![label.unwrap_or(ROOT_LABEL).into()]);
+        if matches!(kind_of(source).as_str(), "tcp" | "udp")
+            && let Some(mask) = self.masks_in(&leads).find(is_for_fields)
+        {
+            for extract in source.sections("extract") {
+                if extract.has("tag_key") {
+                    warn_of_tag(&extract, "tag_key", mask);
+                }
+            }
+        }
+    }
+
+    fn check_output(&self, output: &Section, label: &str) {
+        let leads = Leads::of(output, label);
+        let for_fields = self.masks_in(&leads).find(is_for_fields);
+        let tag = |section| peek(section, "tag").unwrap_or_default();
+        match (kind_of(output).as_str(), for_fields) {
+            ("copy", _) => {
+                let mask = self.masks_in(&leads).next();
+                for store in output.sections("store") {
+                    let is_masked = self.masks_in(&Leads::of(&store, label)).next().is_some();
+                    match mask.filter(|_| !is_masked && kind_of(&store) != "null") {
+                        Some(mask) => {
+                            let fix = "if it should get masked ones, put the mask before the copy";
+                            warn(&store, "", "gets events", mask, fix);
+                        }
+                        None => self.check_output(&store, label),
+                    }
+                }
+            }
+            ("rewrite_tag_filter", Some(mask)) => {
+                let has_group = |tag: String| {
+                    let mut after_dollars = tag.split('$').skip(1);
+                    after_dollars.any(|it| it.starts_with(|first: char| first.is_ascii_digit()))
+                };
+                for rule in output.sections("rule") {
+                    if peek(&rule, "tag").is_some_and(has_group) {
+                        warn_of_tag(&rule, "tag", mask);
+                    }
+                }
+            }
+            ("record_reformer", Some(mask)) if tag(output).contains("record") => {
+                warn_of_tag(output, "tag", mask);
+            }
+            _ => {}
+        }
+    }
+
+    /// A mask that events with the tags `pattern` may meet after the filter with this number.
+    fn mask_after<'a>(
+        &'a self,
+        label: &'a Label,
+        index: usize,
+        pattern: &str,
+    ) -> Option<&'a SharedFilter> {
+        let mut later = label.filters()[index + 1..].iter().map(|(_, it)| it);
+        let in_label = later.find(|it| is_mask(it) && may_overlap(pattern, it.section.argument()));
+        let matches = label.matches().iter();
+        let mut matches = matches
+            .filter(|it| it.filters_before > index && may_overlap(pattern, it.section.argument()));
+        in_label.or_else(|| matches.find_map(|it| self.masks_in(&it.leads).next()))
+    }
+
+    fn masks_in(&self, leads: &Leads) -> impl Iterator<Item = &SharedFilter> + use<'_> {
+        let labels = self.reached(leads).into_iter();
+        let filters = labels.flat_map(|label| self.labels[label].filters());
+        filters.map(|(_, filter)| filter).filter(is_mask)
+    }
+}
+
+fn is_mask(filter: &&SharedFilter) -> bool {
+    filter.plugin.mask().is_some()
+}
+
+fn is_for_fields(filter: &&SharedFilter) -> bool {
+    (filter.plugin.mask()).is_some_and(|mask| !mask.suits_unparsed_text())
+}
+
+fn warn_of_tag(section: &Section, parameter: &str, mask: &SharedFilter) {
+    let fix = "rules with `keys` do not apply to a tag, so take no masked field for it";
+    warn(section, parameter, "makes tags from fields", mask, fix);
+}
+
+fn warn(section: &Section, parameter: &str, what: &str, mask: &SharedFilter, fix: &str) {
+    let at = mask.section.location().map(|at| format!(" at {at}"));
+    let (name, at) = (section.name(), at.unwrap_or_default());
+    let message = format!("this <{name}> {what} unmasked, ahead of the mask{at}\n{fix}");
+    section.warn(parameter, message);
+}
+
+/// False only if no tag fits both, as far as the text before their wildcards shows.
+fn may_overlap(left: &str, right: &str) -> bool {
+    fn prefixes(patterns: &str) -> Vec<&str> {
+        let words = patterns.split_whitespace();
+        let literal = words.filter_map(|word| word.split(['*', '{', '/', '\\']).next());
+        let prefixes = Vec::from_iter(literal.map(|it| it.trim_end_matches('.')));
+        if prefixes.is_empty() {
+            vec![""]
+        } else {
+            prefixes
+        }
+    }
+    let right = prefixes(right);
+    (prefixes(left).iter()).any(|a| right.iter().any(|b| a.starts_with(b) || b.starts_with(a)))
+}
