@@ -19,7 +19,7 @@ data:
       path_key file
       read_from_head true
       emit_unmatched_lines true
-      # The format of containerd and CRI-O. docs/concat.md has the settings for Docker's.
+      # The format of containerd and CRI-O. docs/filters.md has the settings for Docker's.
       <parse>
         @type regexp
         expression /^(?<time>[^ ]+) (?<stream>stdout|stderr) (?<logtag>[^ ]*) (?<log>.*)$/

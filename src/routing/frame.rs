@@ -2,6 +2,7 @@
 
 mod exits;
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -61,6 +62,8 @@ pub(super) struct RoutedFrame {
     has_ack: bool,
     /// This is never cleared, so that a `<store ignore_error>` cannot keep a routing loop going.
     looped: Option<Refusal>,
+    /// Whether the events at hand no longer have the tag that they came with.
+    is_tag_masked: bool,
     pub(super) holders_passed: u8,
 }
 
@@ -84,6 +87,7 @@ impl RoutedFrame {
             position: None,
             has_ack: true,
             looped: None,
+            is_tag_masked: false,
             holders_passed: 0,
         }
     }
@@ -140,7 +144,11 @@ impl RoutedFrame {
                 },
             };
             let events: Vec<Event<'_>> = passed.into_iter().map(event).collect();
-            self.filter(later, output, &next_tag, &events)?;
+            let was_tag_masked = self.is_tag_masked;
+            self.is_tag_masked |= matches!(next_tag, Cow::Owned(_));
+            let routed = self.filter(later, output, &next_tag, &events);
+            self.is_tag_masked = was_tag_masked;
+            routed?;
         }
         Ok(())
     }

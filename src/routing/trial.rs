@@ -131,7 +131,7 @@ impl<'a> Trial<'a> {
             (self.show)(Step::Becomes(&next_tag, Event { time, record }));
             self.filter(index + 1, (route_tag, &next_tag), Event { time, record })?;
         }
-        failure.map_or(Ok(()), |exit| self.fail(exit, tag, event))
+        failure.map_or(Ok(()), |exit| self.fail(exit, (route_tag, tag), event))
     }
 
     fn deliver(
@@ -150,8 +150,14 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn fail(&mut self, exit: Exit<'_>, tag: &str, event: Event<'_>) -> Result<(), Refusal> {
-        let masks = self.routes.masks_ahead(self.label, tag, exit);
+    fn fail(
+        &mut self,
+        exit: Exit<'_>,
+        (route_tag, tag): (&str, &str),
+        event: Event<'_>,
+    ) -> Result<(), Refusal> {
+        let route_tag = Some(route_tag).filter(|&it| it == tag);
+        let masks = self.routes.masks_ahead(self.label, route_tag, exit);
         let Some((tag, bytes)) = masks.apply(tag, event) else {
             return Ok(());
         };
@@ -183,6 +189,6 @@ impl Emitter for Trial<'_> {
 
     fn emit_error(&mut self, tag: &str, event: Event<'_>, reason: &str) -> Result<(), Refusal> {
         (self.show)(Step::Fails(reason));
-        self.fail(Exit::Output, tag, event)
+        self.fail(Exit::Output, (tag, tag), event)
     }
 }

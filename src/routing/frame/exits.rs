@@ -34,7 +34,7 @@ impl RoutedFrame {
             }
             Target::ErrorOrNextRule(reason)
                 if self.error_label().is_some()
-                    && self.routes.masks_ahead(label, tag, exit).can_mask() =>
+                    && self.routes.masks_ahead(label, Some(tag), exit).can_mask() =>
             {
                 self.resume((exit, next), Target::Error(reason), tag, events)?;
             }
@@ -63,7 +63,8 @@ impl RoutedFrame {
         reason: &str,
     ) -> Result<(), Refusal> {
         self.tally.errors += 1;
-        let masks = self.routes.masks_ahead(self.place.label, tag, exit);
+        let route_tag = Some(tag).filter(|_| !self.is_tag_masked);
+        let masks = self.routes.masks_ahead(self.place.label, route_tag, exit);
         let Some((tag, bytes)) = masks.apply(tag, event) else {
             return Ok(());
         };

@@ -48,20 +48,27 @@ pub(super) fn tag_after<'a>(filter: &Running<dyn Filter>, tag: &'a str) -> Cow<'
 }
 
 impl Routes {
-    pub(super) fn masks_ahead(&self, label: usize, tag: &str, exit: Exit<'_>) -> MasksAhead {
+    /// Without the tag that chose the route, which a mask may have changed, every rule counts.
+    pub(super) fn masks_ahead(
+        &self,
+        label: usize,
+        tag: Option<&str>,
+        exit: Exit<'_>,
+    ) -> MasksAhead {
         let mut ahead = MasksAhead::default();
         if !self.has_masks {
             return ahead;
         }
         let own = &self.labels[label];
-        let (filters, leads) = own.way(tag);
+        let (filters, leads) =
+            tag.map_or((own.filters(), Some(&Leads::Anywhere)), |it| own.way(it));
         let first = match exit {
             Exit::Filter(filter) => own.index_of(filter).unwrap_or(0),
             Exit::Output => usize::MAX,
         };
         let (mut has_same_fields, mut on_route) = (true, Vec::new());
         for (index, (pattern, filter)) in filters.iter().enumerate() {
-            if !pattern.matches(tag) {
+            if tag.is_some_and(|tag| !pattern.matches(tag)) {
                 continue;
             }
             on_route.push(index);
@@ -86,7 +93,7 @@ impl Routes {
         (label, tag, exit): (usize, &str, Exit<'_>),
         to: &str,
     ) -> MasksAhead {
-        let mut ahead = self.masks_ahead(label, tag, exit);
+        let mut ahead = self.masks_ahead(label, Some(tag), exit);
         if !ahead.is_empty() {
             let reached = self.reached(&Leads::To(vec![to.into()]));
             (ahead.0).retain(|it| it.label == label || !reached.contains(&it.label));

@@ -57,6 +57,16 @@ fn an_error_event_is_masked_or_withheld_only_if_a_mask_lies_ahead_of_it() {
 }
 
 #[test]
+fn a_masked_tag_does_not_hide_a_later_mask_from_an_error_event() {
+    let filters = mask("**", DETECT) + &parser("app.**") + &mask("app.**", "keys user");
+    let outputs = webhdfs("match **", "/out") + &label("@ERROR", "", "/error");
+    let setup = Setup::new(&(source("") + &filters + &outputs));
+    let collector = setup.start();
+    (collector.connect()).send("app.a@b.cc", json!({ "log": "bob" }));
+    assert!(setup.wait_for_lines("/error", 1)[0].starts_with(r#"{"withheld":"#));
+}
+
+#[test]
 fn a_timeout_of_concat_is_masked_once_wherever_it_goes() {
     // A second pass would turn this replacement into another.
     let rule = "pattern /bob|x/\nreplacement xx";

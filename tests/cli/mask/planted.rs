@@ -169,7 +169,7 @@ fn nothing_planted_is_in_hdfs_the_buffer_the_dead_letters_or_the_log() {
         assert_clean("the replies", &replies, "400 Bad Request");
         // Two good lines each from tcp, udp and tail.
         setup.wait_for_lines("/app.lines/log", 6);
-        setup.wait_for_lines("/app.syslog/log", 1);
+        setup.wait_for_lines("/app.syslog.user.notice/log", 1);
         for said in [
             "unmatched_line",
             "unparsed_message",
