@@ -1,5 +1,7 @@
 //! Warnings at the start, for each section that keeps or prints text ahead of a mask.
 
+use std::sync::Arc;
+
 use logchute_conf::Section;
 
 use super::leads::{Leads, kind_of, peek};
@@ -22,7 +24,8 @@ impl Routes {
                 }
             }
             for it in label.matches() {
-                self.check_output(&it.section, label.name());
+                let passed = passed(label, it.filters_before, it.section.argument());
+                self.check_output(&it.section, label.name(), &passed);
             }
         }
     }
@@ -31,7 +34,7 @@ impl Routes {
     pub(crate) fn warn_of_tags_from_fields(&self, source: &Section, label: Option<&str>) {
         let leads = Leads::To(vec![label.unwrap_or(ROOT_LABEL).into()]);
         if matches!(kind_of(source).as_str(), "tcp" | "udp")
-            && let Some(mask) = self.masks_in(&leads).find(is_for_fields)
+            && let Some(mask) = self.masks_in(&leads, &[]).find(is_for_fields)
         {
             for extract in source.sections("extract") {
                 if extract.has("tag_key") {
@@ -41,21 +44,22 @@ impl Routes {
         }
     }
 
-    fn check_output(&self, output: &Section, label: &str) {
+    fn check_output(&self, output: &Section, label: &str, passed: &[&SharedFilter]) {
         let leads = Leads::of(output, label);
-        let for_fields = self.masks_in(&leads).find(is_for_fields);
+        let for_fields = self.masks_in(&leads, passed).find(is_for_fields);
         let tag = |section| peek(section, "tag").unwrap_or_default();
         match (kind_of(output).as_str(), for_fields) {
             ("copy", _) => {
-                let mask = self.masks_in(&leads).next();
+                let mask = self.masks_in(&leads, passed).next();
                 for store in output.sections("store") {
-                    let is_masked = self.masks_in(&Leads::of(&store, label)).next().is_some();
+                    let leads = Leads::of(&store, label);
+                    let is_masked = self.masks_in(&leads, passed).next().is_some();
                     match mask.filter(|_| !is_masked && kind_of(&store) != "null") {
                         Some(mask) => {
                             let fix = "if it should get masked ones, put the mask before the copy";
                             warn(&store, "", "gets events", mask, fix);
                         }
-                        None => self.check_output(&store, label),
+                        None => self.check_output(&store, label, passed),
                     }
                 }
             }
@@ -89,14 +93,27 @@ impl Routes {
         let matches = label.matches().iter();
         let mut matches = matches
             .filter(|it| it.filters_before > index && may_overlap(pattern, it.section.argument()));
-        in_label.or_else(|| matches.find_map(|it| self.masks_in(&it.leads).next()))
+        let passed = passed(label, index, pattern);
+        in_label.or_else(|| matches.find_map(|it| self.masks_in(&it.leads, &passed).next()))
     }
 
-    fn masks_in(&self, leads: &Leads) -> impl Iterator<Item = &SharedFilter> + use<'_> {
+    fn masks_in<'a>(
+        &'a self,
+        leads: &Leads,
+        passed: &[&SharedFilter],
+    ) -> impl Iterator<Item = &'a SharedFilter> {
         let labels = self.reached(leads).into_iter();
         let filters = labels.flat_map(|label| self.labels[label].filters());
-        filters.map(|(_, filter)| filter).filter(is_mask)
+        let is_new = |filter: &&SharedFilter| !passed.iter().any(|it| Arc::ptr_eq(it, filter));
+        filters.map(|(_, it)| it).filter(is_mask).filter(is_new)
     }
+}
+
+/// Those of the first `count` filters that every event with the tags `pattern` has been through.
+fn passed<'a>(label: &'a Label, count: usize, pattern: &str) -> Vec<&'a SharedFilter> {
+    let covers = |it: &&SharedFilter| ["", "**", pattern].contains(&it.section.argument());
+    let filters = label.filters()[..count].iter().map(|(_, it)| it);
+    filters.filter(covers).collect()
 }
 
 fn is_mask(filter: &&SharedFilter) -> bool {

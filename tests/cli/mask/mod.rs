@@ -110,6 +110,10 @@ fn the_start_warns_of_what_lets_text_out_ahead_of_a_mask() {
         (stdout("**") + &onward + &next, Some("<filter> prints")),
         (copy + &next, Some("<store> gets events")),
         (rewrite.to_owned() + &next, Some("<rule> makes tags")),
+        (
+            mask("**", "keys user") + &stdout("**") + &rewrite.replace("@NEXT", "@ROOT"),
+            None,
+        ),
         (stdout("other") + &by_key + &out, None),
         (by_key.clone() + &stdout("**") + &out, None),
     ] {
