@@ -189,6 +189,6 @@ fn what_only_looks_like_personal_data_is_left_alone() {
                 1715938867123 0.4111111111111111 4111111111111112 /a?page=2&keyword=x \
                 abcdefab4111111111111111abcdefab";
     for detector in ALL {
-        assert_eq!(scan(detector, text.as_bytes()), [], "{detector}");
+        assert!(scan(detector, text.as_bytes()).is_empty(), "{detector}");
     }
 }
