@@ -1,5 +1,6 @@
-//! `logchute demo`: a collector, a WebHDFS and a sender in one process.
+//! `logchute demo`: a collector, a WebHDFS, a sender and a log file in one process.
 
+mod log_file;
 mod watch;
 
 use std::error::Error;
@@ -14,6 +15,7 @@ use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, json};
 use logchute_net::forward::{Chunk, Client, DEFAULT_PORT, Endpoint, push_entry};
 use logchute_simhdfs::{Options, SimHdfs};
 
+use self::log_file::{LogFile, SAMPLE_LINES};
 use self::watch::Watch;
 use super::Outcome;
 use crate::{Blueprint, Collector, ConfSource, Process};
@@ -91,18 +93,23 @@ pub async fn run(arguments: Arguments) -> Outcome {
     .map_err(|error| format!("cannot serve {}: {error}", files.display()))?;
     let ports = Ports::choose(&arguments)?;
     let conf = folder.join("demo.conf");
-    std::fs::write(&conf, conf_text(&folder, &hdfs, &ports))?;
+    let log = LogFile::open(&folder)?;
+    std::fs::write(&conf, conf_text(&folder, &hdfs, &ports, &log))?;
 
     let mut watch = Watch::from_now(&hdfs, &files);
     let blueprint = Blueprint::load(&ConfSource::file(&conf), &Process::default())?;
     let collector = Collector::start(blueprint).await?;
     let shown = async {
-        print_addresses(&hdfs, &files, &conf, &ports)?;
+        print_addresses(&hdfs, &files, &conf, &ports, &log)?;
+        log.append_samples()?;
         send_samples(ports.reachable()).await?;
-        tokio::time::timeout(LANDING_TIMEOUT, watch.show(SAMPLES.len()))
-            .await
-            .map_err(|_| "the samples did not land; the warnings above say why")??;
-        print_sender_commands(&ports, arguments.once)
+        tokio::time::timeout(
+            LANDING_TIMEOUT,
+            watch.show(SAMPLES.len() + SAMPLE_LINES.len()),
+        )
+        .await
+        .map_err(|_| "the samples did not land; the warnings above say why")??;
+        print_sender_commands(&ports, &log, arguments.once)
     };
     let shown = shown.await;
     if arguments.once || shown.is_err() {
@@ -145,30 +152,40 @@ impl Ports {
     }
 }
 
-fn conf_text(folder: &Path, hdfs: &SimHdfs, ports: &Ports) -> String {
+fn conf_text(folder: &Path, hdfs: &SimHdfs, ports: &Ports, log: &LogFile) -> String {
     let state = folder.join("state").display().to_string();
-    let quoted = format!("'{}'", state.replace('\\', r"\\").replace('\'', r"\'"));
+    let quoted = |text: &str| format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'"));
     include_str!("demo.conf")
         .replace("{bind}", &ports.forward.ip().to_string())
         .replace("{port}", &ports.forward.port().to_string())
         .replace("{status_port}", &ports.status.to_string())
         .replace("{namenode}", &hdfs.namenode())
-        .replace("{root_dir}", &quoted)
+        .replace("{log_file}", &quoted(&log.pattern()))
+        .replace("{root_dir}", &quoted(&state))
 }
 
-fn print_addresses(hdfs: &SimHdfs, files: &Path, conf: &Path, ports: &Ports) -> io::Result<()> {
+fn print_addresses(
+    hdfs: &SimHdfs,
+    files: &Path,
+    conf: &Path,
+    ports: &Ports,
+    log: &LogFile,
+) -> io::Result<()> {
     writeln!(
         io::stdout(),
         "WebHDFS    {}, embedded: for trial only, this is not Hadoop\n\
          Its files  {}\n\
          Collector  forward protocol on {}\n\
+         It tails   {}\n\
          Its conf   {}\n\n\
-         Sending {} sample events through that port. What lands:",
+         Sending {} sample events through that port, and appending {} lines to that file. What lands:",
         hdfs.namenode(),
         files.display(),
         ports.forward,
+        log.path.display(),
         conf.display(),
         SAMPLES.len(),
+        SAMPLE_LINES.len(),
     )
 }
 
@@ -198,7 +215,7 @@ fn program() -> String {
     called.unwrap_or_else(|| "logchute".into())
 }
 
-fn print_sender_commands(ports: &Ports, once: bool) -> Outcome {
+fn print_sender_commands(ports: &Ports, log: &LogFile, once: bool) -> Outcome {
     let mut address = ports.reachable();
     let mut out = io::stdout();
     if once {
@@ -215,7 +232,9 @@ fn print_sender_commands(ports: &Ports, once: bool) -> Outcome {
         out,
         "  fluent-bit -i dummy -t hello -o forward://{address} -p require_ack_response=true\n  \
          docker run --log-driver fluentd --log-opt fluentd-address={address} hello-world\n  \
-         echo '{{\"message\":\"hello\"}}' | {program} send --host {host} --port {port} hello"
+         echo '{{\"message\":\"hello\"}}' | {program} send --host {host} --port {port} hello\n  \
+         {}",
+        log.append_command()
     )?;
     if !once {
         let status = ports.status;
