@@ -61,6 +61,31 @@ groups:
           summary: "HDFS lacks data that {{ $labels.output }} on {{ $labels.instance }} had written"
           description: A file was deleted or replaced while it was being written. The log names it.
 
+      - alert: LogchuteTailGap
+        # A gap is often found at a start, where increase() of the counter would miss it.
+        expr: time() - logchute_tail_file_last_gap_time_seconds < 3600
+        labels: { severity: critical }
+        annotations:
+          summary: "A part of {{ $labels.path }} on {{ $labels.instance }} was gone before it could be read"
+          description: The status page gives the cause. Keep more rotated files, and rotate by renaming.
+
+      - alert: LogchuteTailCannotRead
+        expr: logchute_tail_unreadable_files + logchute_tail_errors > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.input }} on {{ $labels.instance }} cannot read some of its files"
+          description: The status page gives the reason. Their lines are lost if they are deleted first.
+
+      - alert: LogchuteTailBehind
+        # Lower this if the files are rotated away before they hold as much.
+        expr: logchute_tail_lag_bytes > 100 * 1024 * 1024
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.input }} on {{ $labels.instance }} is {{ $value | humanize1024 }}B behind its files"
+          description: Its output is full, a limit on its rate is too low, or the files grow faster than it parses.
+
       - alert: LogchuteFramesRefused
         expr: increase(logchute_input_refused_frames_total[5m]) > 0
         for: 15m

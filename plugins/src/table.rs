@@ -25,6 +25,7 @@ pub const INPUTS: Table<dyn Input> = Table { kind: "input", plugins: &[
     input::prometheus::PLUGIN,
     input::prometheus_monitor::PLUGIN,
     input::prometheus_monitor::OUTPUT_PLUGIN,
+    input::prometheus_monitor::TAIL_PLUGIN,
     input::sample::PLUGIN,
     input::messages::syslog::PLUGIN,
     input::tail::PLUGIN,

@@ -54,7 +54,7 @@ struct CommandLine {
 enum Command {
     /// See it work with no Hadoop: a collector, sample events and an embedded WebHDFS
     Demo(demo::Arguments),
-    /// Try each cluster of a conf step by step, and show where a sample event would go
+    /// Try the tailed files and each cluster of a conf step by step, and show where a sample event would go
     Check(check::Arguments),
     /// Show what a running collector holds, and why a file is not written
     Status(status::Arguments),

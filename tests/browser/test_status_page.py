@@ -23,6 +23,16 @@ CONF = """
   bind 127.0.0.1
   port 0
 </source>
+<source>
+  @type tail
+  @id <i>files</i>
+  path {folder}/*.txt,{folder}/loop
+  tag lines
+  refresh_interval 0.2
+  <parse>
+    @type none
+  </parse>
+</source>
 <label @FLUENT_LOG>
 </label>
 <match **>
@@ -43,7 +53,7 @@ class Collector:
     """A collector whose NameNode refuses connections, and which writes only when it is told to."""
 
     def __init__(self, folder, namenode_port):
-        (folder / "conf").write_text(CONF.format(port=namenode_port))
+        (folder / "conf").write_text(CONF.format(port=namenode_port, folder=folder))
         self.log = folder / "log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
@@ -129,6 +139,34 @@ def test_a_long_list_of_files_opens_on_request_and_fits_a_phone(collector, page)
     expect(page.locator(".more")).to_contain_text("12 of 30 waiting files")
     page.get_by_role("button", name="Show more").click()
     expect(page.locator("#outputs tbody tr")).to_have_count(30)
+    assert page.locator("html").evaluate("html => html.scrollWidth") <= 380
+
+
+def test_a_tailed_file_shows_its_lag_and_its_gap_and_its_name_stays_text(tmp_path, page):
+    log = tmp_path / "<img src=x onerror=alert(1)>.txt"
+    log.write_text("a whole line\nunfinished")
+    expect(page.locator("#tails td")).to_have_text([str(log), "13", "10 B"])
+    expect(page.locator("#state")).to_have_text("Healthy")
+
+    log.write_text("refilled\n")
+    expect(page.locator("#state")).to_have_text("Lines are missing")
+    expect(page.locator("tr.gap code")).to_have_text(str(log))
+    expect(page.locator("tr.gap")).to_contain_text("at least 10 B")
+    expect(page.locator("#problems")).to_contain_text("<i>files</i> has found 1 gap")
+    expect(page.locator("img, i")).to_have_count(0)
+
+
+def test_an_unreadable_file_comes_first_of_many_and_they_fit_a_phone(tmp_path, page):
+    page.set_viewport_size({"width": 380, "height": 700})
+    for number in range(29):
+        (tmp_path / f"{'long' * 30}{number}.txt").write_text("unfinished")
+    # Not even root can read a link to itself.
+    (tmp_path / "loop").symlink_to("loop")
+    expect(page.locator("#state")).to_have_text("Lines are missing")
+    expect(page.locator("#tails .more")).to_contain_text("12 of 30 files")
+    expect(page.locator("#tails tbody tr").first).to_contain_text("symbolic links")
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator("#tails tbody tr")).to_have_count(30)
     assert page.locator("html").evaluate("html => html.scrollWidth") <= 380
 
 

@@ -3,6 +3,7 @@
 mod bad_senders;
 mod buffer;
 mod check;
+mod check_tail;
 mod clusters;
 mod command_line;
 mod compat;

@@ -1,5 +1,5 @@
-//! `@type prometheus_monitor` and `@type prometheus_output_monitor`: each adds one set of
-//! Fluentd's metric names to `/metrics`, and does nothing by itself.
+//! `@type prometheus_monitor`, `prometheus_output_monitor` and `prometheus_tail_monitor`: each adds
+//! one set of Fluentd's metric names to `/metrics`, and does nothing by itself.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +29,14 @@ pub const OUTPUT_PLUGIN: Plugin<dyn Input> = Plugin {
         let OutputSettings { gauge_all } = OutputSettings::read(section)?;
         configure(section, context, MetricSet::OutputStatus { gauge_all })
     },
+};
+
+/// The `prometheus_tail_monitor` input.
+pub const TAIL_PLUGIN: Plugin<dyn Input> = Plugin {
+    name: "prometheus_tail_monitor",
+    summary: "Adds the `fluentd_tail_file_` metrics to `/metrics`.",
+    parameters: &[Settings::DECLARATION],
+    configure: |section, context| configure(section, context, MetricSet::Tail),
 };
 
 /// The labels that these metrics have anyway.
@@ -62,6 +70,9 @@ fn configure(
             let rule =
                 "use letters, digits and `_`, and none of plugin_id, plugin_category and type";
             return Err(section.error(name, format!("`{name}` cannot name a label: {rule}")));
+        }
+        if name == "path" && matches!(set, MetricSet::Tail) {
+            return Err(section.error(name, "the label `path` holds the file; use another name"));
         }
         if value.starts_with("$.") || value.starts_with("$[") {
             return Err(section.error(name, "there is no record here to take a field from"));

@@ -1,11 +1,12 @@
-//! `logchute check`: tries each cluster of a conf step by step.
+//! `logchute check`: tries the tailed files and each cluster of a conf step by step.
 //!
-//! It opens no buffer and no port, so it can run beside the collector.
+//! It opens no buffer, checkpoint or port, so it can run beside the collector.
 
 mod lines;
 mod reach;
 mod report;
 mod scratch;
+mod tailed;
 
 use std::sync::Arc;
 
@@ -47,7 +48,7 @@ pub struct Arguments {
     lines: lines::Lines,
 }
 
-/// Checks every `webhdfs` output.
+/// Checks every `tail` source and every `webhdfs` output.
 pub async fn run(arguments: Arguments) -> Outcome {
     let mut record = Vec::new();
     json::to_msgpack(arguments.record.as_bytes(), DEFAULT_MAX_DEPTH, &mut record)
@@ -61,6 +62,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         return arguments.lines.show(&blueprint, arguments.tag.as_deref());
     }
 
+    let (sources, failed_sources) = tailed::check(&blueprint.plugins.inputs);
     let (mut checked, mut failed) = (0, 0);
     for running in &blueprint.plugins.outputs {
         let pattern = running.section.argument();
@@ -84,7 +86,15 @@ pub async fn run(arguments: Arguments) -> Outcome {
         ));
     }
     match (checked, failed) {
-        (0, _) => Err("the conf is valid, but has no `@type webhdfs` to check".into()),
+        (_, 0) if failed_sources > 0 => {
+            let sources = counted(sources, "`tail` source");
+            Err(format!("{failed_sources} of {sources} would leave files unread").into())
+        }
+        (0, _) if sources > 0 => {
+            report::line("No `tail` source has failed. There is no `@type webhdfs` to check.");
+            Ok(())
+        }
+        (0, _) => Err("the conf is valid, but has no `@type webhdfs` or `tail` to check".into()),
         (_, 0) => {
             report::line("Every output can write.");
             Ok(())

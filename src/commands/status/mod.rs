@@ -1,5 +1,6 @@
 //! `logchute status`: the status page, in a terminal.
 
+mod tail;
 mod text;
 
 use std::path::PathBuf;
@@ -35,7 +36,7 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// List every file that the collector names, not only the first 20 of each output
+    /// List every file that the collector names, not only the first 20 of each source and output
     #[arg(long, conflicts_with = "json")]
     all: bool,
     /// Print nothing, and fail unless the collector takes events

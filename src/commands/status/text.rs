@@ -6,11 +6,18 @@ use logchute_core::plural::by_count;
 
 use crate::printable::printable;
 
-/// Shows at most `files` files of each output.
+/// Shows at most `files` files of each source and output.
 pub fn render(report: &Report, files: usize) -> String {
     let mut lines = summary(report);
     lines.push(String::new());
-    lines.extend(report.inputs.iter().map(input));
+    for each in &report.inputs {
+        lines.push(input(each));
+        if let Some(tail) = &each.tail {
+            lines.extend(super::tail::lines(tail, report.time, files));
+            lines.push(String::new());
+        }
+    }
+    lines.pop_if(|line| line.is_empty() && !report.inputs.is_empty());
     for each in &report.outputs {
         lines.push(String::new());
         lines.extend(output(each));
@@ -22,8 +29,11 @@ pub fn render(report: &Report, files: usize) -> String {
 }
 
 fn summary(report: &Report) -> Vec<String> {
+    let tails = report.inputs.iter().flat_map(|input| &input.tail);
+    let tail_problems: usize = tails.map(|tail| tail.problems.len()).sum();
     let state = match report.state {
         State::Ok => "healthy",
+        State::Failing if tail_problems == report.problems.len() => "lines are missing",
         State::Failing => "writes are failing",
         State::Blocked => "not taking events",
         State::Unready => "starting or stopping",
@@ -146,18 +156,18 @@ fn row(next: &str, events: &str, size: &str, path: &str) -> String {
 }
 
 /// Pairs a count with its singular or plural words.
-fn with_words<'a>(count: u64, one: &'a str, other: &'a str) -> (u64, &'a str) {
+pub fn with_words<'a>(count: u64, one: &'a str, other: &'a str) -> (u64, &'a str) {
     (count, by_count(count, one, other))
 }
 
 /// Lists `always`, then those of `if_any` that are not zero.
-fn counts(always: &[(u64, &str)], if_any: &[(u64, &str)]) -> String {
+pub fn counts(always: &[(u64, &str)], if_any: &[(u64, &str)]) -> String {
     let counts = always.iter().chain(if_any.iter().filter(|(n, _)| *n > 0));
     let parts = counts.map(|&(number, what)| format!("{} {what}", HumanCount(number)));
     parts.collect::<Vec<_>>().join(", ")
 }
 
-fn duration(seconds: f64) -> String {
+pub fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {
         s @ ..60 => format!("{s} s"),
         s @ ..3600 => format!("{} min {} s", s / 60, s % 60),

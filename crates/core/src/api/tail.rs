@@ -10,6 +10,10 @@ pub struct TailStatus {
     pub files: Vec<TailedFile>,
     /// How many paths are followed.
     pub tracked: u64,
+    /// How many of them cannot be read.
+    pub unreadable: u64,
+    /// What keeps files from being found or begun, such as a folder that cannot be listed.
+    pub errors: Vec<String>,
     /// The bytes in all of them that are not stored yet.
     pub lag_bytes: u64,
     /// The latest gaps, newest first; at most a hundred.
@@ -33,6 +37,8 @@ pub struct TailStatus {
 pub struct TailedFile {
     /// As the pattern matched it.
     pub path: Arc<str>,
+    /// That of the file that is there now, or 0.
+    pub inode: u64,
     /// How far the file that is there now is stored.
     pub offset: u64,
     /// The bytes that are not stored yet, with those of its rotated files.

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::Snapshot;
 use super::exposition::{Exposition, Labels};
 use super::snapshot::{OutputView, longest_failing, seconds_between, unix_seconds};
-use crate::api::{BufferStatus, OutputCounters};
+use crate::api::{BufferStatus, OutputCounters, TailStatus};
 
 /// A plugin, as `monitor_agent` lists it.
 pub type Entry = Map<String, Value>;
@@ -46,6 +46,8 @@ pub enum MetricSet {
         /// Totals are gauges too, and not counters.
         gauge_all: bool,
     },
+    /// Those of `prometheus_tail_monitor`.
+    Tail,
 }
 
 /// A metric's name after its prefix, the field of an [`Entry`] that it shows, and its help.
@@ -81,6 +83,13 @@ const OUTPUT_TOTALS: [Mapping; 7] = [
     ("flush_time_count", "flush_time_count", "Milliseconds spent on writes."),
     ("slow_flush_count", "slow_flush_count", "Writes slower than slow_flush_log_threshold."),
 ];
+#[rustfmt::skip]
+const TAIL_TOTALS: [Mapping; 4] = [
+    ("opened", "opened_file_count", "Files that the source has opened."),
+    ("closed", "closed_file_count", "Files that the source has closed."),
+    ("rotated", "rotated_file_count", "Rotations that the source has seen."),
+    ("throttled", "throttled_log_count", "Reads that a limit of the source has put off."),
+];
 
 /// Inputs, outputs and filters, in that order.
 pub fn entries(snapshot: &Snapshot, extras: Extras) -> Vec<Entry> {
@@ -95,7 +104,9 @@ pub fn entries(snapshot: &Snapshot, extras: Extras) -> Vec<Entry> {
     let inputs = snapshot.inputs.iter().map(|input| {
         let counters = input.plugin.counters();
         let head = head(&input.name, "input", input.kind, &input.section, extras);
-        merge([head, plain(counters.events.get(), counters.bytes.get())])
+        let files = input.plugin.tail_status().as_ref().map(file_counts);
+        let totals = plain(counters.events.get(), counters.bytes.get());
+        merge([head, totals, files.unwrap_or_default()])
     });
     let outputs = snapshot.real_outputs().map(|view| output(view, extras));
     let filters = snapshot.filters.iter().map(|filter| {
@@ -120,6 +131,7 @@ pub(super) fn add_metrics(out: &mut Exposition, snapshot: &Snapshot) {
             MetricSet::OutputStatus { gauge_all } => {
                 add_output_status(out, snapshot, &labels, gauge_all);
             }
+            MetricSet::Tail => add_tail(out, snapshot, &labels),
         }
     }
 }
@@ -161,6 +173,39 @@ fn add_output_status(
         let help = "Seconds from the first failure to the next attempt.";
         out.gauge(&prefixed("retry_wait"), help, &labels, wait.unwrap_or(0.0));
     }
+}
+
+fn add_tail(out: &mut Exposition, snapshot: &Snapshot, own_labels: &Labels) {
+    for input in &snapshot.inputs {
+        let Some(status) = input.plugin.tail_status() else {
+            continue;
+        };
+        let (id, entry) = (input.name.as_str(), merge([file_counts(&status)]));
+        for file in &status.files {
+            let labels = [
+                ("plugin_id", id),
+                ("type", input.kind),
+                ("path", &file.path),
+            ];
+            let labels = [own_labels, &labels].concat();
+            let help = "How far the file is stored.";
+            out.gauge("fluentd_tail_file_position", help, &labels, file.offset);
+            out.gauge("fluentd_tail_file_inode", "Its inode.", &labels, file.inode);
+            for (name, help, value) in values(&entry, TAIL_TOTALS.iter()) {
+                out.gauge(&format!("fluentd_tail_file_{name}"), help, &labels, value);
+            }
+        }
+    }
+}
+
+fn file_counts(status: &TailStatus) -> Value {
+    json!({
+        "opened_file_count": status.opened,
+        "closed_file_count": status.opened.saturating_sub(status.open),
+        "rotated_file_count": status.rotations,
+        "throttled_log_count": status.throttled,
+        "tracked_file_count": status.tracked,
+    })
 }
 
 fn labels<'a>(own: &Labels<'a>, view: &'a OutputView) -> Vec<(&'a str, &'a str)> {

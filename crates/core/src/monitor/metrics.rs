@@ -1,5 +1,5 @@
-//! The `logchute_` metrics. Every label comes from the conf or from a fixed set, never from an
-//! event, so the number of series is bounded.
+//! The `logchute_` metrics. Every label comes from the conf, a fixed set or a limited list of
+//! files, never from an event, so the number of series is bounded.
 
 use std::sync::LazyLock;
 
@@ -15,11 +15,11 @@ pub static DROPPED_LOG_LINES: LazyLock<Count> = LazyLock::new(Count::default);
 pub fn add(out: &mut Exposition, snapshot: &Snapshot) {
     collector(out, snapshot);
     for (source, counters) in snapshot.sources() {
-        input(
-            out,
-            &[("input", &source.name), ("type", source.kind)],
-            &counters,
-        );
+        let labels = [("input", source.name.as_str()), ("type", source.kind)];
+        input(out, &labels, &counters);
+        if let Some(status) = source.plugin.tail_status() {
+            super::tail::add_metrics(out, &labels, &status);
+        }
     }
     for status in snapshot.outputs.iter().map(|output| &output.status) {
         let labels = [("output", status.id.as_str()), ("type", status.kind)];

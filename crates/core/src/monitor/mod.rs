@@ -12,6 +12,7 @@ mod metrics;
 mod observer;
 mod process;
 mod snapshot;
+mod tail;
 
 pub use exposition::{METRICS_CONTENT_TYPE, is_label_name};
 pub use metrics::DROPPED_LOG_LINES;

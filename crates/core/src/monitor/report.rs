@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Snapshot;
 use super::history::History;
 use super::snapshot::{blockage, failing, longest_failing, open_connections, unix_seconds};
+pub use super::tail::{Gap, Tail, TailedFile};
 use crate::api::{BufferStatus, FileStatus, OutputStatus};
 use crate::plural::counted;
 
@@ -55,7 +56,7 @@ pub enum State {
     /// Events come in and go out.
     #[default]
     Ok,
-    /// Some writes fail, or written data was lost. Events are still taken, and kept.
+    /// Some writes fail, a tailed file cannot be read, or data was lost. Events are still taken, and kept.
     Failing,
     /// A buffer takes nothing in.
     Blocked,
@@ -91,6 +92,8 @@ pub struct Input {
     pub refused_frames: u64,
     /// Entries that were no events.
     pub invalid_entries: u64,
+    /// The files that it follows, if it is a `tail`.
+    pub tail: Option<Tail>,
 }
 
 /// A `<match>` or a `<store>`.
@@ -187,7 +190,6 @@ impl State {
 impl Report {
     /// The report on `snapshot`, from the collector on `host`.
     pub(super) fn new(snapshot: &Snapshot, history: &History, host: &str) -> Self {
-        let (state, problems) = diagnose(snapshot);
         let samples = history.until(snapshot);
         let routing = snapshot.pipeline.routing();
         let inputs = snapshot.sources().map(|(input, counters)| Input {
@@ -197,7 +199,10 @@ impl Report {
             bytes: counters.bytes.get(),
             refused_frames: counters.refused_frames.get(),
             invalid_entries: counters.invalid_entries.get(),
+            tail: (input.plugin.tail_status()).map(|it| Tail::new(&input.name, it, snapshot.time)),
         });
+        let inputs: Vec<_> = inputs.collect();
+        let (state, problems) = diagnose(snapshot, &inputs);
         let outputs = snapshot.outputs.iter();
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -211,18 +216,20 @@ impl Report {
             unmatched: routing.unmatched.get(),
             filtered: routing.filtered.get(),
             errors: routing.errors.get(),
-            inputs: inputs.collect(),
+            inputs,
             outputs: outputs.map(|output| Output::new(&output.status)).collect(),
             history: samples,
         }
     }
 }
 
-fn diagnose(snapshot: &Snapshot) -> (State, Vec<String>) {
+fn diagnose(snapshot: &Snapshot, inputs: &[Input]) -> (State, Vec<String>) {
     let buffers = || snapshot.buffers();
     let blockages: Vec<_> = buffers().filter_map(|(o, b)| blockage(o, b)).collect();
     let failures = buffers().flat_map(|(o, b)| [failure(o, b), loss(o)]);
-    let failures: Vec<_> = failures.flatten().collect();
+    let tails = inputs.iter().flat_map(|input| &input.tail);
+    let unread = tails.flat_map(|tail| tail.problems.clone());
+    let failures: Vec<_> = failures.flatten().chain(unread).collect();
     match (snapshot.unready(), &blockages[..], &failures[..]) {
         (Some(reason), [], _) => (State::Unready, vec![reason]),
         (None, [], []) => (State::Ok, Vec::new()),

@@ -12,13 +12,14 @@ use crate::api::{
 use crate::pipeline::{Pipeline, Running};
 
 /// The inputs that do nothing or report on the collector, and that no sender talks to.
-const MONITORS: [&str; 6] = [
+const MONITORS: [&str; 7] = [
     "obsolete_plugins",
     "fluent_package_update_notifier",
     "monitor_agent",
     "prometheus",
     "prometheus_monitor",
     "prometheus_output_monitor",
+    "prometheus_tail_monitor",
 ];
 
 /// Every plugin, with the state of each output.

@@ -32,6 +32,7 @@ impl Tailer {
         watches.sort_by_key(|&(it, lag)| (it.activity.error.is_none(), std::cmp::Reverse(lag)));
         let describe = |&(watch, lag_bytes): &(&Watch, u64)| TailedFile {
             path: watch.path.clone(),
+            inode: watch.current().map_or(0, |it| it.id.inode),
             offset: watch.current().map_or(0, |it| it.offset),
             lag_bytes,
             rotated_files: (watch.being_read().count() - usize::from(watch.current().is_some()))
@@ -45,6 +46,7 @@ impl Tailer {
                 .map(describe)
                 .collect(),
             tracked,
+            unreadable: watches.partition_point(|it| it.0.activity.error.is_some()) as u64,
             lag_bytes,
             opened: self.open.opened,
             open: self.open.len() as u64,

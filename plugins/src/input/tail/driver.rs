@@ -44,6 +44,8 @@ pub struct Driver {
     due: Due,
     /// A survey may have changed which folders matter.
     has_surveyed: bool,
+    /// Why the last save failed.
+    unsaved: Option<String>,
 }
 
 /// The uptimes from which each kind of work may be done.
@@ -91,6 +93,7 @@ impl Driver {
             started,
             due: Due::default(),
             has_surveyed: true,
+            unsaved: None,
         };
         driver.begin();
         Ok(driver)
@@ -218,19 +221,25 @@ impl Driver {
             hints.listen_to(folders);
         }
         self.tailer.tick(now);
-        *self.status.lock() = self.tailer.status();
+        let errors = [self.unsaved.clone(), self.source.patterns.unlisted()];
+        let status = TailStatus {
+            errors: errors.into_iter().flatten().collect(),
+            ..self.tailer.status()
+        };
+        *self.status.lock() = status;
     }
 
     fn save(&mut self, now: Now) {
         self.due.save = now.uptime + SAVE_INTERVAL;
+        self.unsaved = None;
         match self.tailer.save() {
             Ok(ended) => self.router.forget_positions(&ended),
             Err(error) => {
                 self.due.urgent_save = now.uptime + TICK;
                 let folder = self.source.checkpoint.folder.display();
-                let message =
-                    format_args!("no new file is read until {folder} can be written: {error}");
-                self.source.unsaved.raise(1, message);
+                let message = format!("no new file is read until {folder} can be written: {error}");
+                self.source.unsaved.raise(1, &message);
+                self.unsaved = Some(message);
             }
         }
     }

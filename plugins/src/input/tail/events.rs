@@ -135,6 +135,12 @@ impl Events {
     }
 
     fn push(&self, run: &mut Run, time: Time, record: Record<'_>, path: &str) {
+        self.write_with_path(&mut run.records, record, path);
+        run.events.push((time, run.records.len()));
+    }
+
+    /// Appends `record`, with `path` under the `path_key` if there is one.
+    pub fn write_with_path(&self, out: &mut Vec<u8>, record: Record<'_>, path: &str) {
         let is_unset = |key: &&String| {
             matches!(
                 record.get(key),
@@ -142,14 +148,13 @@ impl Events {
             )
         };
         match self.path_key.as_ref().filter(is_unset) {
-            None => run.records.extend_from_slice(record.bytes()),
+            None => out.extend_from_slice(record.bytes()),
             Some(key) => {
                 let mut added = Vec::new();
                 MapWriter::new(&mut added).field(key, Value::Str(path.as_bytes()));
-                logchute_event::pack::merged(&mut run.records, record, Record::new(&added));
+                logchute_event::pack::merged(out, record, Record::new(&added));
             }
         }
-        run.events.push((time, run.records.len()));
     }
 
     fn warn_of_unmatched(&self, path: &str, line: &[u8], reason: &str) {

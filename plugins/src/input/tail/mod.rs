@@ -9,6 +9,7 @@ mod frames;
 mod groups;
 mod hints;
 mod paths;
+mod preview;
 mod settings;
 
 use std::any::Any;
@@ -29,6 +30,7 @@ use self::checkpoint::{Checkpoint, Claims};
 use self::driver::Driver;
 use self::events::Events;
 use self::paths::Patterns;
+pub use self::preview::{FirstLines, ParsedLine, Preview};
 use self::settings::{GroupSettings, IgnoredSettings, PathSettings, RuleSettings, Settings};
 use crate::parse::{Parser, Span};
 

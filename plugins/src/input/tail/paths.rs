@@ -10,6 +10,7 @@ use logchute_conf::{Invalid, Parameters, Section};
 use logchute_core::{Context, Warning};
 use logchute_event::{Time, Zone};
 use logchute_tail::{GroupLimit, Paths};
+use parking_lot::Mutex;
 
 use super::groups::Groups;
 use super::settings::{GlobPolicy, PathSettings};
@@ -125,6 +126,7 @@ pub struct Patterns {
     max_age: Option<Duration>,
     groups: Option<Groups>,
     unlisted_folder: Warning,
+    unlisted: Mutex<Option<String>>,
 }
 
 impl Patterns {
@@ -173,7 +175,13 @@ impl Patterns {
             max_age: settings.limit_recently_modified,
             groups: groups.transpose()?,
             unlisted_folder: context.warning("unlisted_folder").quoting_no_event(),
+            unlisted: Mutex::default(),
         })
+    }
+
+    /// Names a folder that could not be listed when the patterns were last matched.
+    pub fn unlisted(&self) -> Option<String> {
+        self.unlisted.lock().clone()
     }
 
     /// The folders that the entries name without a pattern, each with its last slash.
@@ -214,7 +222,11 @@ impl Patterns {
         {
             match result {
                 Ok(path) => found.extend(path.into_os_string().into_string()),
-                Err(error) => self.unlisted_folder.raise(1, error),
+                Err(error) => {
+                    let message = format!("{:?} cannot be listed: {}", error.path(), error.error());
+                    self.unlisted_folder.raise(1, &message);
+                    *self.unlisted.lock() = Some(message);
+                }
             }
         }
         found.retain(|path| selector.matches(path) && !self.is_too_old(path));
@@ -238,6 +250,7 @@ impl Paths for Patterns {
     }
 
     fn expand(&self, since: i64, now: i64) -> Vec<String> {
+        *self.unlisted.lock() = None;
         let now = now / NANOS;
         let since = match self.included.fixed {
             Some(_) => now,

@@ -13,8 +13,10 @@ const STATES = {
   unready: "Starting or stopping",
   silent: "No answer",
 };
+// In place of "Writes are failing", when every problem is that of a `tail`.
+const LINES_MISSING = "Lines are missing";
 
-/** The outputs whose whole list of files is shown. @type {Set<string>} */
+/** The lists that are shown whole. @type {Set<string>} */
 const expanded = new Set();
 /** @type {object | undefined} */
 let latest;
@@ -164,16 +166,23 @@ function fileRow({ path, events, bytes, next_flush, failure }, now) {
   return row(failure ? "tr.failing" : "tr", [html("code", path), ...(why ?? [])], whole(events), size(bytes), next);
 }
 
-/** @type {(id: string, buffer: object, now: number) => any[]} */
-function files(id, buffer, now) {
-  const shown = expanded.has(id) ? buffer.files : buffer.files.slice(0, FILES_AT_FIRST);
-  const button = shown.length < buffer.files.length && html("button", "Show more");
-  if (button) button.dataset.output = id;
+/**
+ * A table of the first `items`, which are those that the collector lists out of `total`.
+ * @type {(key: string, columns: string[], items: object[], toRow: Function, total: number, noun: string) => any[]}
+ */
+function list(key, columns, items, toRow, total, noun) {
+  const shown = expanded.has(key) ? items : items.slice(0, FILES_AT_FIRST);
+  const button = shown.length < items.length && html("button", "Show more");
+  if (button) button.dataset.list = key;
   return [
-    shown.length > 0 && table(["File", "Events", "Size", "Next write"], shown.map((file) => fileRow(file, now))),
-    buffer.waiting_files > shown.length && html("p.more", `${whole(shown.length)} of ${whole(buffer.waiting_files)} waiting ${plural(buffer.waiting_files, "file")}`, button),
+    shown.length > 0 && table(columns, shown.map(toRow)),
+    total > shown.length && html("p.more", `${whole(shown.length)} of ${whole(total)} ${plural(total, noun)}`, button),
   ];
 }
+
+/** @type {(id: string, buffer: object, now: number) => any[]} */
+const files = (id, buffer, now) =>
+  list(`output ${id}`, ["File", "Events", "Size", "Next write"], buffer.files, (file) => fileRow(file, now), buffer.waiting_files, "waiting file");
 
 /** @type {(output: object, now: number) => HTMLElement} */
 function outputCard({ id, type, events, namenodes, active_namenode, buffer }, now) {
@@ -198,6 +207,34 @@ function outputCard({ id, type, events, namenodes, active_namenode, buffer }, no
   );
 }
 
+/** @type {(file: object) => HTMLElement} */
+function tailedRow({ path, offset, lag_bytes, rotated_files, error }) {
+  const rotated = rotated_files > 0 && html("span.quiet", ` and ${whole(rotated_files)} rotated ${plural(rotated_files, "file")}`);
+  return row(error ? "tr.failing" : "tr", [html("code", path), rotated, error && html("p.reason", error)], whole(offset), size(lag_bytes));
+}
+
+/** @type {(gap: object, now: number) => HTMLElement} */
+const gapRow = ({ time, path, bytes, cause }, now) =>
+  row("tr.failing.gap", [html("code", path), html("p.reason", cause)], `${duration(now - time)} ago`, bytes > 0 ? `at least ${size(bytes)}` : "unknown");
+
+/** @type {(input: object, now: number) => HTMLElement} */
+function tailCard({ id, tail }, now) {
+  return html(
+    "section",
+    html("h2", id, html("span.quiet", "tail input")),
+    html(
+      "p.counts",
+      count(tail.followed_files, plural(tail.followed_files, "file")),
+      html("span", html("b", size(tail.lag_bytes)), " lag"),
+      countIfAny(tail.rotations, plural(tail.rotations, "rotation")),
+      alarmIfAny(tail.unreadable_files, "unreadable"),
+      alarmIfAny(tail.gap_count, plural(tail.gap_count, "gap")),
+    ),
+    ...list(`files ${id}`, ["File", "Offset", "Lag"], tail.files, tailedRow, tail.followed_files, "file"),
+    ...list(`gaps ${id}`, ["Gap in", "Found", "Lost"], tail.gaps, (gap) => gapRow(gap, now), tail.gap_count, "gap"),
+  );
+}
+
 /** @type {(report: object) => HTMLElement} */
 function inputsCard({ inputs, unmatched, filtered, errors }) {
   const rows = inputs.map((input) =>
@@ -219,8 +256,10 @@ function inputsCard({ inputs, unmatched, filtered, errors }) {
 /** @type {(state: string, problems: string[]) => void} */
 function showState(state, problems) {
   document.body.dataset.state = state;
-  document.title = [STATES[state], latest?.host, "logchute"].filter(Boolean).join(" · ");
-  fill("state", STATES[state]);
+  const tailProblems = sum(latest?.inputs.map((input) => input.tail?.problems.length ?? 0) ?? []);
+  const name = state === "failing" && tailProblems === problems.length ? LINES_MISSING : STATES[state];
+  document.title = [name, latest?.host, "logchute"].filter(Boolean).join(" · ");
+  fill("state", name);
   fill("problems", ...problems.map((problem) => html("p", problem)));
 }
 
@@ -233,6 +272,7 @@ function draw() {
   chart("rates", { received: rates(history, "received"), written: rates(history, "written") }, time, 1000, short);
   chart("backlog", { waiting: history.map((sample) => [sample.time, sample.waiting_bytes]) }, time, 1024, size);
   fill("outputs", ...latest.outputs.map((output) => outputCard(output, time)));
+  fill("tails", ...latest.inputs.filter((input) => input.tail).map((input) => tailCard(input, time)));
   fill("inputs", inputsCard(latest));
 }
 
@@ -251,8 +291,8 @@ async function refresh() {
 }
 
 addEventListener("click", ({ target }) => {
-  if (!target.dataset.output) return;
-  expanded.add(target.dataset.output);
+  if (!target.dataset.list) return;
+  expanded.add(target.dataset.list);
   draw();
 });
 addEventListener("resize", draw);

@@ -1,5 +1,7 @@
 //! What a collector tells about itself.
 
+mod tail;
+
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Output;
@@ -367,12 +369,12 @@ fn status_says_what_to_do_when_nobody_answers() {
 
 #[test]
 fn every_metric_is_in_the_manual_and_every_alert_uses_real_ones() {
-    let watched = Watched::agent(&webhdfs("flush_mode immediate"));
-    watched.send("a", 1);
-    watched.wait_for_metric("logchute_output_written_events_total{", 1.0);
+    let watched = Watched::agent(&(tail::SOURCE.to_owned() + &webhdfs("flush_mode immediate")));
+    tail::make_gap(&watched, "a.log");
+    watched.wait_for_metric("logchute_output_written_events_total{", 2.0);
     let metrics = watched.get("/metrics");
 
-    let manual = include_str!("../../docs/monitoring.md");
+    let manual = include_str!("../../../docs/monitoring.md");
     for line in metrics
         .lines()
         .filter_map(|line| line.strip_prefix("# TYPE "))
@@ -384,7 +386,7 @@ fn every_metric_is_in_the_manual_and_every_alert_uses_real_ones() {
         );
     }
     let words =
-        include_str!("../../conf/alerts.yml").split(|c: char| !c.is_alphanumeric() && c != '_');
+        include_str!("../../../conf/alerts.yml").split(|c: char| !c.is_alphanumeric() && c != '_');
     for name in words.filter(|word| word.starts_with("logchute_")) {
         let is_served = |line: &str| line.split([' ', '{']).any(|word| word == name);
         assert!(metrics.lines().any(is_served), "an alert uses {name}");
