@@ -46,6 +46,8 @@ pub struct Installed<'a> {
     home: TempDir,
     /// Where it takes events.
     pub address: SocketAddr,
+    /// Its `ulimit -n`, soft and hard.
+    pub descriptor_limit: Option<u64>,
 }
 
 impl Collector {
@@ -90,6 +92,7 @@ impl Collector {
             collector: self,
             home: tempfile::tempdir_in(scratch)?,
             address: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?,
+            descriptor_limit: None,
         };
         fs::write(installed.conf(), conf(&installed))?;
         Ok(installed)
@@ -105,11 +108,23 @@ impl Installed<'_> {
         self.home.path().join("collector.conf")
     }
 
+    pub fn add_to_conf(&self, sections: &str) -> Result<()> {
+        Ok(fs::write(
+            self.conf(),
+            fs::read_to_string(self.conf())? + sections,
+        )?)
+    }
+
     /// Returns once it takes connections.
     pub fn start(&self) -> Result<Process> {
         let log_path = self.home.path().join("log");
         let log = File::create(&log_path)?;
         let mut command = Command::new(&self.collector.program);
+        if let Some(limit) = self.descriptor_limit {
+            command = Command::new("sh");
+            let script = format!(r#"ulimit -n {limit} && exec "$0" "$@""#);
+            command.args(["-c", &script]).arg(&self.collector.program);
+        }
         command.arg("-c").arg(self.conf());
         if self.collector.kind == Kind::Fluentd {
             command.arg("--no-supervisor");

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod limits;
+mod many_files;
 mod scaling;
 mod steady;
 
@@ -54,6 +55,8 @@ pub enum Load {
     Outage,
     /// One file of 100 cannot be written, logchute only
     Stuck,
+    /// 10,000 tailed files, 100 of them busy, with 1,024 descriptors, logchute only
+    ManyFiles,
     /// A frame and a flush with 10,000 and with 100,000 waiting files, logchute only
     Waiting,
     /// The same with 3,000 and with 30,000 pending markers
@@ -78,6 +81,9 @@ pub fn run(bench: &Bench, chosen: &[Load]) {
     }
     if wanted(Load::Stuck) {
         backlog::stuck(bench);
+    }
+    if wanted(Load::ManyFiles) {
+        many_files::run(bench);
     }
     let waiting = wanted(Load::Waiting).then_some(Pile::WaitingFiles);
     let markers = wanted(Load::Markers).then_some(Pile::PendingMarkers);
