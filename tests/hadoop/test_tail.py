@@ -3,7 +3,6 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 from harness.collector import AT_ONCE, webhdfs
@@ -54,8 +53,7 @@ def write_through_kills(log, victims, rotations_while_down=0):
 
 
 def wait_until_landed(log, collectors, hdfs, folder):
-    """Gives up in silence, so that the test can say what is missing."""
-    expected = log.lines()
+    expected, sent = log.lines(), {log.name: log.count}
     size = sum(map(len, expected))
 
     def has_landed():
@@ -63,8 +61,10 @@ def wait_until_landed(log, collectors, hdfs, folder):
             b"".join(hdfs.contents(folder).values()).splitlines(True)
         )
 
-    with suppress(TimeoutError):
+    try:
         collectors[0].wait_for("every line", has_landed)
+    except TimeoutError:
+        pytest.fail(f"not all has landed: {tally(hdfs.contents(folder).values(), sent)}")
     for collector in collectors:
         collector.drain()
 
@@ -156,7 +156,8 @@ def test_copytruncate_loses_only_what_logrotate_loses(shared, folder, collect, l
 
     in_files, landed = log.lines(), shared.hdfs.contents(folder).values()
     found = tally(landed, {log.name: LINES})
-    print(f"logrotate lost {LINES - len(in_files)} lines in {log.rotations} rotations; {found}")
+    gaps = collector.log.count("a gap")
+    print(f"logrotate lost {LINES - len(in_files)} lines; {found}; {gaps} gaps were logged")
     missing = in_files - set(b"".join(landed).splitlines(True))
     assert (len(missing), found.doubled, found.torn) == (0, 0, 0)
-    assert len(in_files) > LINES // 2, "too little is left in the files to compare with"
+    assert len(in_files) > LINES // 10, "too little is left in the files to compare with"

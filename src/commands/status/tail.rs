@@ -34,12 +34,15 @@ pub fn lines(tail: &Tail, now: f64, most: usize) -> Vec<String> {
 }
 
 fn file(file: &TailedFile) -> Vec<String> {
-    let (lag, offset) = (BinaryBytes(file.lag_bytes), HumanCount(file.offset));
+    let lag = match file.error {
+        None => BinaryBytes(file.lag_bytes).to_string(),
+        Some(_) => "unknown".into(),
+    };
     let path = match file.rotated_files {
         0 => file.path.clone(),
         count => format!("{} and {}", file.path, counted(count, "rotated file")),
     };
-    let mut lines = vec![row(&lag.to_string(), &offset.to_string(), &path)];
+    let mut lines = vec![row(&lag, &HumanCount(file.offset).to_string(), &path)];
     lines.extend(
         file.error
             .iter()

@@ -101,6 +101,8 @@ fn a_file_is_a_problem_for_as_long_as_it_cannot_be_read() {
         "{text}"
     );
 
+    assert!(text.contains("unknown 0 loop ! cannot be read"), "{text}");
+
     fs::remove_file(&path).unwrap();
     fs::write(&path, "a line\n").unwrap();
     watched.wait_for_metric("logchute_tail_unreadable_files{", 0.0);

@@ -210,7 +210,7 @@ function outputCard({ id, type, events, namenodes, active_namenode, buffer }, no
 /** @type {(file: object) => HTMLElement} */
 function tailedRow({ path, offset, lag_bytes, rotated_files, error }) {
   const rotated = rotated_files > 0 && html("span.quiet", ` and ${whole(rotated_files)} rotated ${plural(rotated_files, "file")}`);
-  return row(error ? "tr.failing" : "tr", [html("code", path), rotated, error && html("p.reason", error)], whole(offset), size(lag_bytes));
+  return row(error ? "tr.failing" : "tr", [html("code", path), rotated, error && html("p.reason", error)], whole(offset), error ? "unknown" : size(lag_bytes));
 }
 
 /** @type {(gap: object, now: number) => HTMLElement} */
