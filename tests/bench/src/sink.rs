@@ -133,6 +133,17 @@ impl Sink {
         }
     }
 
+    /// The same for a load that may take minutes: it gives up only once nothing more comes.
+    pub fn expect_patiently(&self, lines: u64) -> Result<Arrived> {
+        loop {
+            let before = self.state.lock().arrived.lines;
+            let arrived = self.expect(lines);
+            if arrived.is_ok() || self.state.lock().arrived.lines == before {
+                return arrived;
+            }
+        }
+    }
+
     fn count_compressed(&self) -> Result<()> {
         let mut state = self.state.lock();
         if state.arrived.last.elapsed() < QUIET {

@@ -66,7 +66,7 @@ fn row(bench: &Bench) -> Result<Vec<String>> {
         let idle_memory = process.peak_memory()?;
         let mut write = |count| -> Result<_> {
             let bytes = append(&busy, &lines, count)?;
-            written = sink.expect(written + count)?.lines;
+            written = sink.expect_patiently(written + count)?.lines;
             Ok((bytes, process.peak_memory()?))
         };
         let (bytes, memory) = write(bench.size(BUSY_LINES))?;
