@@ -159,7 +159,7 @@ fn is_digit(byte: u8) -> bool {
 fn number_starts(text: &[u8], start: usize) -> impl Iterator<Item = usize> {
     let is_escape = start > 0
         && text[start - 1] == b'%'
-        && matches!(text[start..], [_, b'0'..=b'9', b'0'..=b'9', ..]);
+        && matches!(text[start..], [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..]);
     [start, start + 2]
         .into_iter()
         .take(1 + usize::from(is_escape))

@@ -184,6 +184,11 @@ proptest! {
 }
 
 #[test]
+fn a_percent_sign_before_a_dot_is_no_escape() {
+    assert_eq!(scan(Detector::Ip, b"%.10.0.10.0.").first(), Some(&(2..11)));
+}
+
+#[test]
 fn what_only_looks_like_personal_data_is_left_alone() {
     let text = "12:34:56 std::vector Face::add 00:1a:2b:3c:4d:5e left-pad@1.3.0 v1.2.3 \
                 1715938867123 0.4111111111111111 4111111111111112 /a?page=2&keyword=x \
