@@ -4,7 +4,7 @@
 
 use super::{Found, is_digit, number_starts, run_end, run_start};
 
-pub(super) const MIN_DIGITS: usize = 13;
+const MIN_DIGITS: usize = 13;
 const MAX_DIGITS: usize = 19;
 
 /// Digits within this many hexadecimal ones are part of a digest or an id.

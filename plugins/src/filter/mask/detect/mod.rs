@@ -5,6 +5,7 @@
 mod card;
 mod email;
 mod ip;
+mod prefilter;
 mod secret;
 #[cfg(test)]
 mod tests;
@@ -62,56 +63,7 @@ impl Detector {
 #[derive(Clone, Copy)]
 pub(super) struct Detectors(u8);
 
-/// For each byte, a 1 in the lane of its class. The sum over a short text counts every class.
-const CLASSES: [u64; 256] = {
-    let mut classes = [0; 256];
-    let mut byte = 0;
-    while byte < classes.len() {
-        classes[byte] = match byte as u8 {
-            b'0'..=b'9' => 1,
-            b'.' => 1 << 8,
-            b':' => 1 << 16,
-            b'@' | b'%' => 1 << 24,
-            b'=' => 1 << 32,
-            b'b' | b'B' | b'J' => 1 << 40,
-            _ => 0,
-        };
-        byte += 1;
-    }
-    classes
-};
-
 impl Detectors {
-    /// Those for which `text` has the bytes that a match needs. Most values have them for none.
-    #[inline]
-    pub(super) fn possible_in(text: &[u8]) -> Self {
-        if text.len() > usize::from(u8::MAX) {
-            return ALL.into_iter().collect();
-        }
-        let class = |byte: u8| CLASSES[usize::from(byte)];
-        let (quads, rest) = text.as_chunks();
-        let mut sum = 0;
-        for &[a, b, c, d] in quads {
-            sum += class(a) + class(b) + class(c) + class(d);
-        }
-        for &byte in rest {
-            sum += class(byte);
-        }
-        if sum == 0 {
-            return Self(0);
-        }
-        let [digits, dots, colons, ats, equals, initials, ..] = sum.to_le_bytes();
-        let bit = |detector: Detector, is_possible: bool| u8::from(is_possible) << detector as u8;
-        let may_be_ip = (digits >= 4) & (dots >= 3) | (digits > 0) & (colons >= 2);
-        Self(
-            bit(Detector::Email, (ats > 0) & (dots > 0))
-                | bit(Detector::Card, usize::from(digits) >= card::MIN_DIGITS)
-                | bit(Detector::Ip, may_be_ip)
-                | bit(Detector::Bearer, (initials > 0) & (text.len() >= 15))
-                | bit(Detector::UrlSecret, (equals > 0) | (ats > 0) & (colons > 0)),
-        )
-    }
-
     #[inline]
     pub(super) fn is_empty(self) -> bool {
         self.0 == 0

@@ -6,7 +6,7 @@ const MIN_TOKEN_BYTES: usize = 8;
 
 /// A parameter is a secret if its name ends in one of these.
 #[rustfmt::skip]
-const SECRET_ENDINGS: [&str; 17] = [
+pub(super) const SECRET_ENDINGS: [&str; 17] = [
     "auth", "authorization", "credential", "credentials", "jwt", "key", "pass", "passwd",
     "password", "pwd", "secret", "session", "session_id", "sessionid", "sig", "signature", "token",
 ];

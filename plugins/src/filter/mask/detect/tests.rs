@@ -110,7 +110,7 @@ proptest! {
     fn cards_are_those_of_the_pattern(
         text in texts(
             "4111111111111111|378282246310005|4111 1111 1111 |3782-822463-|10005|4111 |1111|4242 |\
-             4242|424| |-|.|1|2|%20|%|abcdefabcdefabcd|x|5555555555|554444"
+             4242|424|3056 930902 5904| |-|.|1|2|%20|%|abcdefabcdefabcd|x|5555555555|554444"
         ),
     ) {
         agree(Detector::Card, &text, cards(&text));
@@ -168,7 +168,7 @@ proptest! {
     }
 
     #[test]
-    fn the_count_of_bytes_hides_no_match_and_no_bytes_cause_a_panic(
+    fn the_prefilter_hides_no_match_and_no_bytes_cause_a_panic(
         text in proptest::collection::vec(
             prop_oneof![any::<u8>(), proptest::sample::select(&b"014:::...@%=/aeyJ"[..])],
             0..300,
@@ -186,6 +186,15 @@ proptest! {
 #[test]
 fn a_percent_sign_before_a_dot_is_no_escape() {
     assert_eq!(scan(Detector::Ip, b"%.10.0.10.0.").first(), Some(&(2..11)));
+}
+
+#[test]
+fn every_name_of_a_secret_counts_in_either_case() {
+    for name in super::secret::SECRET_ENDINGS {
+        for url in [format!("?{name}=x"), format!("?a[{name}]=x").to_uppercase()] {
+            assert_eq!(scan(Detector::UrlSecret, url.as_bytes()).len(), 1, "{url}");
+        }
+    }
 }
 
 #[test]
