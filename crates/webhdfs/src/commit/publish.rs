@@ -49,6 +49,13 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
 
     pub(super) async fn publish(&mut self, filling: Filling) -> Result<(), Halt> {
         let (from, to) = (filling.name.to_string(), filling.target.to_string());
+        if filling.clears_target {
+            // If the hidden file is gone, an earlier RENAME has landed after all.
+            self.hdfs.verify_active(&from).await?;
+            if self.hdfs.status(&from).await?.is_some() {
+                return self.publish_beside(filling, to).await;
+            }
+        }
         let result = match filling.replaces {
             true => self.hdfs.replace(&from, &to).await,
             false => self.hdfs.rename(&from, &to).await,
@@ -80,7 +87,11 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
 
     /// Where a RENAME cannot overwrite, the torn file is removed or emptied instead. Its name is
     /// retired, so it does no harm if either lands late.
-    async fn publish_beside(&mut self, filling: Filling, torn: String) -> Result<(), Halt> {
+    async fn publish_beside(&mut self, mut filling: Filling, torn: String) -> Result<(), Halt> {
+        // A Router may allow the RENAME once the torn file has been touched.
+        if !std::mem::replace(&mut filling.clears_target, true) {
+            self.change(|state| state.work.filling = Some(filling.clone()))?;
+        }
         self.hdfs.verify_active(&torn).await?;
         if filling.target_must_exist {
             touch(self.hdfs, &torn).await?;
@@ -94,6 +105,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         let filling = Filling {
             target,
             replaces: false,
+            clears_target: false,
             ..filling
         };
         Ok(self.change(|state| state.work.filling = Some(filling))?)

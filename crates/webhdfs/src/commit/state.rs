@@ -107,6 +107,9 @@ pub struct Filling {
     /// That file must go on existing, to block a late CREATE.
     #[serde(default)]
     pub(super) target_must_exist: bool,
+    /// A request to remove or empty that file may land at any time, so nothing is renamed over it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) clears_target: bool,
     pub(super) file_id: Option<u64>,
     /// Its confirmed length.
     pub bytes: u64,
@@ -125,6 +128,7 @@ impl Filling {
             target,
             replaces: false,
             target_must_exist: false,
+            clears_target: false,
             file_id: None,
             bytes: 0,
             records: 0,
