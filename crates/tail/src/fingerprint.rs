@@ -11,6 +11,10 @@ use crate::content::Content;
 const MARK_BYTES: u64 = 1024;
 /// The lines in so much of a new file are marked, since its first line may be a header.
 const HEAD_BYTES: usize = 4096;
+/// The first line, the second and the last in the head are marked. The first two marks are kept.
+const HEAD_MARKS: usize = 3;
+/// NULs at the start are passed over in reads of this size.
+const HOLE_BYTES: usize = 16 << 10;
 /// Marks are kept at about this ratio of offsets, so a file of any size has few.
 const SPACING: u64 = 8;
 
@@ -54,14 +58,45 @@ pub struct Fingerprint(Vec<Mark>);
 impl Fingerprint {
     /// That of the first lines of a file. It is empty only if the file is.
     pub fn of_head(content: &mut Content) -> io::Result<Self> {
-        let head = content.read(0, HEAD_BYTES)?;
-        let first = memchr::memchr(b'\n', &head).map_or(head.len(), |at| at + 1);
-        let last = memchr::memrchr(b'\n', &head).map_or(first, |at| at + 1);
+        // A writer that does not append begins every generation with NULs, which tell none apart.
+        let (mut start, mut head) = (0, content.read(0, HEAD_BYTES)?);
+        while head.first() == Some(&0) {
+            let bytes = content.read(start, HOLE_BYTES)?;
+            start += bytes.iter().take_while(|&&byte| byte == 0).count() as u64;
+            head = content.read(start, HEAD_BYTES)?;
+        }
+        let mut ends = memchr::memchr_iter(b'\n', &head).map(|at| at + 1);
+        let first = ends.next().unwrap_or(head.len());
+        // All marks are taken from one read, since the file may be cut before another.
+        let nuls = start.min(MARK_BYTES) as usize;
+        let bytes = [&vec![0; nuls], &head[..]].concat();
         let mut fingerprint = Self::default();
-        for end in [first, last] {
-            fingerprint.mark(content, end as u64)?;
+        for end in [Some(first), ends.next(), ends.next_back()]
+            .into_iter()
+            .flatten()
+        {
+            let marked = (nuls + end).saturating_sub(MARK_BYTES as usize)..nuls + end;
+            let (end, digest) = (start + end as u64, xxh3_64(&bytes[marked]));
+            fingerprint.add(Mark { end, digest });
         }
         Ok(fingerprint)
+    }
+
+    /// Marks the first lines of a file that had too few when it was last marked.
+    pub fn complete_head(&mut self, content: &mut Content) -> io::Result<()> {
+        if self.0.len() < HEAD_MARKS {
+            let mut completed = Self::of_head(content)?;
+            if self.still_fits(content)? {
+                self.0.iter().for_each(|&mark| completed.add(mark));
+                *self = completed;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it covers no more than a first line, which may be a header that all files share.
+    pub fn is_weak(&self) -> bool {
+        self.0.len() < 2
     }
 
     /// That of a file that has ceased to grow.
@@ -86,7 +121,7 @@ impl Fingerprint {
         match &mut self.0[..] {
             [] if mark.end == 0 => {}
             [.., last] if mark.end <= last.end => {}
-            [.., before, last] if last.end / SPACING < before.end => *last = mark,
+            [_, .., before, last] if last.end / SPACING < before.end => *last = mark,
             _ => self.0.push(mark),
         }
     }
@@ -98,12 +133,20 @@ impl Fingerprint {
 
     /// Compares the marks up to the offset `limit`, and always the first.
     pub fn compare(&self, content: &mut Content, limit: u64) -> io::Result<Likeness> {
+        // A packed file that was empty stays so, whatever has its inode now.
+        if self.is_empty() && content.is_packed() && !content.read(0, 1)?.is_empty() {
+            return Ok(Likeness::None);
+        }
         for (index, &mark) in self.0.iter().enumerate() {
             if index > 0 && mark.end > limit {
                 break;
             }
             match Mark::read(content, mark.end)? {
                 Some(found) if found == mark => {}
+                // It has a second line, and that is another.
+                None if index == 1 && !Self::of_head(content)?.is_weak() => {
+                    return Ok(Likeness::None);
+                }
                 None if index > 0 => return Ok(Likeness::Shorter(index)),
                 _ => return Ok(Likeness::None),
             }

@@ -17,7 +17,7 @@
 //!
 //! # Invariants
 //!
-//! - A generation is in the checkpoint, with a mark of its first line, before any of it is read.
+//! - A generation is in the checkpoint, with marks of its first two lines, before those are read.
 //! - A watch has one chunk under way, and a chunk that fails is read again with the same range.
 //! - An offset moves only once its chunk is durable, so the checkpoint is never ahead of an output.
 //! - A survey counts only if the names that it looked at did not change meanwhile.

@@ -55,7 +55,16 @@ pub fn turn(
         Some(charset) => charset,
         None => Charset::of(content, reading.encoding)?,
     };
-    let (records, long_lines, is_at_end) = gather(generation, content, charset, reading, flush)?;
+    let mut gathered = gather(generation, content, charset, reading, flush)?;
+    // What has been written since the file was last seen has not waited to be complete.
+    let has_grown = gathered.2
+        && flush > Flush::Nothing
+        && !content.is_packed()
+        && content.stat()?.size > generation.size;
+    if has_grown {
+        gathered = gather(generation, content, charset, reading, Flush::Nothing)?;
+    }
+    let (records, long_lines, is_at_end) = (gathered.0, gathered.1, gathered.2 && !has_grown);
     let has_moved = records.end > generation.offset;
     let mark = match again {
         None if has_moved => Mark::read(content, records.end)?,

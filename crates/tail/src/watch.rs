@@ -73,7 +73,11 @@ impl Generation {
             id: stat.id,
             fingerprint,
             offset: 0,
-            size: stat.size,
+            size: if names::is_packed(place) {
+                0
+            } else {
+                stat.size
+            },
             modified: stat.modified,
             progress: Progress::default(),
         }
@@ -189,7 +193,7 @@ pub struct Activity {
     /// It waits for a turn, or has a chunk under way.
     pub is_queued: bool,
     pub is_under_way: bool,
-    /// The checkpoint lacks a generation or its first mark, so nothing may be read.
+    /// The checkpoint lacks a generation or its first marks, so nothing may be read.
     pub must_save: bool,
     /// Surveys in a row during which names changed.
     pub unsettled_surveys: u32,
@@ -209,6 +213,8 @@ pub struct Activity {
 #[derive(Clone, Copy, Debug)]
 pub struct Doubt {
     pub stat: Stat,
+    /// The other watches cannot recognise it yet, so their surveys say nothing about it.
+    pub is_being_packed: bool,
     /// The round in which it was first seen.
     pub round: u64,
     /// When it last changed.

@@ -8,7 +8,7 @@ use logchute_core::api::StreamId;
 use super::relatives::Relative;
 use super::{Loss, Survey};
 use crate::content::Content;
-use crate::fingerprint::{Fingerprint, Likeness, QUICK_LIMIT};
+use crate::fingerprint::{Likeness, QUICK_LIMIT};
 use crate::fs::{FileId, Stat, if_allowed, if_found};
 use crate::names;
 use crate::watch::{Generation, Phase, Watch};
@@ -18,7 +18,7 @@ const TIME_ERROR_NANOS: i64 = 2_000_000_000;
 
 const NOT_FOUND: &str = "it was deleted, or rotated to where it cannot be found";
 const NO_COPY: &str = "it was cut, and no copy of it is beside it";
-const SHORT_COPY: &str = "it was written to between a rotation's copy and its cut";
+pub const SHORT_COPY: &str = "it was written to between a rotation's copy and its cut";
 
 /// Unpacking a large file to its end is worth it only if it is then read on.
 fn limit_for(generation: &Generation, content: &Content) -> u64 {
@@ -47,23 +47,36 @@ impl Survey<'_, '_> {
             }
         }
         let id_at_path = at_path.map(|it| it.opened.id);
-        let mut previous = None;
-        for mut generation in generations {
-            let is_cut = id_at_path.is_some_and(|id| id.may_be(generation.id));
+        // Only a file that was at the path can have been cut there. Any other has lent its inode.
+        let is_cut = |it: &Generation| {
+            (it.phase, &it.place) == (Phase::Current, &watch.target)
+                && id_at_path.is_some_and(|id| id.may_be(it.id))
+        };
+        // A header fits any file, so those that are known by more choose first.
+        let mut order = Vec::from_iter(0..generations.len());
+        order.sort_by_key(|&index| generations[index].fingerprint.is_weak());
+        for index in order {
+            let mut earlier = generations[..index].iter().rev();
+            let previous = earlier
+                .find(|it| found.contains(&it.stream))
+                .map(|it| it.id);
+            let generation = &mut generations[index];
             if !found.contains(&generation.stream) && !generation.is_gone() {
-                self.findings
-                    .cut
-                    .extend(is_cut.then_some(generation.stream));
-                if self.find_by_content(&mut generation, &watch.target, previous, is_cut)? {
-                    found.insert(generation.stream);
-                } else if !self.miss(&mut generation, id_at_path, is_cut)? {
-                    continue;
+                let (stream, is_cut) = (generation.stream, is_cut(generation));
+                self.findings.cut.extend(is_cut.then_some(stream));
+                if self.find_by_content(generation, &watch.target, previous, is_cut)? {
+                    found.insert(stream);
                 }
             }
-            if found.contains(&generation.stream) {
-                previous = Some(generation.id);
+        }
+        for mut generation in generations {
+            let is_cut = is_cut(&generation);
+            if found.contains(&generation.stream)
+                || generation.is_gone()
+                || self.miss(&mut generation, id_at_path, is_cut)?
+            {
+                watch.generations.push(generation);
             }
-            watch.generations.push(generation);
         }
         (watch.generations).sort_by_key(|it| it.phase == Phase::Current);
         Ok(found)
@@ -85,10 +98,8 @@ impl Survey<'_, '_> {
             }
             return Ok(is_found);
         }
-        if generation.fingerprint.is_empty()
-            && let Some(content) = self.open.get(generation.stream)
-        {
-            generation.fingerprint = Fingerprint::of_head(content)?;
+        if let Some(content) = self.open.get(generation.stream) {
+            generation.fingerprint.complete_head(content)?;
         }
         // Only the inode would speak for the file, and any new file may have got that.
         if generation.fingerprint.is_empty() && generation.id.born.is_none() {
@@ -149,9 +160,7 @@ impl Survey<'_, '_> {
         let is_same = !self.claimed.contains(&content.opened.id)
             && generation.fingerprint.compare(content, limit)? == Likeness::Same;
         if is_same {
-            if generation.fingerprint.is_empty() {
-                generation.fingerprint = Fingerprint::of_head(content)?;
-            }
+            generation.fingerprint.complete_head(content)?;
             self.take(generation, path, content.opened);
         }
         Ok(is_same)
@@ -229,7 +238,10 @@ impl Survey<'_, '_> {
             relatives.extend(self.relatives(&family)?);
         }
         let before = relatives.iter().position(|it| Some(it.stat.id) == previous);
-        relatives.rotate_left(before.unwrap_or(0));
+        match generation.fingerprint.is_weak() {
+            true => drop(relatives.drain(..before.unwrap_or(0))),
+            false => relatives.rotate_left(before.unwrap_or(0)),
+        }
         relatives.retain(|it| !self.claimed.contains(&it.stat.id));
         relatives.sort_by_key(|it| is_older(it.stat, generation));
         Ok(relatives)

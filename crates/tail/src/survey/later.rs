@@ -76,21 +76,19 @@ impl Survey<'_, '_> {
     }
 
     /// Adds the files that a link has led to between `old_target` and its present one, as far as
-    /// their names show that.
+    /// their names show that. Files that were last written before `since` are from an earlier series.
     pub(super) fn add_linked_between(
         &mut self,
         watch: &mut Watch,
-        old_target: &str,
+        (old_target, since): (&str, i64),
     ) -> io::Result<()> {
         let target = watch.target.clone();
         let ((folder, new), (old_folder, old)) = (names::split(&target), names::split(old_target));
-        let is_old = |it: &&Generation| names::unpacked(&it.place).0 == old_target;
-        let since = watch.generations.iter().find(is_old).map(|it| it.modified);
         let shape = names::shape(new);
         let is_series = new != old && folder == old_folder && names::shape(old) == shape;
-        let Some(since) = since.filter(|_| is_series) else {
+        if !is_series {
             return Ok(());
-        };
+        }
         let prefix = new
             .split(|it: char| it.is_ascii_digit())
             .next()
@@ -125,12 +123,12 @@ impl Survey<'_, '_> {
             || self.claimed.contains(&stat.id)
             || (self.watches.owner_of(&mut content)?).is_some_and(|(it, _)| it.path != watch.path)
             || original.map_or(Ok(false), |it| is_copy_of(&mut content, it))?
-            || is_packed_form(watch, &mut content)?
+            || is_packed_form(watch, path, &mut content)?
         {
             return Ok(());
         }
         let mut generation = Generation::new(Phase::Rotated, path, stat, fingerprint);
-        generation.observe(stat, self.now.uptime);
+        generation.move_to(path, stat, self.now.uptime);
         self.claimed.insert(stat.id);
         watch.generations.push(generation);
         Ok(())
@@ -138,12 +136,16 @@ impl Survey<'_, '_> {
 }
 
 /// Whether `content` is being packed from a generation that has a temporary name, as Logback does it.
-fn is_packed_form(watch: &Watch, content: &mut Content) -> io::Result<bool> {
+fn is_packed_form(watch: &Watch, path: &str, content: &mut Content) -> io::Result<bool> {
     let (_, base) = names::split(&watch.target);
     for generation in watch.generations.iter().filter(|it| !it.is_gone()) {
         let (_, name) = names::split(&generation.place);
-        if content.is_packed()
+        let is_temporary = name != base
+            && !names::is_packed(name)
             && names::stamp(base, name).is_none()
+            && names::shape(name) != names::shape(names::split(path).1);
+        if content.is_packed()
+            && is_temporary
             && !generation.fingerprint.is_empty()
             && generation.fingerprint.compare(content, QUICK_LIMIT)? > Likeness::None
         {

@@ -17,11 +17,12 @@ use std::time::Duration;
 
 use logchute_core::api::StreamId;
 
+pub use find::SHORT_COPY;
 pub use relatives::relatives_of;
 
 use crate::content::{Content, PAST_THE_END};
 use crate::fingerprint::{Fingerprint, is_copy_of};
-use crate::fs::{FileId, if_found};
+use crate::fs::{FileId, Stat, if_found};
 use crate::lines::Charset;
 use crate::listing::Listings;
 use crate::names;
@@ -112,15 +113,26 @@ impl<'a, 'b> Survey<'a, 'b> {
         let is_same_file = (was_current.zip(watch.activity.seen))
             .is_some_and(|((_, id), stat)| stat.id.may_be(id));
 
+        // This comes first, since a generation that was empty is dropped if it has moved.
+        let mut known = watch.generations.iter().rev();
+        let old = known
+            .clone()
+            .find(|it| it.place == old_target)
+            .or(known.next());
+        let linked_since = old.map_or(i64::MIN, |it| it.modified);
         let found = self.find_all(watch, at_path.as_mut())?;
         let named = (watch.generations.iter()).filter(|it| found.contains(&it.stream));
         self.found_in_order = named.map(|it| it.id).collect();
         let current = (watch.generations).pop_if(|it| it.phase == Phase::Current);
         self.findings.is_rotated = was_current
             .is_some_and(|(stream, _)| current.as_ref().is_none_or(|it| it.stream != stream));
+        // Its writer may not have moved on yet, however long it has been quiet.
+        if let Some(left) = was_current.and_then(|(stream, _)| watch.generation(stream)) {
+            left.progress.changed_at = Some(self.now.uptime);
+        }
         let original = at_path.as_mut().filter(|_| is_same_file);
         self.add_later(watch, original, self.findings.is_rotated || was_empty)?;
-        self.add_linked_between(watch, &old_target)?;
+        self.add_linked_between(watch, (&old_target, linked_since))?;
         watch.generations.extend(current);
         if let Some(content) = &mut at_path {
             if !self.claimed.contains(&content.opened.id) {
@@ -164,7 +176,8 @@ impl<'a, 'b> Survey<'a, 'b> {
             }
             (false, false) => {}
         }
-        new.observe(stat, self.now.uptime);
+        let size = new.size;
+        new.observe(Stat { size, ..stat }, self.now.uptime);
         watch.generations.push(new);
         watch.activity.doubt = None;
         Ok(())
@@ -175,15 +188,18 @@ impl<'a, 'b> Survey<'a, 'b> {
     fn is_of_no_other(&mut self, watch: &mut Watch, content: &mut Content) -> io::Result<bool> {
         let (stat, uptime) = (content.opened, self.now.uptime);
         let related = self.watches.related_to(watch);
-        let known = watch.activity.doubt.filter(|it| it.stat.id == stat.id);
+        let (folder, name) = names::split(&watch.target);
+        let is_being_packed = self.listings.of(folder)?.is_being_packed(name);
+        let known =
+            (watch.activity.doubt).filter(|it| it.stat.id == stat.id && !it.is_being_packed);
         let doubt = Doubt {
             stat,
+            is_being_packed,
             round: known.map_or(self.watches.round, |it| it.round),
             since: (known.filter(|it| it.stat == stat)).map_or(uptime, |it| it.since),
         };
         watch.activity.doubt = Some(doubt);
-        let (folder, name) = names::split(&watch.target);
-        if self.listings.of(folder)?.is_being_packed(name) {
+        if is_being_packed {
             return Ok(false);
         }
         let awaited = related.iter().filter(|it| it.activity.round <= doubt.round);

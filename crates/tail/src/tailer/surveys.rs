@@ -136,8 +136,11 @@ impl Tailer {
             .get(&path)
             .map_or(&[][..], |it| &it.generations);
         let is_saved = |new: &Generation| {
-            let is_same =
-                |old: &Generation| old.stream == new.stream && !old.fingerprint.is_empty();
+            let is_same = |old: &Generation| {
+                old.stream == new.stream
+                    && !old.fingerprint.is_empty()
+                    && old.fingerprint.is_weak() == new.fingerprint.is_weak()
+            };
             old.iter().any(is_same)
         };
         watch.activity.must_save |= !watch.generations.iter().all(is_saved);

@@ -10,7 +10,7 @@ use super::Tailer;
 use crate::read::{self, Chunk, Turn};
 use crate::records::Flush;
 use crate::rules::{Now, Reading};
-use crate::survey::Loss;
+use crate::survey::{Loss, SHORT_COPY};
 use crate::watch::{Generation, Phase, Watch};
 
 const DAMAGED: &str = "its packed form is damaged or cut short";
@@ -202,6 +202,15 @@ impl Tailer {
             .open
             .get(generation.stream)
             .ok_or(io::ErrorKind::NotFound)?;
+        if !has_nothing {
+            let was_weak = generation.fingerprint.is_weak();
+            generation.fingerprint.complete_head(content)?;
+            if was_weak && !generation.fingerprint.is_weak() {
+                *self.generation_at(at) = generation;
+                self.save_before_next_turn(path);
+                return Ok(Step::Stop);
+            }
+        }
         let turn = match has_nothing {
             true => Turn::AtEnd,
             false => read::turn((path, &mut generation), content, reading, flush)?,
@@ -238,11 +247,20 @@ impl Tailer {
         }
     }
 
+    fn save_before_next_turn(&mut self, path: &Arc<str>) {
+        if let Some(watch) = self.watches.get_mut(path) {
+            (watch.activity.must_save, self.must_save) = (true, true);
+            self.watches.unsaved.insert(path.clone());
+        }
+    }
+
     fn finish(&mut self, at: (&Arc<str>, usize), is_damaged: bool, now: Now) {
         let (path, generation) = (at.0, self.generation_at(at));
-        let (stream, bytes, cause) = (generation.stream, generation.lag_bytes(), DAMAGED);
+        let (stream, bytes) = (generation.stream, generation.lag_bytes());
         (generation.phase, generation.size) = (Phase::Finished, generation.offset);
-        if is_damaged {
+        // Only now is it known that a packed copy is shorter than its original was.
+        if is_damaged || bytes > 0 {
+            let cause = if is_damaged { DAMAGED } else { SHORT_COPY };
             self.report(path, &Loss { bytes, cause }, now);
         }
         self.open.close(stream);
