@@ -12,6 +12,7 @@ use logchute_core::api::{Position, StreamId};
 use crate::fs::{FileSystem, Host, unix_nanos};
 use crate::{Grouping, Now, Paths, PosFile, Reading, Rules, Tailer, Text};
 
+mod look_alikes;
 mod scripts;
 mod take_over;
 
@@ -96,6 +97,12 @@ impl Rig {
         fs::rename(self.path(from), self.path(to)).unwrap();
     }
 
+    fn point_at(&self, name: &str, text: &str) {
+        self.append(name, text);
+        let _ = fs::remove_file(self.path("link"));
+        std::os::unix::fs::symlink(name, self.path("link")).unwrap();
+    }
+
     fn gzip(&self, name: &str) {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
         encoder
@@ -152,7 +159,7 @@ impl Rig {
             let (now, tailer) = (self.now(), self.tailer.as_mut().unwrap());
             tailer.tick(now);
             tailer.refresh(now);
-            while tailer.has_turns() || tailer.must_survey(now) {
+            while tailer.has_turns() || tailer.must_survey(now) || tailer.must_save() {
                 tailer.survey(now);
                 if tailer.must_save() {
                     tailer.save().unwrap();
@@ -247,18 +254,13 @@ fn dated_and_rising_names_keep_their_order() {
 #[test]
 fn a_link_is_followed_through_the_files_that_it_has_led_to() {
     let mut rig = Rig::new("link");
-    let point_at = |rig: &Rig, name, text| {
-        rig.append(name, text);
-        let _ = fs::remove_file(rig.path("link"));
-        std::os::unix::fs::symlink(name, rig.path("link")).unwrap();
-    };
     rig.append("a.0516.log", "earlier\n");
-    point_at(&rig, "a.0517.log", "1\n");
+    rig.point_at("a.0517.log", "1\n");
     assert_eq!(rig.run(1), "1");
     rig.kill();
     rig.append("a.0517.log", "2\n");
-    point_at(&rig, "a.0518.log", "3\n");
-    point_at(&rig, "a.0519.log", "4\n");
+    rig.point_at("a.0518.log", "3\n");
+    rig.point_at("a.0519.log", "4\n");
     assert_eq!(rig.run(1), "2|3|4");
 }
 

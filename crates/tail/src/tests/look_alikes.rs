@@ -1,0 +1,122 @@
+//! Files that look alike, and changes at the worst moment. The simulator has found each of these.
+
+use super::*;
+use crate::content::Content;
+use crate::fingerprint::Fingerprint;
+use crate::read::{self, Turn};
+use crate::records::Flush;
+use crate::watch::{Generation, Phase};
+
+#[test]
+fn the_wait_for_a_writer_begins_at_the_rotation() {
+    let mut rig = Rig::new("a.log");
+    rig.append("a.log", "1\nhalf");
+    assert_eq!(rig.run(20), "1");
+    rig.rotate(false, false, "");
+    assert_eq!(rig.run(2), "");
+    rig.append("a.log.1", " a line\n");
+    assert_eq!(rig.run(2), "half a line");
+}
+
+#[test]
+fn a_file_that_was_seen_being_packed_is_not_read_again() {
+    let mut rig = Rig::new("a.log*");
+    rig.append("a.log", "1\n");
+    assert_eq!(rig.run(1), "1");
+    rig.rotate(false, false, "");
+    rig.append("a.log.1.gz", "");
+    assert_eq!(rig.run(2), "");
+    rig.append("a.log", "2\n");
+    assert_eq!(rig.run(2), "2");
+    rig.gzip("a.log.1");
+    assert_eq!((rig.run(20), rig.gaps()), (String::new(), vec![]));
+}
+
+#[test]
+fn a_packed_copy_that_lacks_bytes_is_a_gap() {
+    let mut rig = Rig::new("a.log");
+    rig.append("a.log", "1\n");
+    fs::copy(rig.path("a.log"), rig.path("a.log.1")).unwrap();
+    rig.append("a.log", "lost");
+    assert_eq!(rig.run(1), "1");
+    fs::write(rig.path("a.log"), "").unwrap();
+    rig.gzip("a.log.1");
+    assert_eq!((rig.run(2), rig.gaps()), (String::new(), vec![4]));
+}
+
+#[test]
+fn generations_that_begin_with_many_nuls_are_told_apart() {
+    let mut rig = Rig::new("a.log");
+    rig.append("a.log", "\0".repeat(50_000) + "unfinished");
+    assert_eq!(rig.run(1), "");
+    rig.rotate(true, false, &("\0".repeat(50_010) + "next\n"));
+    assert_eq!(rig.run(1), "unfinished|next");
+}
+
+#[test]
+fn a_link_is_followed_from_an_empty_file_and_through_packed_ones_with_one_header() {
+    let mut rig = Rig::new("link");
+    rig.point_at("a.1.log", "");
+    assert_eq!(rig.run(1), "");
+    rig.kill();
+    for (number, text) in [(2, "h\na long line\n"), (3, "h\n3\n"), (4, "h\n4\n")] {
+        rig.point_at(&format!("a.{number}.log"), text);
+        rig.gzip(&format!("a.{}.log", number - 1));
+    }
+    assert_eq!(rig.run(1), "h|a long line|h|3|h|4");
+}
+
+#[test]
+fn a_header_does_not_make_a_later_file_the_lost_copy() {
+    let mut rig = Rig::new("a.log");
+    rig.append("a.log", "h\n");
+    assert_eq!(rig.run(1), "h");
+    rig.append("a.log", "a long line\n2\n");
+    assert_eq!(rig.run(1), "a long line|2");
+    rig.kill();
+    rig.rotate(true, false, "h\n4\n");
+    rig.rotate(true, false, "h\n5\n");
+    fs::remove_file(rig.path("a.log.2")).unwrap();
+    assert_eq!((rig.run(1), rig.gaps()), ("h|4|h|5".to_owned(), vec![0]));
+}
+
+#[test]
+fn a_lost_file_that_is_known_by_its_header_takes_no_other() {
+    let mut rig = Rig::new("a.log");
+    rig.rules.read_from_head = false;
+    rig.append("a.log", "h\nearliest\n");
+    rig.rotate(false, true, "h\nearlier\n");
+    rig.rotate(false, true, "h\n");
+    assert_eq!(rig.run(1), "");
+    rig.kill();
+    fs::remove_file(rig.path("a.log")).unwrap();
+    assert_eq!((rig.run(1), rig.gaps()), (String::new(), vec![0]));
+}
+
+#[test]
+fn an_empty_packed_file_does_not_own_what_gets_its_inode() {
+    let mut rig = Rig::new("a.log*");
+    rig.append("a.log", "");
+    rig.rotate(false, true, "");
+    assert_eq!(rig.run(1), "");
+    rig.kill();
+    // Packing onto the emptied file keeps its inode.
+    fs::write(rig.path("a.log.1.gz"), "").unwrap();
+    rig.append("a.log.1", "1\n");
+    rig.gzip("a.log.1");
+    assert_eq!(rig.run(1), "1");
+}
+
+#[test]
+fn what_is_written_during_a_turn_is_not_flushed() {
+    let rig = Rig::new("a.log");
+    rig.append("a.log", "1\n");
+    let path = rig.path("a.log");
+    let mut content = Content::open(&Host, &path).unwrap().unwrap();
+    let fingerprint = Fingerprint::of_head(&mut content).unwrap();
+    let mut generation = Generation::new(Phase::Rotated, &path, content.opened, fingerprint);
+    rig.append("a.log", "half");
+    let file = (&path.into(), &mut generation);
+    let turn = read::turn(file, &mut content, &rig.rules.reading, Flush::Everything);
+    assert!(matches!(turn, Ok(Turn::Chunk(chunk)) if chunk.position.end == 2));
+}
