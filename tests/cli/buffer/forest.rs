@@ -6,7 +6,7 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use super::resends::frame;
-use super::{AT_ONCE, JSON, Site, send};
+use super::{AT_ONCE, JSON, Site, send, text};
 use crate::support::{TIME, pack, wait_until};
 
 const CASE: &str = "<case db.**>\npath /db/${escaped_tag}\n</case>\n";
@@ -62,10 +62,13 @@ fn a_tailed_line_is_stored_once_through_kills() {
                 read_from_head true\n<parse>\n@type json\n</parse>\n</source>\n";
     let site = Site::new(&(tail.to_owned() + &forest(CASE)));
     let mut log = fs::File::create(site.path("a.log")).unwrap();
-    for n in 0..3 {
-        writeln!(log, "{}", json!({ "n": n })).unwrap();
+    for first in [0, 3, 6] {
         let _collector = site.start();
-        site.expect_in_hdfs("/db/db", 0..n + 1);
+        // The input saves its own checkpoint after the first line. The rest rely on the buffer.
+        for n in first..first + 3 {
+            log.write_all(text(n..n + 1).as_bytes()).unwrap();
+            site.expect_in_hdfs("/db/db", 0..n + 1);
+        }
     }
 }
 
