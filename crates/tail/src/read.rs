@@ -13,6 +13,9 @@ use crate::records::{Flush, Records, Text};
 use crate::rules::Reading;
 use crate::watch::{Generation, Phase};
 
+/// A file that has a CR and no LF in this much is taken to have no LF at all.
+const CR_SEARCH_BYTES: usize = 4096;
+
 /// Records that go into one frame.
 pub struct Chunk {
     /// The path of their watch.
@@ -66,6 +69,9 @@ pub fn turn(
     }
     let (records, long_lines, is_at_end) = (gathered.0, gathered.1, gathered.2 && !has_grown);
     let has_moved = records.end > generation.offset;
+    if generation.offset == 0 && !has_moved && !generation.progress.ends_lines_with_cr {
+        warn_if_lines_end_with_cr(path, generation, content)?;
+    }
     let mark = match again {
         None if has_moved => Mark::read(content, records.end)?,
         _ => None,
@@ -93,6 +99,23 @@ pub fn turn(
         long_lines,
         records,
     })))
+}
+
+/// Such a file is one line that never ends, which would otherwise wait without a word.
+fn warn_if_lines_end_with_cr(
+    path: &str,
+    generation: &mut Generation,
+    content: &mut Content,
+) -> io::Result<()> {
+    let head = content.read(0, CR_SEARCH_BYTES)?;
+    if head.trim_ascii_end().contains(&b'\r') && !head.contains(&b'\n') {
+        generation.progress.ends_lines_with_cr = true;
+        tracing::warn!(
+            path,
+            "this file's lines end with CR alone, so it is one unfinished line; have it written with LF, or load it with `logchute send`"
+        );
+    }
+    Ok(())
 }
 
 /// The records from the offset on, how many long lines are among them, and whether the file ends there.

@@ -56,6 +56,8 @@ pub struct Progress {
     pub changed_at: Option<Duration>,
     /// Since that change, a turn with this flush has reached the end.
     pub at_end: Option<Flush>,
+    /// That has been logged.
+    pub ends_lines_with_cr: bool,
     /// Known once a chunk has been read.
     pub charset: Option<Charset>,
     /// A line that is too long, as far as it has been searched for its end.
