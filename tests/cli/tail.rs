@@ -155,7 +155,7 @@ fn a_reload_keeps_the_positions_and_takes_the_new_settings() {
 #[test]
 fn lines_that_are_left_out_and_gaps_are_logged() {
     let input = tail(
-        "a.log",
+        "*.log",
         "app",
         "max_line_size 20\nenable_stat_watcher false",
     )
@@ -166,6 +166,7 @@ fn lines_that_are_left_out_and_gaps_are_logged() {
         "a.log",
         "{\"n\":1}\nno JSON\n\n{\"this is\":\"far too long\"}\n{\"n\":2}\nrest",
     );
+    append(&setup, "mac.log", "{}\r{}\r");
     let collector = setup.start();
     setup.wait_for_lines("/a.log", 2);
     fs::write(setup.path("a.log"), "{\"n\":3}\n").unwrap();
@@ -181,6 +182,7 @@ fn lines_that_are_left_out_and_gaps_are_logged() {
         "a gap",
         "bytes=4",
         "no copy",
+        "CR alone",
     ] {
         assert!(log.contains(expected), "{expected}: {log}");
     }
