@@ -29,10 +29,6 @@ pub(crate) fn instead_of(kind: &str, name: &str, section: &Section) -> String {
         ("input", _) => "keep this input on a Fluentd or Fluent Bit, and forward its events to a \
              `@type forward` source here\n"
             .into(),
-        ("output", "record_reformer") | ("filter", "record_modifier") => {
-            "change records with a `record_transformer` filter, and tags with `rewrite_tag_filter`\n"
-                .into()
-        }
         ("output", "route") => "use `copy`, with a `relabel` in each <store>\n".into(),
         ("output", "tdlog") => format!(
             "td-agent's stock conf has this <match>; remove it unless you send to Treasure Data\n\

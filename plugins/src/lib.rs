@@ -21,6 +21,7 @@ pub mod table;
 mod advice;
 mod format;
 mod parse;
+mod record;
 
 #[doc(hidden)]
 pub use compat::*;

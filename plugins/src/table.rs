@@ -47,6 +47,8 @@ pub const OUTPUTS: Table<dyn Output> = Table { kind: "output", plugins: &[
     output::forest::PLUGIN,
     output::forward::PLUGIN,
     output::null::PLUGIN,
+    output::record_modifier::PLUGIN,
+    output::record_reformer::PLUGIN,
     output::relabel::PLUGIN,
     output::rewrite_tag_filter::PLUGIN,
     output::secondary_file::PLUGIN,

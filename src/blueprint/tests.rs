@@ -59,7 +59,7 @@ fn every_missing_plugin_is_in_one_report_with_what_to_do() {
     let parts = [
         "`loud` is not one of",
         "Fluent Bit: its `systemd` input",
-        "embedded Ruby `rand(9)`",
+        "the Ruby here has no `rand`",
         "`host` cannot depend on the tag",
         "keep this output on a Fluentd",
         "did you mean `null`?",

@@ -170,6 +170,9 @@ impl RoutedFrame {
             let mut verdict = filter.plugin.apply(tag, event, rebuilt);
             self.tally.filtered += u64::from(verdict == Filtered::Drop);
             if let Filtered::Error { reason, then } = verdict {
+                let changed = filter.plugin.failed_record(tag, event);
+                let record = changed.as_deref().map_or(event.record, Record::new);
+                let event = Event { record, ..event };
                 self.fail(Exit::Filter(filter), tag, event, &reason)?;
                 verdict = *then;
             }

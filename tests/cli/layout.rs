@@ -5,9 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each library crate, and those of this workspace that it may depend on.
-const LAYERS: [(&str, &[&str]); 11] = [
+const LAYERS: [(&str, &[&str]); 12] = [
     ("crates/regexp", &[]),
-    ("crates/conf", &["regexp"]),
+    ("crates/ruby", &["event", "regexp"]),
+    ("crates/conf", &["regexp", "ruby"]),
     ("crates/event", &[]),
     ("crates/buffer", &[]),
     ("crates/simhdfs", &[]),
@@ -20,6 +21,7 @@ const LAYERS: [(&str, &[&str]); 11] = [
         "plugins",
         &[
             "conf", "event", "core", "buffer", "net", "delivery", "tail", "webhdfs", "simhdfs",
+            "ruby",
         ],
     ),
 ];

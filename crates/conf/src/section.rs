@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use crate::draft::Draft;
@@ -220,6 +221,22 @@ impl Section {
     /// Reports an error at a parameter, or at the opening tag if it is not set.
     pub fn error(&self, parameter: &str, message: impl Display) -> Invalid {
         self.0.findings.error(self.locate(parameter), message)
+    }
+
+    /// Reports an error at the bytes `part` of `text`, which stands in a parameter's value.
+    pub fn error_within(
+        &self,
+        parameter: &str,
+        text: &str,
+        part: Range<usize>,
+        message: impl Display,
+    ) -> Invalid {
+        let is_secret = lock(&self.0.usage).secrets.contains(parameter);
+        let entry = self.entry(parameter).filter(|_| !is_secret);
+        match entry.and_then(|entry| entry.value_span.narrowed(text, part)) {
+            Some(span) => self.0.findings.error(Some(span.locate()), message),
+            None => self.error(parameter, message),
+        }
     }
 
     /// Reports a warning at a parameter, or at the opening tag if it is not set.

@@ -61,6 +61,18 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    /// Where the bytes `part` of `text` stand in here. With escapes, only they may be found.
+    pub(crate) fn narrowed(&self, text: &str, part: Range<usize>) -> Option<Self> {
+        let (own, piece) = (
+            &self.source.text[self.range.clone()],
+            text.get(part.clone())?,
+        );
+        let within_whole = own.find(text).map(|at| at + part.start);
+        let start = self.range.start + within_whole.or_else(|| own.find(piece))?;
+        let (source, range) = (self.source.clone(), start..start + piece.len());
+        Some(Self { source, range })
+    }
+
     /// Its first line, fit to be shown.
     pub(crate) fn locate(&self) -> Location {
         let line = self.source.line_around(self.range.start);

@@ -43,7 +43,11 @@ pub struct Program {
 impl Compiler {
     /// A compiler for which `hostname` gives this name.
     pub fn new(place: Place, hostname: &str) -> Self {
-        Self { place, hostname: hostname.to_owned(), prepared: Vec::new() }
+        Self {
+            place,
+            hostname: hostname.to_owned(),
+            prepared: Vec::new(),
+        }
     }
 
     /// Compiles plain code.
@@ -73,7 +77,10 @@ impl Compiler {
         let compiler = Self::new(Place::Preparation, &self.hostname);
         let mut parser = Parser::new(code, &compiler);
         let program = Program::new(parser.whole()?, &parser);
-        let failed = |cause| SyntaxError { span: 0..code.len(), message: format!("this raises: {cause}") };
+        let failed = |cause| SyntaxError {
+            span: 0..code.len(),
+            message: format!("this raises: {cause}"),
+        };
         let scope = Scope::without_event();
         let mut run = Run::new(&scope, &program);
         run.eval(&program.root).map_err(failed)?;
@@ -95,7 +102,10 @@ fn constant(value: &Object<'_>, budget: &Budget) -> Raises<Node> {
     };
     let is_special = |it: &Object<'_>| {
         use Object::*;
-        !matches!(it, Nil | Bool(_) | Int(_) | Float(_) | Str(_) | Array(_) | Hash(_))
+        !matches!(
+            it,
+            Nil | Bool(_) | Int(_) | Float(_) | Str(_) | Array(_) | Hash(_)
+        )
     };
     if !value.has(&is_special, budget, 0)? {
         let mut packed = Vec::new();
@@ -110,7 +120,10 @@ fn constant(value: &Object<'_>, budget: &Budget) -> Raises<Node> {
         }
         Object::Range(range) => {
             let excludes_end = range.excludes_end;
-            return all(Op::Range { excludes_end }, vec![range.start.clone(), range.end.clone()]);
+            return all(
+                Op::Range { excludes_end },
+                vec![range.start.clone(), range.end.clone()],
+            );
         }
         Object::Big(number) => Op::Int((**number).clone()),
         Object::Symbol(name) => Op::Symbol(name.to_vec()),
@@ -154,6 +167,7 @@ impl Program {
     }
 
     fn calls(&self, is_wanted: fn(&str) -> bool) -> bool {
-        self.root.has(&|op| matches!(op, Op::Call(name) | Op::CallUnlessNil(name) if is_wanted(name)))
+        self.root
+            .has(&|op| matches!(op, Op::Call(name) | Op::CallUnlessNil(name) if is_wanted(name)))
     }
 }

@@ -23,7 +23,9 @@ pub fn embedded(rest: &str) -> Result<Embedded, SyntaxError> {
     let program = Program::new(parser.closed_by("}")?, &parser);
     let scope = Scope::without_event();
     let mut run = Run::new(&scope, &program);
-    let text = run.eval(&program.root).and_then(|value| value.to_s(&run.budget));
+    let text = run
+        .eval(&program.root)
+        .and_then(|value| value.to_s(&run.budget));
     let as_utf8 = |bytes| String::from_utf8(bytes).map_err(|_| error("the value is not UTF-8"));
     Ok(Embedded {
         len: parser.at,

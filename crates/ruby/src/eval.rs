@@ -63,11 +63,21 @@ impl<'a, 'scope> Run<'a, 'scope> {
         nodes.iter().map(|node| self.eval(node)).collect()
     }
 
-    fn call(&mut self, receiver: &Object<'a>, name: &'static str, arguments: &'a [Node]) -> Raises<Object<'a>> {
+    fn call(
+        &mut self,
+        receiver: &Object<'a>,
+        name: &'static str,
+        arguments: &'a [Node],
+    ) -> Raises<Object<'a>> {
         match (receiver, arguments) {
-            (Object::Hash(Map::Packed(record)), [Node { op: Op::Str(key), .. }]) if name == "[]" => {
-                Ok(record.get(key).into())
-            }
+            (
+                Object::Hash(Map::Packed(record)),
+                [
+                    Node {
+                        op: Op::Str(key), ..
+                    },
+                ],
+            ) if name == "[]" => Ok(record.get(key).into()),
             (_, [argument]) => {
                 let arguments = [self.eval(argument)?];
                 methods::call(self, receiver, name, &arguments)
@@ -102,7 +112,8 @@ impl<'a, 'scope> Run<'a, 'scope> {
         Ok(match op {
             Op::Nil => Object::Nil,
             Op::Bool(flag) => Object::Bool(*flag),
-            Op::Int(number) => i64::try_from(number).map_or_else(|_| Object::Big(Rc::new(number.clone())), Object::Int),
+            Op::Int(number) => i64::try_from(number)
+                .map_or_else(|_| Object::Big(Rc::new(number.clone())), Object::Int),
             Op::Float(number) => Object::Float(*number),
             Op::Symbol(name) => Object::Symbol(Text::borrowed(name)),
             Op::Regexp(regexp) => Object::Regexp(regexp.clone()),
@@ -113,7 +124,10 @@ impl<'a, 'scope> Run<'a, 'scope> {
             Op::TagItem(list, index) => list.get(scope.tag, *index).into(),
             Op::TagList(list) => {
                 let paid = |item: &'a str| self.budget.items(1).map(|()| Object::from(item));
-                list.items(scope.tag).map(paid).collect::<Raises<Vec<_>>>()?.into()
+                list.items(scope.tag)
+                    .map(paid)
+                    .collect::<Raises<Vec<_>>>()?
+                    .into()
             }
             Op::EventTime => Object::EventTime(scope.time),
             Op::LocalTime => scope.local_time(),
@@ -142,7 +156,9 @@ impl<'a, 'scope> Run<'a, 'scope> {
                 }
                 joiner.finish().into()
             }
-            (Op::NewRegexp(flags), [source]) => Object::Regexp(compile_regexp(source.text()?, *flags)?),
+            (Op::NewRegexp(flags), [source]) => {
+                Object::Regexp(compile_regexp(source.text()?, *flags)?)
+            }
             (Op::Hash, _) => {
                 let map = Map::default();
                 for [key, value] in values.as_chunks().0 {
@@ -150,7 +166,9 @@ impl<'a, 'scope> Run<'a, 'scope> {
                 }
                 Object::Hash(map)
             }
-            (Op::Range { excludes_end }, [start, end]) => Range::between(start, end, *excludes_end, budget)?,
+            (Op::Range { excludes_end }, [start, end]) => {
+                Range::between(start, end, *excludes_end, budget)?
+            }
             (Op::Assign(slot), [value]) => {
                 // Statements could otherwise nest a value too deep to be dropped.
                 value.check_depth(budget)?;

@@ -37,7 +37,9 @@ pub(crate) enum Op {
     /// Keys and values in turn.
     Hash,
     /// The two ends.
-    Range { excludes_end: bool },
+    Range {
+        excludes_end: bool,
+    },
     Record,
     Tag,
     TagList(TagList),
@@ -72,7 +74,11 @@ pub(crate) enum Op {
 impl Node {
     pub(crate) fn new(op: Op, operands: Vec<Node>) -> Self {
         let height = 1 + operands.iter().map(|it| it.height).max().unwrap_or(0);
-        Self { op, operands, height }
+        Self {
+            op,
+            operands,
+            height,
+        }
     }
 
     pub(crate) fn has(&self, is_wanted: &impl Fn(&Op) -> bool) -> bool {

@@ -40,12 +40,17 @@ impl<'a> Scope<'a> {
 
     pub(crate) fn without_event() -> Self {
         let (time, record) = (Time::from_seconds(0), Record::new(&[]));
-        Self { has_event: false, ..Self::new("", Event { time, record }) }
+        Self {
+            has_event: false,
+            ..Self::new("", Event { time, record })
+        }
     }
 
     /// Makes the record one that programs can change. Call it before any of them runs.
     pub fn unpack(&mut self) -> Result<(), Exception> {
-        self.record = self.record.unpacked(&self.budget(), 0)?;
+        if let Map::Packed(_) = self.record {
+            self.record = self.record.unpacked(&self.budget(), 0)?;
+        }
         Ok(())
     }
 

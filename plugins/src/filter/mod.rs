@@ -23,6 +23,7 @@ filters! {
     mod mask;
     mod obsolete_plugins;
     mod parser;
+    mod record_modifier;
     mod record_transformer;
     mod stdout;
 }

@@ -150,24 +150,58 @@ fn the_transformer_renews_and_removes() {
 }
 
 #[test]
-fn enable_ruby_refuses_all_but_the_common_expressions() {
-    let body = |value| format!("record_transformer\nenable_ruby\n<record>\nv {value}\n</record>");
+fn ruby_that_is_not_run_is_underlined_in_its_line() {
+    for plugin in ["record_transformer\nenable_ruby", "record_modifier\n"] {
+        let (filter, report) = configured(&format!(
+            "{plugin}\n<record>\nv at ${{tag.upcse}}\n</record>"
+        ));
+        assert!(filter.is_none(), "{plugin}");
+        assert!(
+            report.contains("5 | v at ${tag.upcse}\n  |            ^^^^^\n"),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn a_change_in_place_shows_in_an_earlier_field() {
+    let fields = "m ${record['a']}\nt ${time}\nu ${record['a'].delete('b'); time.utc.year}";
+    let body = format!("record_transformer\nenable_ruby\n<record>\n{fields}\n</record>");
     assert_eq!(
-        apply(&body("${record['a']['b']}"), r#"{"a":{"b":1}}"#),
-        r#"9 {"a":{"b":1},"v":1}"#
+        apply(&body, r#"{"a":{"b":1}}"#),
+        r#"9 {"a":{},"m":{},"t":"1970-01-01 00:00:09 UTC","u":1970}"#
     );
-    for ruby in [
-        "${record['a'].upcase}",
-        "${record['a'] || record['b']}",
-        "${time.utc}",
-        "${time.to_i * 1000}",
-        "${time.strftime('%F') + time.strftime('%T')}",
-        "${record.dig('a').to_s}",
-        "${record.to_json}",
-        "a\\tb",
+}
+
+#[test]
+fn an_event_that_raises_goes_to_error_as_far_as_it_got_and_no_further() {
+    let fields = "<record>\nb ${record.delete('a')}\nc ${record['x'].strip}\n</record>";
+    for (plugin, expected) in [
+        ("record_transformer\nenable_ruby", "9 {}"),
+        ("record_modifier", r#"9 {"b":1}"#),
     ] {
-        let (filter, report) = configured(&body(ruby));
-        assert!(filter.is_none() && report.contains("needs Ruby"), "{ruby}");
+        let body = format!("{plugin}\n{fields}");
+        assert_eq!(apply(&body, r#"{"a":1}"#), "error, drop");
+        let (time, record) = (Time::from_seconds(9), packed(r#"{"a":1}"#));
+        let event = Event {
+            time,
+            record: Record::new(&record),
+        };
+        let failed = configured(&body).0.unwrap().failed_record("t", event);
+        assert_eq!(shown(time, &failed.unwrap()), expected);
+    }
+}
+
+#[test]
+fn a_replace_takes_options_and_numbers() {
+    let body = "record_modifier\n<replace>\nkey k\nexpression /[a1]/i\nreplace *\n</replace>";
+    for (value, expected) in [
+        ("\"bA\"", r#"9 {"k":"b*"}"#),
+        ("4111", r#"9 {"k":"4***"}"#),
+        ("42", r#"9 {"k":42}"#),
+        ("[1]", "error, drop"),
+    ] {
+        assert_eq!(apply(body, &format!(r#"{{"k":{value}}}"#)), expected);
     }
 }
 

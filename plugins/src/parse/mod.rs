@@ -4,6 +4,7 @@
 //! out the time, and converting the values.
 
 pub(crate) mod access_log;
+pub(crate) mod charset;
 mod convert;
 pub(crate) mod csv;
 pub(crate) mod in_http;

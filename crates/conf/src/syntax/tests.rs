@@ -79,6 +79,8 @@ fn the_common_forms_of_ruby_are_evaluated() {
         ("ENV['NO_SUCH'] || use_default", None),
         ("use_nil", None),
         ("ENV.fetch('NO_SUCH', ' 08').to_i", Some("8")),
+        ("ENV['NO_SUCH'] ? 1 : 010 * 2", Some("16")),
+        ("false || 'a-b'.gsub(/[}-]/, '_')", Some("a_b")),
     ] {
         assert_eq!(
             value(&format!("\"#{{{code}}}\"")).as_deref(),
@@ -90,24 +92,23 @@ fn the_common_forms_of_ruby_are_evaluated() {
 
 #[test]
 fn other_ruby_is_refused_by_name_and_all_of_it_at_once() {
-    let report = errors("a \"#{Time.now.to_i}\"\nb \"#{`id`}\"\nc \"#{ENV.fetch('NO_SUCH')}\"\n");
+    let report = errors("a \"#{File.read('x')}\"\nb \"#{`id`}\"\nc \"#{ENV.fetch('NO_SUCH')}\"\n");
     for part in [
-        "Ruby `Time.now.to_i`",
-        "Ruby ``id``",
+        "Ruby `File`",
+        "test.conf:1:6",
+        "runs no command",
         "NO_SUCH is not set",
         "test.conf:3:",
     ] {
         assert!(report.contains(part), "{part} in {report}");
     }
-    for code in [
-        "1 + 1",
-        "false || 'x'",
-        "010",
-        "ENV['A'] ? 1 : 2",
-        "'a'.split('')[0]",
-    ] {
-        assert!(errors(format!("a \"#{{{code}}}\"")).contains("embedded Ruby"));
-    }
+}
+
+#[test]
+fn a_number_made_of_other_text_is_warned_about() {
+    let conf = parse(r##"port "#{'eighty'.to_i}""##);
+    assert_eq!(conf.root().get("port"), Some("0"));
+    assert!(conf.report().to_string().contains("no whole number"));
 }
 
 #[test]
@@ -121,14 +122,14 @@ fn a_call_that_fails_counts_only_where_ruby_would_reach_it() {
             "ENV['NO_SUCH'].split('.').first",
             "`.split` is called on nil",
         ),
-        ("'eighty'.to_i", "no whole number"),
+        ("ENV['NO_SUCH'][0]", "`[]` is called on nil"),
     ] {
         let report = errors(format!("a \"#{{{code}}}\""));
         assert!(report.contains(cause), "{report}");
         let unreached = value(&format!("\"#{{'set' || {code}}}\""));
         assert_eq!(unreached.as_deref(), Some("set"), "{code}");
     }
-    assert!(errors("a \"#{'set' || nil.reverse}\"").contains("embedded Ruby"));
+    assert!(errors("a \"#{'set' || nil.rotate}\"").contains("method `rotate`"));
 }
 
 #[test]

@@ -13,6 +13,12 @@ pub trait Filter: Send + Sync {
     /// What `rebuilt` already holds belongs to earlier events, and must stay as it is.
     fn apply(&self, tag: &str, event: Event<'_>, rebuilt: &mut Vec<u8>) -> Filtered;
 
+    /// The record that goes to `@ERROR` in place of the original, for an event that
+    /// [`Filter::apply`] has failed on after changing it.
+    fn failed_record(&self, _tag: &str, _event: Event<'_>) -> Option<Vec<u8>> {
+        None
+    }
+
     /// Its buffer, if it holds events back. Events then go there instead of to [`Filter::apply`].
     fn holder(&self) -> Option<Arc<dyn Holder>> {
         None

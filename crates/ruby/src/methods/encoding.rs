@@ -11,7 +11,9 @@ pub(super) fn is_binary(name: &[u8]) -> Raises<bool> {
     match &name.to_ascii_uppercase()[..] {
         b"UTF-8" => Ok(false),
         b"BINARY" | b"ASCII-8BIT" => Ok(true),
-        _ => raise("the encodings are UTF-8 and BINARY; convert from another with record_modifier's `char_encoding`"),
+        _ => raise(
+            "the encodings are UTF-8 and BINARY; convert from another with record_modifier's `char_encoding`",
+        ),
     }
 }
 
@@ -22,7 +24,12 @@ pub(super) fn check_target(name: &[u8]) -> Raises<()> {
     }
 }
 
-pub(super) fn call<'a>(budget: &Budget, this: &Text<'a>, name: &str, arguments: &[Object<'a>]) -> Called<'a> {
+pub(super) fn call<'a>(
+    budget: &Budget,
+    this: &Text<'a>,
+    name: &str,
+    arguments: &[Object<'a>],
+) -> Called<'a> {
     Ok(Some(match (name, arguments) {
         ("bytesize", []) => this.len().into(),
         ("ascii_only?", []) => this.is_ascii().into(),
@@ -31,7 +38,9 @@ pub(super) fn call<'a>(budget: &Budget, this: &Text<'a>, name: &str, arguments: 
         ("force_encoding", [name]) => this.clone().labelled(is_binary(name.text()?)?).into(),
         ("scrub", _) if this.is_valid() => this.clone().into(),
         ("scrub", [] | [Object::Nil]) => scrubbed(this, REPLACEMENT, budget)?.into(),
-        ("scrub", [replacement]) => scrubbed(this, replacement.text()?.utf8()?.as_bytes(), budget)?.into(),
+        ("scrub", [replacement]) => {
+            scrubbed(this, replacement.text()?.utf8()?.as_bytes(), budget)?.into()
+        }
         ("encode", [target, rest @ ..]) => {
             check_target(target.text()?)?;
             encoded(this, rest, budget)?.into()
@@ -55,7 +64,9 @@ fn scrubbed<'a>(this: &Text<'a>, replacement: &[u8], budget: &Budget) -> Raises<
 /// `arguments` may have the encoding to convert from, and then the options.
 fn encoded<'a>(this: &Text<'a>, arguments: &[Object<'a>], budget: &Budget) -> Raises<Text<'a>> {
     let option = |name: &'static str| match arguments.last() {
-        Some(Object::Hash(options)) => options.get(&Object::Symbol(Text::borrowed(name.as_bytes())), budget),
+        Some(Object::Hash(options)) => {
+            options.get(&Object::Symbol(Text::borrowed(name.as_bytes())), budget)
+        }
         _ => Ok(None),
     };
     let from_binary = match arguments.first() {
@@ -72,10 +83,15 @@ fn encoded<'a>(this: &Text<'a>, arguments: &[Object<'a>], budget: &Budget) -> Ra
         false if option("invalid")?.is_some() => scrubbed(&text, replacement, budget),
         false => Ok(text),
         true if option("undef")?.is_some() => {
-            let pieces = || text.chunks(1).map(|byte| if byte.is_ascii() { byte } else { replacement });
+            let pieces = || {
+                text.chunks(1)
+                    .map(|byte| if byte.is_ascii() { byte } else { replacement })
+            };
             budget.bytes(pieces().map(<[u8]>::len).sum())?;
             Ok(Text::owned(pieces().flatten().copied().collect()))
         }
-        true => raise("binary data cannot be converted; if it is UTF-8, call `.force_encoding('UTF-8')`"),
+        true => raise(
+            "binary data cannot be converted; if it is UTF-8, call `.force_encoding('UTF-8')`",
+        ),
     }
 }

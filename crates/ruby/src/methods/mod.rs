@@ -31,11 +31,18 @@ pub use search::Substitution;
 /// What a method gave, if there is such a method.
 type Called<'a> = Raises<Option<Object<'a>>>;
 
-pub(crate) fn call<'a>(run: &mut Run<'a, '_>, receiver: &Object<'a>, name: &'static str, arguments: &[Object<'a>]) -> Raises<Object<'a>> {
+pub(crate) fn call<'a>(
+    run: &mut Run<'a, '_>,
+    receiver: &Object<'a>,
+    name: &'static str,
+    arguments: &[Object<'a>],
+) -> Raises<Object<'a>> {
     let own = match receiver {
         Object::Nil => of_nil(run, name, arguments)?,
         Object::Bool(flag) => of_bool(*flag, name, arguments),
-        Object::Int(_) | Object::Big(_) | Object::Float(_) => number::call(&run.budget, receiver, name, arguments)?,
+        Object::Int(_) | Object::Big(_) | Object::Float(_) => {
+            number::call(&run.budget, receiver, name, arguments)?
+        }
         Object::Str(text) => string::call(run, text, name, arguments)?,
         Object::Symbol(text) => string::of_symbol(run, text, name, arguments)?,
         Object::Array(list) => array::call(&run.budget, list, name, arguments)?,
@@ -80,10 +87,18 @@ fn of_bool<'a>(flag: bool, name: &str, arguments: &[Object<'a>]) -> Option<Objec
     }))
 }
 
-fn of_any<'a>(run: &mut Run<'a, '_>, receiver: &Object<'a>, name: &'static str, arguments: &[Object<'a>]) -> Raises<Object<'a>> {
+fn of_any<'a>(
+    run: &mut Run<'a, '_>,
+    receiver: &Object<'a>,
+    name: &'static str,
+    arguments: &[Object<'a>],
+) -> Raises<Object<'a>> {
     use Object::{Big, Class, EventTime, Float, Int, Str, Symbol, Time};
     let budget = &run.budget;
-    let is_ordered = matches!(receiver, Int(_) | Big(_) | Float(_) | Str(_) | Symbol(_) | Time(_) | EventTime(_));
+    let is_ordered = matches!(
+        receiver,
+        Int(_) | Big(_) | Float(_) | Str(_) | Symbol(_) | Time(_) | EventTime(_)
+    );
     Ok(match (name, arguments) {
         ("==" | "===", [other]) => receiver.equals(other, budget, 0)?.into(),
         ("!=", [other]) => (!receiver.equals(other, budget, 0)?).into(),
@@ -97,22 +112,33 @@ fn of_any<'a>(run: &mut Run<'a, '_>, receiver: &Object<'a>, name: &'static str, 
                 _ => Some(receiver.order(other, budget)?),
             };
             let sign = |order| ['<', '=', '>'][(order as i8 + 1) as usize];
-            order.is_some_and(|it: Ordering| name.contains(sign(it))).into()
+            order
+                .is_some_and(|it: Ordering| name.contains(sign(it)))
+                .into()
         }
-        ("<=>", [other]) => receiver.compare(other, budget, 0)?.map(|it| it as i64).into(),
+        ("<=>", [other]) => receiver
+            .compare(other, budget, 0)?
+            .map(|it| it as i64)
+            .into(),
         ("between?", [least, most]) if is_ordered => {
             (receiver.order(least, budget)?.is_ge() && receiver.order(most, budget)?.is_le()).into()
         }
         ("clamp", [least, most]) if is_ordered => {
-            let is_beyond = |value: &Object<'a>, bound: &Object<'a>, side| Ok(!bound.is_nil() && value.order(bound, budget)? == side);
+            let is_beyond = |value: &Object<'a>, bound: &Object<'a>, side| {
+                Ok(!bound.is_nil() && value.order(bound, budget)? == side)
+            };
             match () {
-                () if !least.is_nil() && is_beyond(least, most, Ordering::Greater)? => return raise("`clamp` takes the least value first"),
+                () if !least.is_nil() && is_beyond(least, most, Ordering::Greater)? => {
+                    return raise("`clamp` takes the least value first");
+                }
                 () if is_beyond(receiver, least, Ordering::Less)? => least.clone(),
                 () if is_beyond(receiver, most, Ordering::Greater)? => most.clone(),
                 () => receiver.clone(),
             }
         }
-        ("eql?", [other]) => (receiver.class() == other.class() && receiver.equals(other, budget, 0)?).into(),
+        ("eql?", [other]) => {
+            (receiver.class() == other.class() && receiver.equals(other, budget, 0)?).into()
+        }
         ("!~", _) => (!call(run, receiver, "=~", arguments)?.is_true()).into(),
         ("is_a?" | "kind_of?", [Class(class)]) => is_a(receiver, class).into(),
         ("instance_of?", [Class(class)]) => (receiver.class() == *class).into(),
@@ -122,18 +148,29 @@ fn of_any<'a>(run: &mut Run<'a, '_>, receiver: &Object<'a>, name: &'static str, 
         ("dup" | "clone" | "freeze", []) => receiver.clone(),
         _ => {
             let advice = match (receiver, run.scope.has_event) {
-                (Object::Nil, true) => "; where a field may be missing, write &. for the dot, or (record['a'] || default)",
+                (Object::Nil, true) => {
+                    "; where a field may be missing, write &. for the dot, or (record['a'] || default)"
+                }
                 (Object::Nil, false) => "; set the variable, or write ENV.fetch('X', 'default')",
                 _ => ", which has no such method for these arguments",
             };
-            let dot = if name.starts_with(char::is_alphabetic) { "." } else { "" };
-            return raise(format!("`{dot}{name}` is called on {}{advice}", receiver.kind()));
+            let dot = if name.starts_with(char::is_alphabetic) {
+                "."
+            } else {
+                ""
+            };
+            return raise(format!(
+                "`{dot}{name}` is called on {}{advice}",
+                receiver.kind()
+            ));
         }
     })
 }
 
 fn is_a(value: &Object<'_>, class: &str) -> bool {
-    value.class() == class || class == "Object" || class == "Numeric" && matches!(value.class(), "Integer" | "Float")
+    value.class() == class
+        || class == "Object"
+        || class == "Numeric" && matches!(value.class(), "Integer" | "Float")
 }
 
 /// Refuses at the start a literal argument that is not implemented, and would raise for every event.

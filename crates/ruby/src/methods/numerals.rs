@@ -45,28 +45,46 @@ pub(super) fn integer<'a>(text: &[u8], radix: Option<u32>) -> Raises<(Object<'a>
     let mut rest = after_space(text);
     let is_negative = sign(&mut rest);
     let named = match rest {
-        [b'0', letter, ..] => b"bodx".iter().position(|it| it.eq_ignore_ascii_case(letter)).map(|at| [2, 8, 10, 16][at]),
+        [b'0', letter, ..] => b"bodx"
+            .iter()
+            .position(|it| it.eq_ignore_ascii_case(letter))
+            .map(|at| [2, 8, 10, 16][at]),
         _ => None,
     };
-    let radix = radix.or(named).unwrap_or(if rest.starts_with(b"0") { 8 } else { 10 });
+    let radix = radix
+        .or(named)
+        .unwrap_or(if rest.starts_with(b"0") { 8 } else { 10 });
     if named == Some(radix) {
         rest = &rest[2..];
     }
     let digits = digits(&mut rest, radix);
     let is_whole = !digits.is_empty() && after_space(rest).is_empty();
-    let mut values = digits.iter().filter_map(|&it| char::from(it).to_digit(radix)).skip_while(|&it| it == 0);
+    let mut values = digits
+        .iter()
+        .filter_map(|&it| char::from(it).to_digit(radix))
+        .skip_while(|&it| it == 0);
     let append = |sum: i64, digit: u32| sum.checked_mul(radix.into())?.checked_add(digit.into());
     if let Some(size) = values.clone().try_fold(0, append) {
-        return Ok((Object::Int(if is_negative { -size } else { size }), is_whole));
+        return Ok((
+            Object::Int(if is_negative { -size } else { size }),
+            is_whole,
+        ));
     }
-    let size = values.try_fold(BigInt::ZERO, |sum, digit| (sum.bits() <= MAX_INTEGER_BITS).then(|| sum * radix + digit));
+    let size = values.try_fold(BigInt::ZERO, |sum, digit| {
+        (sum.bits() <= MAX_INTEGER_BITS).then(|| sum * radix + digit)
+    });
     let size = size.ok_or_else(integer_too_large)?;
-    Ok((Object::integer(if is_negative { -size } else { size })?, is_whole))
+    Ok((
+        Object::integer(if is_negative { -size } else { size })?,
+        is_whole,
+    ))
 }
 
 pub(crate) fn whole_integer<'a>(text: &[u8], radix: Option<u32>) -> Raises<Object<'a>> {
     let (number, is_whole) = integer(text, radix)?;
-    is_whole.then_some(number).ok_or_else(|| error("a String is no Integer; `.to_i` takes any text"))
+    is_whole
+        .then_some(number)
+        .ok_or_else(|| error("a String is no Integer; `.to_i` takes any text"))
 }
 
 /// The float that a text begins with, or 0, and whether that is all of the text.
@@ -87,14 +105,25 @@ pub(super) fn float(text: &[u8]) -> (f64, bool) {
         }
     }
     let number = String::from_utf8_lossy(&start[..start.len() - rest.len()]).replace('_', "");
-    (number.parse().unwrap_or(0.0), has_digits && after_space(rest).is_empty())
+    (
+        number.parse().unwrap_or(0.0),
+        has_digits && after_space(rest).is_empty(),
+    )
 }
 
 pub(crate) fn whole_float(text: &[u8]) -> Raises<f64> {
     let is_hex = text.iter().any(|it| it.eq_ignore_ascii_case(&b'x'));
-    let hex = || whole_integer(text, None).ok().filter(|_| is_hex)?.as_float();
+    let hex = || {
+        whole_integer(text, None)
+            .ok()
+            .filter(|_| is_hex)?
+            .as_float()
+    };
     let (number, is_whole) = float(text);
-    is_whole.then_some(number).or_else(hex).ok_or_else(|| error("a String is no Float; `.to_f` takes any text"))
+    is_whole
+        .then_some(number)
+        .or_else(hex)
+        .ok_or_else(|| error("a String is no Float; `.to_f` takes any text"))
 }
 
 /// `Integer(value)`.
@@ -113,6 +142,8 @@ pub(super) fn to_float(value: &Object<'_>) -> Raises<f64> {
     match value {
         Object::Str(text) => whole_float(text),
         Object::Time(time) => Ok(time.get().to_f()),
-        other => other.as_float().ok_or_else(|| other.is_not("a number or a String")),
+        other => other
+            .as_float()
+            .ok_or_else(|| other.is_not("a number or a String")),
     }
 }

@@ -18,7 +18,9 @@ const STAND_IN: u32 = 0xE000;
 
 pub(crate) fn compile_regexp(source: &Text<'_>, flags: Flags) -> Raises<Regexp> {
     if source.len() > MAX_MADE_PATTERN_BYTES {
-        return raise(format!("a pattern is made of more than {MAX_MADE_PATTERN_BYTES} bytes"));
+        return raise(format!(
+            "a pattern is made of more than {MAX_MADE_PATTERN_BYTES} bytes"
+        ));
     }
     // The cause would quote the pattern, which may come from the event.
     Regexp::new(source.utf8()?, flags).map_err(|_| error("a String is no valid pattern"))
@@ -46,20 +48,30 @@ impl<'s> Subject<'s> {
     fn of(text: &'s Text<'_>, regexp: &Regexp) -> Raises<Self> {
         let mut stand_ins = Vec::new();
         if !text.is_binary || text.is_ascii() {
-            return Ok(Self { text: text.utf8()?.into(), stand_ins });
+            return Ok(Self {
+                text: text.utf8()?.into(),
+                stand_ins,
+            });
         }
         let source = regexp.source();
         if !source.is_ascii() || source.contains("\\u") || source.contains("\\p{") {
-            return raise("a pattern with UTF-8 meets binary data; call `.force_encoding('UTF-8')` on it first");
+            return raise(
+                "a pattern with UTF-8 meets binary data; call `.force_encoding('UTF-8')` on it first",
+            );
         }
         let mut wide = String::with_capacity(text.len());
         for (at, &byte) in text.iter().enumerate() {
             if !byte.is_ascii() {
                 stand_ins.push((at as u32, wide.len() as u32));
             }
-            wide.extend(char::from_u32(u32::from(byte) + if byte.is_ascii() { 0 } else { STAND_IN }));
+            wide.extend(char::from_u32(
+                u32::from(byte) + if byte.is_ascii() { 0 } else { STAND_IN },
+            ));
         }
-        Ok(Self { text: wide.into(), stand_ins })
+        Ok(Self {
+            text: wide.into(),
+            stand_ins,
+        })
     }
 
     // A stand-in is two bytes longer than its byte.
@@ -78,9 +90,20 @@ impl<'s, 'a> Search<'s, 'a> {
     pub(super) fn new(text: &'s Text<'a>, needle: &'s Object<'a>) -> Raises<Self> {
         match needle {
             Object::Regexp(regexp) => Self::for_pattern(text, regexp),
-            Object::Str(needle) => Ok(Self { text, needle: Needle::Text(needle) }),
+            Object::Str(needle) => Ok(Self {
+                text,
+                needle: Needle::Text(needle),
+            }),
             other => Err(other.is_not("a Regexp or a String")),
         }
+    }
+
+    /// The same for the methods that refuse a string which is not valid.
+    pub(super) fn strict(text: &'s Text<'a>, needle: &'s Object<'a>) -> Raises<Self> {
+        if let Object::Str(needle) = needle {
+            needle.check_valid()?;
+        }
+        Self::new(text, needle)
     }
 
     pub(super) fn for_pattern(text: &'s Text<'a>, regexp: &'s Regexp) -> Raises<Self> {
@@ -90,7 +113,14 @@ impl<'s, 'a> Search<'s, 'a> {
 
     /// The first match that begins at `start` or later.
     pub(super) fn find(&self, start: usize) -> Raises<Option<Rc<Match<'a>>>> {
-        let found = |regexp, whole, groups| Rc::new(Match { text: self.text.clone(), regexp, whole, groups });
+        let found = |regexp, whole, groups| {
+            Rc::new(Match {
+                text: self.text.clone(),
+                regexp,
+                whole,
+                groups,
+            })
+        };
         let (regexp, subject) = match &self.needle {
             Needle::Pattern(regexp, subject) => (*regexp, subject),
             Needle::Text(needle) => {
@@ -114,7 +144,10 @@ impl<'s, 'a> Search<'s, 'a> {
             let found = self.find(next.take()?).transpose()?;
             if let Ok(Match { whole, .. }) = found.as_deref() {
                 next = match whole.is_empty() {
-                    true => self.text.character_len(whole.end).map(|len| whole.end + len),
+                    true => self
+                        .text
+                        .character_len(whole.end)
+                        .map(|len| whole.end + len),
                     false => Some(whole.end),
                 };
             }
@@ -128,10 +161,15 @@ impl<'s, 'a> Search<'s, 'a> {
         // A match may be as long as the text, so halving is used in place of trying each place.
         let mut end = self.text.len();
         while let Some(start) = next.filter(|&start| start <= end) {
-            let middle = (start..=start.midpoint(end)).rfind(|&at| self.text.is_boundary(at)).unwrap_or(start);
+            let middle = (start..=start.midpoint(end))
+                .rfind(|&at| self.text.is_boundary(at))
+                .unwrap_or(start);
             match self.find(middle)? {
                 Some(found) => {
-                    next = self.text.character_len(found.whole.start).map(|len| found.whole.start + len);
+                    next = self
+                        .text
+                        .character_len(found.whole.start)
+                        .map(|len| found.whole.start + len);
                     last = Some(found);
                 }
                 None if middle == start => break,

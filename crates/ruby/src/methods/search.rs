@@ -12,22 +12,38 @@ use crate::error::{Exception, Raises};
 use crate::eval::Run;
 use crate::object::{Joiner, List, Map, Match, Object, Text};
 
-pub(super) fn call<'a>(run: &mut Run<'a, '_>, this: &Text<'a>, name: &str, arguments: &[Object<'a>]) -> Called<'a> {
-    let has_prefix = |it: &Text<'_>| this.accept(it).map(|it| this.starts_with(it) && this.is_boundary(it.len()));
-    let has_suffix = |it: &Text<'_>| this.accept(it).map(|it| this.ends_with(it) && this.is_boundary(this.len() - it.len()));
+pub(super) fn call<'a>(
+    run: &mut Run<'a, '_>,
+    this: &Text<'a>,
+    name: &str,
+    arguments: &[Object<'a>],
+) -> Called<'a> {
+    let has_prefix = |it: &Text<'_>| {
+        this.accept(it)
+            .map(|it| this.starts_with(it) && this.is_boundary(it.len()))
+    };
+    let has_suffix = |it: &Text<'_>| {
+        this.accept(it)
+            .map(|it| this.ends_with(it) && this.is_boundary(this.len() - it.len()))
+    };
     Ok(Some(match (name, arguments) {
         ("include?", [needle]) => this.find(needle.text()?, 0)?.is_some().into(),
-        ("[]" | "slice", [Object::Str(needle)]) => this.find(needle, 0)?.map(|_| needle.clone()).into(),
-        ("[]" | "slice", [pattern @ Object::Regexp(_), group @ ..]) => match (first(run, this, pattern, 0)?, group) {
-            (None, _) => Object::Nil,
-            (Some(found), []) => found.group(0).into(),
-            (Some(found), [Object::Int(number)]) if *number < -(found.groups.len() as i64) => Object::Nil,
-            (Some(found), _) => return of_match(&run.budget, &found, "[]", group),
-        },
+        ("[]" | "slice", [Object::Str(needle)]) => {
+            this.find(needle, 0)?.map(|_| needle.clone()).into()
+        }
+        ("[]" | "slice", [pattern @ Object::Regexp(_), group @ ..]) => {
+            match (first(run, this, pattern, 0)?, group) {
+                (None, _) => Object::Nil,
+                (Some(found), []) => found.group(0).into(),
+                (Some(found), _) => return of_match(&run.budget, &found, "[]", group),
+            }
+        }
         ("start_with?" | "end_with?", _) => {
             for affix in arguments {
                 let is_there = match (name, affix) {
-                    ("start_with?", Object::Regexp(_)) => first(run, this, affix, 0)?.is_some_and(|it| it.whole.start == 0),
+                    ("start_with?", Object::Regexp(_)) => {
+                        first(run, this, affix, 0)?.is_some_and(|it| it.whole.start == 0)
+                    }
                     ("start_with?", _) => has_prefix(affix.text()?)?,
                     _ => has_suffix(affix.text()?)?,
                 };
@@ -37,17 +53,27 @@ pub(super) fn call<'a>(run: &mut Run<'a, '_>, this: &Text<'a>, name: &str, argum
             }
             false.into()
         }
-        ("delete_prefix", [prefix]) if has_prefix(prefix.text()?)? => this.slice(prefix.text()?.len()..this.len()).into(),
-        ("delete_suffix", [suffix]) if has_suffix(suffix.text()?)? => this.slice(0..this.len() - suffix.text()?.len()).into(),
+        ("delete_prefix", [prefix]) if has_prefix(prefix.text()?)? => {
+            this.slice(prefix.text()?.len()..this.len()).into()
+        }
+        ("delete_suffix", [suffix]) if has_suffix(suffix.text()?)? => {
+            this.slice(0..this.len() - suffix.text()?.len()).into()
+        }
         ("delete_prefix" | "delete_suffix", [_]) => this.clone().into(),
         ("=~", [Object::Nil]) => Object::Nil,
-        ("=~", [pattern @ Object::Regexp(_)]) | ("index", [pattern]) => position(first(run, this, pattern, 0)?),
-        ("index", [pattern, start]) => match array::start_of(start.int()?, this.character_count()) {
-            Some(start) => position(first(run, this, pattern, this.offset_of(start))?),
-            None => Object::Nil,
-        },
+        ("=~", [pattern @ Object::Regexp(_)]) | ("index", [pattern]) => {
+            position(first(run, this, pattern, 0)?)
+        }
+        ("index", [pattern, start]) => {
+            match array::start_of(start.int()?, this.character_count()) {
+                Some(start) => position(first(run, this, pattern, this.offset_of(start))?),
+                None => Object::Nil,
+            }
+        }
         ("rindex", [pattern]) => position(Search::new(this, pattern)?.last()?),
-        ("match" | "match?", [Object::Regexp(regexp)]) => return of_regexp(run, regexp, name, &[this.clone().into()]),
+        ("match" | "match?", [Object::Regexp(regexp)]) => {
+            return of_regexp(run, regexp, name, &[this.clone().into()]);
+        }
         ("match" | "match?", [source]) => {
             let regexp = compile_regexp(source.text()?, Flags::default())?;
             return of_regexp(run, &regexp, name, &[this.clone().into()]);
@@ -56,17 +82,27 @@ pub(super) fn call<'a>(run: &mut Run<'a, '_>, this: &Text<'a>, name: &str, argum
             this.check_valid()?;
             let mut items = Vec::new();
             run.note_match(None);
-            for found in Search::new(this, pattern)?.all() {
+            for found in Search::strict(this, pattern)?.all() {
                 let found = found?;
                 run.budget.items(1 + found.groups.len())?;
                 run.note_match(Some(&found));
-                items.push(if found.groups.is_empty() { found.group(0).into() } else { found.groups_from(1).into() });
+                items.push(if found.groups.is_empty() {
+                    found.group(0).into()
+                } else {
+                    found.groups_from(1).into()
+                });
             }
             items.into()
         }
         ("sub" | "gsub", [pattern, replacement]) => {
             let limit = if name == "sub" { 1 } else { usize::MAX };
-            let (text, last) = substitute(&Search::new(this, pattern)?, this, replacement, limit, &run.budget)?;
+            let (text, last) = substitute(
+                &Search::strict(this, pattern)?,
+                this,
+                replacement,
+                limit,
+                &run.budget,
+            )?;
             run.note_match(last.as_ref());
             text.into()
         }
@@ -74,7 +110,12 @@ pub(super) fn call<'a>(run: &mut Run<'a, '_>, this: &Text<'a>, name: &str, argum
     }))
 }
 
-fn first<'a>(run: &mut Run<'a, '_>, text: &Text<'a>, pattern: &Object<'a>, start: usize) -> Raises<Option<Rc<Match<'a>>>> {
+fn first<'a>(
+    run: &mut Run<'a, '_>,
+    text: &Text<'a>,
+    pattern: &Object<'a>,
+    start: usize,
+) -> Raises<Option<Rc<Match<'a>>>> {
     let found = Search::new(text, pattern)?.find(start)?;
     if let Object::Regexp(_) = pattern {
         run.note_match(found.as_ref());
@@ -83,11 +124,19 @@ fn first<'a>(run: &mut Run<'a, '_>, text: &Text<'a>, pattern: &Object<'a>, start
 }
 
 fn position<'a>(found: Option<Rc<Match<'a>>>) -> Object<'a> {
-    found.map(|it| it.text.slice(0..it.whole.start).character_count()).into()
+    found
+        .map(|it| it.text.slice(0..it.whole.start).character_count())
+        .into()
 }
 
 /// The text with up to `limit` matches replaced, and the last of them.
-fn substitute<'a>(search: &Search<'_, 'a>, text: &Text<'a>, replacement: &Object<'a>, limit: usize, budget: &Budget) -> Raises<(Text<'a>, Option<Rc<Match<'a>>>)> {
+fn substitute<'a>(
+    search: &Search<'_, 'a>,
+    text: &Text<'a>,
+    replacement: &Object<'a>,
+    limit: usize,
+    budget: &Budget,
+) -> Raises<(Text<'a>, Option<Rc<Match<'a>>>)> {
     let replacement = match replacement {
         Object::Hash(map) => Object::Hash(map.copy(budget)?),
         other => other.text()?.clone().into(),
@@ -97,7 +146,9 @@ fn substitute<'a>(search: &Search<'_, 'a>, text: &Text<'a>, replacement: &Object
         let found = found?;
         out.push(&text.slice(end..found.whole.start))?;
         match &replacement {
-            Object::Hash(map) => out.push(&Object::from(map.get(&found.group(0).into(), budget)?).to_s(budget)?)?,
+            Object::Hash(map) => {
+                out.push(&Object::from(map.get(&found.group(0).into(), budget)?).to_s(budget)?)?
+            }
             other => expand(other.text()?, &found, &mut out)?,
         }
         (end, last) = (found.whole.end, Some(found));
@@ -117,7 +168,9 @@ fn expand<'a>(replacement: &Text<'a>, found: &Match<'a>, out: &mut Joiner<'_>) -
         at = start + 2;
         let piece = match replacement[start + 1..] {
             [b'0' | b'&', ..] => found.group(0),
-            [digit @ b'1'..=b'9', ..] => found.group((digit - b'0').into()).filter(|_| found.names().is_empty()),
+            [digit @ b'1'..=b'9', ..] => found
+                .group((digit - b'0').into())
+                .filter(|_| found.names().is_empty()),
             [b'k', b'<', ref rest @ ..] if let Some(len) = memchr::memchr(b'>', rest) => {
                 at += len + 2;
                 found.named(&rest[..len])?
@@ -135,11 +188,18 @@ fn expand<'a>(replacement: &Text<'a>, found: &Match<'a>, out: &mut Joiner<'_>) -
     out.push(&replacement.slice(at..replacement.len()))
 }
 
-pub(super) fn of_regexp<'a>(run: &mut Run<'a, '_>, this: &Regexp, name: &str, arguments: &[Object<'a>]) -> Called<'a> {
+pub(super) fn of_regexp<'a>(
+    run: &mut Run<'a, '_>,
+    this: &Regexp,
+    name: &str,
+    arguments: &[Object<'a>],
+) -> Called<'a> {
     let found = match (name, arguments) {
         ("source", []) => return Ok(Some(this.source().to_owned().into())),
         ("names", []) => return Ok(Some(names(this.names()))),
-        ("match" | "match?" | "=~" | "===", [Object::Str(text) | Object::Symbol(text)]) => Search::for_pattern(text, this)?.find(0)?,
+        ("match" | "match?" | "=~" | "===", [Object::Str(text) | Object::Symbol(text)]) => {
+            Search::for_pattern(text, this)?.find(0)?
+        }
         ("match" | "match?" | "=~", [Object::Nil]) | ("===", [_]) => None,
         _ => return Ok(None),
     };
@@ -154,18 +214,35 @@ pub(super) fn of_regexp<'a>(run: &mut Run<'a, '_>, this: &Regexp, name: &str, ar
 }
 
 fn names<'a>(names: &[(String, Vec<usize>)]) -> Object<'a> {
-    names.iter().map(|it| it.0.clone().into()).collect::<Vec<_>>().into()
+    names
+        .iter()
+        .map(|it| it.0.clone().into())
+        .collect::<Vec<_>>()
+        .into()
 }
 
-pub(super) fn of_match<'a>(budget: &Budget, this: &Match<'a>, name: &str, arguments: &[Object<'a>]) -> Called<'a> {
+pub(super) fn of_match<'a>(
+    budget: &Budget,
+    this: &Match<'a>,
+    name: &str,
+    arguments: &[Object<'a>],
+) -> Called<'a> {
     Ok(Some(match (name, arguments) {
         ("[]", [Object::Str(name) | Object::Symbol(name)]) => this.named(name)?.into(),
-        ("[]" | "to_a" | "size" | "length" | "values_at", _) => return array::call(budget, &List::of(this.groups_from(0)), name, arguments),
+        // Counting from the end does not reach the whole match.
+        ("[]", [Object::Int(number)]) if *number < -(this.groups.len() as i64) => Object::Nil,
+        ("[]" | "to_a" | "size" | "length" | "values_at", _) => {
+            return array::call(budget, &List::of(this.groups_from(0)), name, arguments);
+        }
         ("captures", []) => this.groups_from(1).into(),
         ("names", []) => names(this.names()),
         ("named_captures", []) => {
-            let pair = |it: &(String, _)| Ok((it.0.clone().into(), this.named(it.0.as_bytes())?.into()));
-            Object::Hash(Map::of(this.names().iter().map(pair).collect::<Raises<Vec<_>>>()?, budget)?)
+            let pair =
+                |it: &(String, _)| Ok((it.0.clone().into(), this.named(it.0.as_bytes())?.into()));
+            Object::Hash(Map::of(
+                this.names().iter().map(pair).collect::<Raises<Vec<_>>>()?,
+                budget,
+            )?)
         }
         ("pre_match", []) => this.text.slice(0..this.whole.start).into(),
         ("post_match", []) => this.text.slice(this.whole.end..this.text.len()).into(),
@@ -186,12 +263,19 @@ impl Substitution {
     pub fn write(&self, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Exception> {
         let budget = Budget::for_record(value.as_bytes().map_or(0, <[u8]>::len));
         let text = match Object::from(value) {
-            container @ (Object::Array(_) | Object::Hash(_)) => return Err(container.is_not("a String")),
+            container @ (Object::Array(_) | Object::Hash(_)) => {
+                return Err(container.is_not("a String"));
+            }
             scalar => scalar.to_s(&budget)?,
         };
-        let (search, replacement) = (Search::for_pattern(&text, &self.pattern)?, self.replacement.as_str().into());
+        let (search, replacement) = (
+            Search::for_pattern(&text, &self.pattern)?,
+            self.replacement.as_str().into(),
+        );
         match substitute(&search, &text, &replacement, usize::MAX, &budget)? {
-            (changed, Some(_)) if value != Value::Nil => Object::Str(changed).pack(out, &budget, 0)?,
+            (changed, Some(_)) if value != Value::Nil => {
+                Object::Str(changed).pack(out, &budget, 0)?
+            }
             _ => pack::value(out, value),
         }
         Ok(())

@@ -17,8 +17,17 @@ struct Pieces<'p, 'a> {
     items: Vec<Object<'a>>,
 }
 
-pub(super) fn call<'a>(run: &mut Run<'a, '_>, text: &Text<'a>, name: &str, arguments: &[Object<'a>]) -> Called<'a> {
-    let mut pieces = Pieces { text, budget: &run.budget, items: Vec::new() };
+pub(super) fn call<'a>(
+    run: &mut Run<'a, '_>,
+    text: &Text<'a>,
+    name: &str,
+    arguments: &[Object<'a>],
+) -> Called<'a> {
+    let mut pieces = Pieces {
+        text,
+        budget: &run.budget,
+        items: Vec::new(),
+    };
     match (name, arguments) {
         ("chars", []) => text.characters().try_for_each(|it| pieces.push(it))?,
         ("lines", []) => {
@@ -56,12 +65,16 @@ impl<'a> Pieces<'_, 'a> {
 
     /// A limit of 0 drops the empty pieces at the end, and one below 0 keeps them.
     fn split(&mut self, separator: &Object<'a>, limit: i64) -> Raises<()> {
-        let cuts = if limit > 0 { limit as usize - 1 } else { usize::MAX };
+        let cuts = if limit > 0 {
+            limit as usize - 1
+        } else {
+            usize::MAX
+        };
         let rest = match separator {
             _ if cuts == 0 => 0,
             Object::Nil => self.at_spaces(cuts)?,
             Object::Str(space) if **space == *b" " => self.at_spaces(cuts)?,
-            _ => self.at_matches(&Search::new(self.text, separator)?, cuts)?,
+            _ => self.at_matches(&Search::strict(self.text, separator)?, cuts)?,
         };
         if !self.text.is_empty() {
             self.push(rest..self.text.len())?;
@@ -75,7 +88,13 @@ impl<'a> Pieces<'_, 'a> {
     fn at_spaces(&mut self, cuts: usize) -> Raises<usize> {
         self.text.check_valid()?;
         let text = self.text;
-        let run_end = |start: usize, is_blank| start + text[start..].iter().take_while(|&&it| (it == 0 || is_space(it)) == is_blank).count();
+        let run_end = |start: usize, is_blank| {
+            start
+                + text[start..]
+                    .iter()
+                    .take_while(|&&it| (it == 0 || is_space(it)) == is_blank)
+                    .count()
+        };
         let mut start = run_end(0, true);
         for _ in 0..cuts {
             let end = run_end(start, false);
@@ -96,13 +115,20 @@ impl<'a> Pieces<'_, 'a> {
             let mut found = search.find(start)?;
             // An empty match right at the start of a piece cuts nothing.
             if found.as_ref().is_some_and(|it| it.whole.end == start) {
-                found = self.text.character_len(start).map_or(Ok(None), |len| search.find(start + len))?;
+                found = self
+                    .text
+                    .character_len(start)
+                    .map_or(Ok(None), |len| search.find(start + len))?;
             }
             let Some(found) = found else {
                 break;
             };
             self.push(start..found.whole.start)?;
-            found.groups.iter().flatten().try_for_each(|it| self.push(it.clone()))?;
+            found
+                .groups
+                .iter()
+                .flatten()
+                .try_for_each(|it| self.push(it.clone()))?;
             start = found.whole.end;
         }
         Ok(start)

@@ -10,7 +10,12 @@ use crate::error::{Raises, error, raise};
 use crate::eval::Run;
 use crate::object::{Joiner, Object, Text};
 
-pub(super) fn call<'a>(run: &mut Run<'a, '_>, this: &Text<'a>, name: &str, arguments: &[Object<'a>]) -> Called<'a> {
+pub(super) fn call<'a>(
+    run: &mut Run<'a, '_>,
+    this: &Text<'a>,
+    name: &str,
+    arguments: &[Object<'a>],
+) -> Called<'a> {
     let budget = &run.budget;
     Ok(Some(match (name, arguments) {
         ("to_s" | "+@" | "-@", []) => this.clone().into(),
@@ -35,28 +40,52 @@ pub(super) fn call<'a>(run: &mut Run<'a, '_>, this: &Text<'a>, name: &str, argum
         }
         ("*", [count]) => {
             budget.bytes(this.len().saturating_mul(count.count()?))?;
-            Text::owned(this.repeat(count.count()?)).labelled(this.is_binary).into()
+            Text::owned(this.repeat(count.count()?))
+                .labelled(this.is_binary)
+                .into()
         }
         ("%", [Object::Array(values)]) => format::format(this, &values.items(budget)?, budget)?,
         ("%", [_]) => format::format(this, arguments, budget)?,
-        ("<<" | "concat" | "[]=", _) => return raise("a String is not changed in place; use + or `sub`, and assign the result"),
-        ("upcase" | "downcase" | "capitalize" | "swapcase", []) => recased(this, name, budget)?.into(),
+        ("<<" | "concat" | "[]=", _) => {
+            return raise(
+                "a String is not changed in place; use + or `sub`, and assign the result",
+            );
+        }
+        ("upcase" | "downcase" | "capitalize" | "swapcase", []) => {
+            recased(this, name, budget)?.into()
+        }
         ("casecmp?", [other]) => {
             let folded = |it| recased(&recased(it, "upcase", budget)?, "downcase", budget);
-            match other.text()? {
-                other if this.goes_with(other) => (*folded(this)? == *folded(other)?).into(),
+            match other {
+                Object::Str(other) if this.goes_with(other) => {
+                    (*folded(this)? == *folded(other)?).into()
+                }
                 _ => Object::Nil,
             }
         }
         ("strip" | "lstrip" | "rstrip", []) => stripped(this, name)?.into(),
         ("chomp", [] | [_]) => this.slice(0..chomped_len(this, arguments.first())?).into(),
         ("chop", []) if this.ends_with(b"\r\n") => this.slice(0..this.len() - 2).into(),
-        ("chop", []) => this.slice(0..this.characters().last().map_or(0, |it| it.start)).into(),
-        ("[]" | "slice", [Object::Int(_) | Object::Float(_) | Object::Big(_) | Object::Range(_), ..]) => {
-            let place = array::place(arguments, this.character_count())?;
-            place.map(|it| this.slice(this.offset_of(it.start)..this.offset_of(it.end))).into()
+        ("chop", []) => {
+            let begins_character = |byte: &u8| this.is_binary || byte & 0xC0 != 0x80;
+            this.slice(0..this.iter().rposition(begins_character).unwrap_or(0))
+                .into()
         }
-        ("byteslice", _) => array::place(arguments, this.len())?.map(|it| this.slice(it)).into(),
+        (
+            "[]" | "slice",
+            [
+                Object::Int(_) | Object::Float(_) | Object::Big(_) | Object::Range(_),
+                ..,
+            ],
+        ) => {
+            let place = array::place(arguments, this.character_count())?;
+            place
+                .map(|it| this.slice(this.offset_of(it.start)..this.offset_of(it.end)))
+                .into()
+        }
+        ("byteslice", _) => array::place(arguments, this.len())?
+            .map(|it| this.slice(it))
+            .into(),
         ("reverse", []) => {
             budget.items(this.len() / 2)?;
             let characters: Vec<_> = this.characters().collect();
@@ -65,10 +94,19 @@ pub(super) fn call<'a>(run: &mut Run<'a, '_>, this: &Text<'a>, name: &str, argum
         }
         ("ljust" | "rjust" | "center", [width, padding @ ..]) => {
             let space = Text::borrowed(b" ");
-            padded(this, name, width.int()?, padding.first().map_or(Ok(&space), Object::text)?, budget)?.into()
+            padded(
+                this,
+                name,
+                width.int()?,
+                padding.first().map_or(Ok(&space), Object::text)?,
+                budget,
+            )?
+            .into()
         }
         ("ord", []) => {
-            let len = this.character_len(0).ok_or_else(|| error("an empty String has no `ord`"))?;
+            let len = this
+                .character_len(0)
+                .ok_or_else(|| error("an empty String has no `ord`"))?;
             i64::from(codes(&this.slice(0..len))?[0]).into()
         }
         ("tr", [from, to]) => translated(this, from.text()?, to.text()?, budget)?.into(),
@@ -78,23 +116,41 @@ pub(super) fn call<'a>(run: &mut Run<'a, '_>, this: &Text<'a>, name: &str, argum
             (this.character_count() - others.character_count()).into()
         }
         ("squeeze", [] | [_]) => {
-            let set = arguments.first().map(|it| CharacterSet::of(this.accept(it.text()?)?, true, budget)).transpose()?;
+            let set = arguments
+                .first()
+                .map(|it| CharacterSet::of(this.accept(it.text()?)?, true, budget))
+                .transpose()?;
             let mut codes = codes(this)?;
-            codes.dedup_by(|code, before| code == before && set.as_ref().is_none_or(|it| it.place_of(*code).is_some()));
+            codes.dedup_by(|code, before| {
+                code == before && set.as_ref().is_none_or(|it| it.place_of(*code).is_some())
+            });
             from_codes(codes, this.is_binary, budget)?.into()
         }
-        ("sum", []) => this.iter().fold(0_i64, |sum, &it| (sum + i64::from(it)) & 0xFFFF).into(),
-        ("split" | "chars" | "lines" | "partition" | "rpartition", _) => return split::call(run, this, name, arguments),
+        ("sum", []) => this
+            .iter()
+            .fold(0_i64, |sum, &it| (sum + i64::from(it)) & 0xFFFF)
+            .into(),
+        ("split" | "chars" | "lines" | "partition" | "rpartition", _) => {
+            return split::call(run, this, name, arguments);
+        }
         _ if let Some(value) = encoding::call(budget, this, name, arguments)? => value,
         _ => return search::call(run, this, name, arguments),
     }))
 }
 
-pub(super) fn of_symbol<'a>(run: &mut Run<'a, '_>, this: &Text<'a>, name: &str, arguments: &[Object<'a>]) -> Called<'a> {
+pub(super) fn of_symbol<'a>(
+    run: &mut Run<'a, '_>,
+    this: &Text<'a>,
+    name: &str,
+    arguments: &[Object<'a>],
+) -> Called<'a> {
     match name {
-        "upcase" | "downcase" | "capitalize" | "swapcase" => Ok(Some(Object::Symbol(recased(this, name, &run.budget)?))),
+        "upcase" | "downcase" | "capitalize" | "swapcase" => {
+            Ok(Some(Object::Symbol(recased(this, name, &run.budget)?)))
+        }
         "name" => Ok(Some(this.clone().into())),
-        "to_sym" | "length" | "size" | "empty?" | "[]" | "slice" | "start_with?" | "end_with?" | "=~" | "match" | "match?" => call(run, this, name, arguments),
+        "to_sym" | "length" | "size" | "empty?" | "[]" | "slice" | "start_with?" | "end_with?"
+        | "=~" | "match" | "match?" => call(run, this, name, arguments),
         _ => Ok(None),
     }
 }
@@ -117,7 +173,12 @@ fn recased<'a>(this: &Text<'a>, how: &str, budget: &Budget) -> Raises<Text<'a>> 
     for (at, character) in this.utf8()?.char_indices() {
         let mut upper = character.to_uppercase();
         match (goes_up(at == 0, character.is_lowercase()), how) {
-            (true, "capitalize") => text.extend(upper.next().into_iter().chain(upper.flat_map(char::to_lowercase))),
+            (true, "capitalize") => text.extend(
+                upper
+                    .next()
+                    .into_iter()
+                    .chain(upper.flat_map(char::to_lowercase)),
+            ),
             (true, _) => text.extend(upper),
             (false, _) => text.extend(character.to_lowercase()),
         }
@@ -130,7 +191,8 @@ fn stripped<'a>(this: &Text<'a>, how: &str) -> Raises<Text<'a>> {
     let (mut start, mut end) = (0, this.len());
     if how != "rstrip" {
         start = this.iter().take_while(is_blank).count();
-        this.slice(start..start + this.character_len(start).unwrap_or(0)).check_valid()?;
+        this.slice(start..start + this.character_len(start).unwrap_or(0))
+            .check_valid()?;
     }
     if how != "lstrip" {
         this.check_valid()?;
@@ -151,19 +213,29 @@ fn chomped_len(this: &Text<'_>, suffix: Option<&Object<'_>>) -> Raises<usize> {
             rest = rest.strip_suffix(b"\n").unwrap_or(rest);
             rest = rest.strip_suffix(b"\r").unwrap_or(rest);
         }
-        b"" => while let Some(line) = rest.strip_suffix(b"\n") {
-            rest = line.strip_suffix(b"\r").unwrap_or(line);
-        },
+        b"" => {
+            while let Some(line) = rest.strip_suffix(b"\n") {
+                rest = line.strip_suffix(b"\r").unwrap_or(line);
+            }
+        }
         _ => rest = rest.strip_suffix(suffix).unwrap_or(rest),
     }
     Ok(rest.len())
 }
 
-fn padded<'a>(this: &Text<'a>, how: &str, width: i64, padding: &Text<'a>, budget: &Budget) -> Raises<Text<'a>> {
+fn padded<'a>(
+    this: &Text<'a>,
+    how: &str,
+    width: i64,
+    padding: &Text<'a>,
+    budget: &Budget,
+) -> Raises<Text<'a>> {
     if this.accept(padding)?.is_empty() {
         return raise("a padding is empty");
     }
-    let missing = usize::try_from(width).unwrap_or(0).saturating_sub(this.character_count());
+    let missing = usize::try_from(width)
+        .unwrap_or(0)
+        .saturating_sub(this.character_count());
     let before = match how {
         "ljust" => 0,
         "rjust" => missing,
@@ -171,9 +243,17 @@ fn padded<'a>(this: &Text<'a>, how: &str, width: i64, padding: &Text<'a>, budget
     };
     budget.bytes(missing)?;
     let characters: Vec<Range<usize>> = padding.characters().take(missing).collect();
-    let fill = |count| characters.iter().cycle().take(count).map(|it| padding.slice(it.clone()));
+    let fill = |count| {
+        characters
+            .iter()
+            .cycle()
+            .take(count)
+            .map(|it| padding.slice(it.clone()))
+    };
     let mut joiner = Joiner::like(this, budget);
-    let mut pieces = fill(before).chain([this.clone()]).chain(fill(missing - before));
+    let mut pieces = fill(before)
+        .chain([this.clone()])
+        .chain(fill(missing - before));
     pieces.try_for_each(|it| joiner.push(&it))?;
     Ok(joiner.finish())
 }
@@ -190,7 +270,11 @@ fn from_codes<'a>(codes: Vec<u32>, is_binary: bool, budget: &Budget) -> Raises<T
     budget.bytes(codes.len())?;
     let bytes = match is_binary {
         true => codes.into_iter().map(|it| it as u8).collect(),
-        false => codes.into_iter().filter_map(char::from_u32).collect::<String>().into_bytes(),
+        false => codes
+            .into_iter()
+            .filter_map(char::from_u32)
+            .collect::<String>()
+            .into_bytes(),
     };
     Ok(Text::owned(bytes).labelled(is_binary))
 }
@@ -209,19 +293,29 @@ impl CharacterSet {
         let is_negated = may_negate && listed.len() > 1 && text[0] == b'^';
         let (mut rest, mut codes) = (&listed[usize::from(is_negated)..], Vec::new());
         while let Some(mut first) = rest.split_off_first().copied() {
-            if first == MARKS[0] && let Some(&next) = rest.first().filter(|it| MARKS.contains(it)) {
+            if first == MARKS[0]
+                && let Some(&next) = rest.first().filter(|it| MARKS.contains(it))
+            {
                 (first, rest) = (next, &rest[1..]);
             }
             let mut last = first;
-            if let [dash, end, after @ ..] = rest && *dash == MARKS[1] {
+            if let [dash, end, after @ ..] = rest
+                && *dash == MARKS[1]
+            {
                 (last, rest) = (*end, after);
             }
-            let span = last.checked_sub(first).ok_or_else(|| error("a range of characters runs backwards"))?;
+            let span = last
+                .checked_sub(first)
+                .ok_or_else(|| error("a range of characters runs backwards"))?;
             budget.items(span as usize + 1)?;
             codes.extend(first..=last);
         }
         let places = codes.iter().copied().zip(0..).collect();
-        Ok(Self { codes, places, is_negated })
+        Ok(Self {
+            codes,
+            places,
+            is_negated,
+        })
     }
 
     /// What a negated set has is beyond every place.
@@ -233,16 +327,29 @@ impl CharacterSet {
     }
 }
 
-fn translated<'a>(this: &Text<'a>, from: &Text<'a>, to: &Text<'a>, budget: &Budget) -> Raises<Text<'a>> {
-    if this.is_empty() {
+fn translated<'a>(
+    this: &Text<'a>,
+    from: &Text<'a>,
+    to: &Text<'a>,
+    budget: &Budget,
+) -> Raises<Text<'a>> {
+    if this.is_empty() || from.is_empty() {
         return Ok(this.clone());
     }
-    let is_binary = if this.accept(to)?.is_ascii() { this.is_binary } else { to.is_binary };
+    let is_binary = if this.accept(to)?.is_ascii() {
+        this.is_binary
+    } else {
+        to.is_binary
+    };
     let from = CharacterSet::of(this.accept(from)?, true, budget)?;
     let to = CharacterSet::of(to, false, budget)?.codes;
     let translate = |code| match from.place_of(code) {
         Some(place) => to.get(place).or(to.last()).copied(),
         None => Some(code),
     };
-    from_codes(codes(this)?.into_iter().filter_map(translate).collect(), is_binary, budget)
+    from_codes(
+        codes(this)?.into_iter().filter_map(translate).collect(),
+        is_binary,
+        budget,
+    )
 }

@@ -21,7 +21,12 @@ const PARTS: [(&str, &str); 12] = [
 /// A directive of a few bytes may ask for any width. No more than this is made of one byte.
 const STEPS_PER_FORMAT_BYTE: usize = 512;
 
-pub(super) fn call<'a>(budget: &Budget, this: &Rc<Cell<Moment>>, name: &str, arguments: &[Object<'a>]) -> Called<'a> {
+pub(super) fn call<'a>(
+    budget: &Budget,
+    this: &Rc<Cell<Moment>>,
+    name: &str,
+    arguments: &[Object<'a>],
+) -> Called<'a> {
     let moment = this.get();
     let turned = |clock| {
         this.set(moment.on(clock));
@@ -37,10 +42,22 @@ pub(super) fn call<'a>(budget: &Budget, this: &Rc<Cell<Moment>>, name: &str, arg
             Text::owned(text).into()
         }
         ("iso8601" | "xmlschema", [] | [_]) => {
-            let digits = usize::try_from(arguments.first().map_or(Ok(0), Object::int)?).unwrap_or(0);
+            let digits =
+                usize::try_from(arguments.first().map_or(Ok(0), Object::int)?).unwrap_or(0);
             budget.bytes(digits)?;
-            let (zoned, offset) = (moment.zoned(), if moment.clock == Clock::Utc { "Z" } else { "%:z" });
-            let fraction = if digits == 0 { String::new() } else { format!(".%{digits}N") };
+            let (zoned, offset) = (
+                moment.zoned(),
+                if moment.clock == Clock::Utc {
+                    "Z"
+                } else {
+                    "%:z"
+                },
+            );
+            let fraction = if digits == 0 {
+                String::new()
+            } else {
+                format!(".%{digits}N")
+            };
             zoned.format(&format!("%FT%T{fraction}{offset}")).into()
         }
         ("utc" | "gmtime", []) => turned(Clock::Utc),
@@ -51,17 +68,38 @@ pub(super) fn call<'a>(budget: &Budget, this: &Rc<Cell<Moment>>, name: &str, arg
         ("dup" | "clone", []) => moment.into(),
         ("-", [Object::Time(earlier)]) => moment.since(earlier.get()).into(),
         ("+", [seconds]) => later(moment, seconds)?.into(),
-        ("-", [seconds]) => later(moment, &number::arithmetic("-", &Object::Int(0), seconds)?)?.into(),
+        ("-", [seconds]) => {
+            later(moment, &number::arithmetic("-", &Object::Int(0), seconds)?)?.into()
+        }
         ("round" | "floor" | "ceil", [] | [_]) => {
-            let digits = arguments.first().filter(|it| !it.is_nil()).map_or(Ok(0), Object::count)?;
-            let (unit, nanos) = (10_i128.pow(9 - digits.min(9) as u32), i128::from(moment.time().nanos));
-            let bias = if name == "round" { unit / 2 } else if name == "ceil" { unit - 1 } else { 0 };
+            let digits = arguments
+                .first()
+                .filter(|it| !it.is_nil())
+                .map_or(Ok(0), Object::count)?;
+            let (unit, nanos) = (
+                10_i128.pow(9 - digits.min(9) as u32),
+                i128::from(moment.time().nanos),
+            );
+            let bias = if name == "round" {
+                unit / 2
+            } else if name == "ceil" {
+                unit - 1
+            } else {
+                0
+            };
             let second = Moment::local(Time::from_seconds(moment.time().seconds));
-            second.plus_nanos((nanos + bias) / unit * unit)?.on(moment.clock).into()
+            second
+                .plus_nanos((nanos + bias) / unit * unit)?
+                .on(moment.clock)
+                .into()
         }
         ("utc?", []) => (moment.clock == Clock::Utc).into(),
-        ("utc_offset" | "gmt_offset", []) => i64::from(moment.clock.zone().offset_at(moment.time().seconds)).into(),
-        ("zone", []) => Some(moment.zoned().format("%Z")).filter(|it| !it.is_empty()).into(),
+        ("utc_offset" | "gmt_offset", []) => {
+            i64::from(moment.clock.zone().offset_at(moment.time().seconds)).into()
+        }
+        ("zone", []) => Some(moment.zoned().format("%Z"))
+            .filter(|it| !it.is_empty())
+            .into(),
         (_, []) if let Some((_, directive)) = PARTS.iter().find(|it| it.0 == name) => {
             moment.zoned().format(directive).parse::<i64>().ok().into()
         }
@@ -69,7 +107,12 @@ pub(super) fn call<'a>(budget: &Budget, this: &Rc<Cell<Moment>>, name: &str, arg
     }))
 }
 
-pub(super) fn of_event_time<'a>(budget: &Budget, this: Time, name: &str, arguments: &[Object<'a>]) -> Called<'a> {
+pub(super) fn of_event_time<'a>(
+    budget: &Budget,
+    this: Time,
+    name: &str,
+    arguments: &[Object<'a>],
+) -> Called<'a> {
     Ok(Some(match (name, arguments) {
         ("to_f", []) => (this.seconds as f64 + f64::from(this.nanos) / 1e9).into(),
         ("sec", []) => this.seconds.into(),
@@ -89,15 +132,21 @@ fn later(moment: Moment, seconds: &Object<'_>) -> Raises<Moment> {
 fn clock(offset: Option<&Object<'_>>) -> Raises<Clock> {
     let seconds = match offset {
         None | Some(Object::Nil) => return Ok(Clock::Local),
-        Some(Object::Str(text)) if matches!(&**text, b"UTC" | b"Z" | b"-00:00") => return Ok(Clock::Utc),
+        Some(Object::Str(text)) if matches!(&**text, b"UTC" | b"Z" | b"-00:00") => {
+            return Ok(Clock::Utc);
+        }
         Some(Object::Str(text)) => {
             let offset = Some(text.utf8()?).filter(|it| it.starts_with(['+', '-']));
-            offset.and_then(|it| it.parse::<Zone>().ok()).map(|zone| zone.offset_at(0))
+            offset
+                .and_then(|it| it.parse::<Zone>().ok())
+                .map(|zone| zone.offset_at(0))
         }
         Some(seconds) => i32::try_from(seconds.int()?).ok(),
     };
     let seconds = seconds.filter(|it| it.unsigned_abs() < 86_400);
-    seconds.map(Clock::Fixed).ok_or_else(|| error("an offset is written as +09:00 or UTC"))
+    seconds
+        .map(Clock::Fixed)
+        .ok_or_else(|| error("an offset is written as +09:00 or UTC"))
 }
 
 /// `Time.at`.
@@ -106,7 +155,9 @@ pub(super) fn at(arguments: &[Object<'_>]) -> Raises<Moment> {
     let (seconds, part, nanos_per_part) = match arguments {
         [Object::Time(time)] => return Ok(time.get()),
         [Object::EventTime(time)] => return Ok(Moment::local(*time)),
-        [Object::Ext(kind, payload)] if let Some(time) = Time::from_ext(*kind, payload) => return Ok(Moment::local(time)),
+        [Object::Ext(kind, payload)] if let Some(time) = Time::from_ext(*kind, payload) => {
+            return Ok(Moment::local(time));
+        }
         [seconds] => return later(epoch, seconds),
         [seconds, part] => (seconds, part, 1_000),
         [seconds, part, Object::Symbol(unit)] => match &**unit {
@@ -126,18 +177,28 @@ pub(super) fn at(arguments: &[Object<'_>]) -> Raises<Moment> {
 /// `Time.parse`, or with a format `Time.strptime`.
 pub(super) fn parse(text: &Text<'_>, format: Option<&Text<'_>>) -> Raises<Moment> {
     let reading = match format {
-        Some(format) => Reading::of(text).then(format.utf8()?).filter(|it| it.rest.is_empty()),
+        Some(format) => Reading::of(text).then(format.utf8()?),
         None => Reading::of_common_form(text),
     };
-    let unread = || error("a String is not a time in that form; `Time.strptime` takes the format that it has");
+    let unread = || {
+        error("a String is not a time in that form; `Time.strptime` takes the format that it has")
+    };
     let reading = reading.ok_or_else(unread)?;
     let local = Clock::Local.zone();
-    let time = reading.resolve(&local, jiff::Timestamp::now).ok_or_else(unread)?;
-    let is_minus_zero = [&b"-00:00"[..], b"-0000"].iter().any(|it| text.ends_with(it));
-    let is_utc = [&b"Z"[..], b"UTC"].iter().any(|it| it.eq_ignore_ascii_case(reading.zone_name));
-    Ok(Moment::local(time).on(match reading.offset_seconds.map(|it| it as i32) {
-        _ if is_utc || is_minus_zero => Clock::Utc,
-        Some(offset) if offset != local.offset_at(time.seconds) => Clock::Fixed(offset),
-        _ => Clock::Local,
-    }))
+    let time = reading
+        .resolve(&local, jiff::Timestamp::now)
+        .ok_or_else(unread)?;
+    let is_minus_zero = [&b"-00:00"[..], b"-0000"]
+        .iter()
+        .any(|it| text.ends_with(it));
+    let is_utc = [&b"Z"[..], b"UTC"]
+        .iter()
+        .any(|it| it.eq_ignore_ascii_case(reading.zone_name));
+    Ok(
+        Moment::local(time).on(match reading.offset_seconds.map(|it| it as i32) {
+            _ if is_utc || is_minus_zero => Clock::Utc,
+            Some(offset) if offset != local.offset_at(time.seconds) => Clock::Fixed(offset),
+            _ => Clock::Local,
+        }),
+    )
 }

@@ -43,7 +43,8 @@ impl<'a> Object<'a> {
             }
             (Self::Regexp(left), Self::Regexp(right)) => left.to_string() == right.to_string(),
             (Self::Match(left), Self::Match(right)) => {
-                *left.text == *right.text && (&left.whole, &left.groups) == (&right.whole, &right.groups)
+                *left.text == *right.text
+                    && (&left.whole, &left.groups) == (&right.whole, &right.groups)
             }
             (Self::Class(left), Self::Class(right)) => left == right,
             (Self::Ext(kind, bytes), Self::Ext(other, others)) => (kind, bytes) == (other, others),
@@ -51,7 +52,12 @@ impl<'a> Object<'a> {
         })
     }
 
-    pub(crate) fn compare(&self, other: &Self, budget: &Budget, depth: usize) -> Raises<Option<Ordering>> {
+    pub(crate) fn compare(
+        &self,
+        other: &Self,
+        budget: &Budget,
+        depth: usize,
+    ) -> Raises<Option<Ordering>> {
         let depth = budget.visit(depth)?;
         Ok(match (self, other) {
             (Self::Str(left), Self::Str(right)) | (Self::Symbol(left), Self::Symbol(right)) => {
@@ -71,13 +77,21 @@ impl<'a> Object<'a> {
                 Some(left.len().cmp(&right.len()))
             }
             _ if let Some(order) = self.compare_quantities(other) => Some(order),
-            _ => self.equals(other, budget, depth)?.then_some(Ordering::Equal),
+            _ => self
+                .equals(other, budget, depth)?
+                .then_some(Ordering::Equal),
         })
     }
 
     /// The same, where there must be an order.
     pub(crate) fn order(&self, other: &Self, budget: &Budget) -> Raises<Ordering> {
-        let unordered = || error(format!("{} cannot be compared with {}", self.kind(), other.kind()));
+        let unordered = || {
+            error(format!(
+                "{} cannot be compared with {}",
+                self.kind(),
+                other.kind()
+            ))
+        };
         self.compare(other, budget, 0)?.ok_or_else(unordered)
     }
 

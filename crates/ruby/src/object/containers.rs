@@ -82,8 +82,15 @@ impl<'a> List<'a> {
         match self {
             Self::Packed(array) => array.get(index).map(Object::from),
             Self::Shared(items) => {
-                let from_start = if index < 0 { index + self.len() as i64 } else { index };
-                items.borrow().get(usize::try_from(from_start).ok()?).cloned()
+                let from_start = if index < 0 {
+                    index + self.len() as i64
+                } else {
+                    index
+                };
+                items
+                    .borrow()
+                    .get(usize::try_from(from_start).ok()?)
+                    .cloned()
             }
         }
     }
@@ -97,12 +104,19 @@ impl<'a> List<'a> {
     }
 
     /// Changes the items. `added` is what `edit` may put among them.
-    pub(crate) fn change<T>(&self, added: &[Object<'a>], budget: &Budget, edit: impl FnOnce(&mut Vec<Object<'a>>) -> T) -> Raises<T> {
+    pub(crate) fn change<T>(
+        &self,
+        added: &[Object<'a>],
+        budget: &Budget,
+        edit: impl FnOnce(&mut Vec<Object<'a>>) -> T,
+    ) -> Raises<T> {
         let Self::Shared(items) = self else {
             return frozen();
         };
         let is_this = |it: &Object<'a>| matches!(it, Object::Array(Self::Shared(it)) if Rc::ptr_eq(it, items));
-        added.iter().try_for_each(|it| it.refuse_cycle(&is_this, budget))?;
+        added
+            .iter()
+            .try_for_each(|it| it.refuse_cycle(&is_this, budget))?;
         Ok(edit(&mut items.borrow_mut()))
     }
 }
@@ -114,7 +128,10 @@ impl Default for Map<'_> {
 }
 
 impl<'a> Map<'a> {
-    pub(crate) fn of(pairs: impl IntoIterator<Item = (Object<'a>, Object<'a>)>, budget: &Budget) -> Raises<Self> {
+    pub(crate) fn of(
+        pairs: impl IntoIterator<Item = (Object<'a>, Object<'a>)>,
+        budget: &Budget,
+    ) -> Raises<Self> {
         let keyed = |pair: (Object<'a>, _)| Ok((Key::of(&pair.0, budget)?, pair));
         let pairs = pairs.into_iter().map(keyed).collect::<Raises<_>>()?;
         Ok(Self::Shared(Rc::new(RefCell::new(pairs))))
@@ -139,7 +156,10 @@ impl<'a> Map<'a> {
                 }
                 found
             }
-            (Self::Shared(pairs), _) => pairs.borrow().get(&Key::of(key, budget)?).map(|it| it.1.clone()),
+            (Self::Shared(pairs), _) => pairs
+                .borrow()
+                .get(&Key::of(key, budget)?)
+                .map(|it| it.1.clone()),
         })
     }
 
@@ -147,7 +167,10 @@ impl<'a> Map<'a> {
         Ok(match self {
             Self::Packed(record) => {
                 budget.items(2 * record.entries().declared())?;
-                record.fields().map(|(key, value)| (key.into(), value.into())).collect()
+                record
+                    .fields()
+                    .map(|(key, value)| (key.into(), value.into()))
+                    .collect()
             }
             Self::Shared(pairs) => {
                 budget.items(2 * self.len())?;
@@ -164,7 +187,8 @@ impl<'a> Map<'a> {
         let Self::Shared(pairs) = self else {
             return frozen();
         };
-        let is_this = |it: &Object<'a>| matches!(it, Object::Hash(Self::Shared(it)) if Rc::ptr_eq(it, pairs));
+        let is_this =
+            |it: &Object<'a>| matches!(it, Object::Hash(Self::Shared(it)) if Rc::ptr_eq(it, pairs));
         key.refuse_cycle(&is_this, budget)?;
         value.refuse_cycle(&is_this, budget)?;
         let name = Key::of(&key, budget)?;
@@ -196,7 +220,9 @@ impl<'a> Object<'a> {
             Self::Hash(map) => *map = map.unpacked(budget, depth)?,
             Self::Array(list) => {
                 let mut items = list.items(budget)?;
-                items.iter_mut().try_for_each(|it| it.unpack(budget, depth + 1))?;
+                items
+                    .iter_mut()
+                    .try_for_each(|it| it.unpack(budget, depth + 1))?;
                 *list = List::of(items);
             }
             _ => {}
@@ -205,12 +231,22 @@ impl<'a> Object<'a> {
     }
 
     /// Whether it or anything in it is wanted. What is packed is plain data, and is not searched.
-    pub(crate) fn has(&self, is_wanted: &impl Fn(&Self) -> bool, budget: &Budget, depth: usize) -> Raises<bool> {
+    pub(crate) fn has(
+        &self,
+        is_wanted: &impl Fn(&Self) -> bool,
+        budget: &Budget,
+        depth: usize,
+    ) -> Raises<bool> {
         let depth = budget.visit(depth)?;
         let inner = match self {
             _ if is_wanted(self) => return Ok(true),
             Self::Array(List::Shared(items)) => items.borrow().clone(),
-            Self::Hash(Map::Shared(pairs)) => pairs.borrow().values().cloned().flat_map(<[_; 2]>::from).collect(),
+            Self::Hash(Map::Shared(pairs)) => pairs
+                .borrow()
+                .values()
+                .cloned()
+                .flat_map(<[_; 2]>::from)
+                .collect(),
             Self::Range(range) => vec![range.start.clone(), range.end.clone()],
             _ => return Ok(false),
         };

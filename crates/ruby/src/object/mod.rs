@@ -169,30 +169,52 @@ pub(crate) fn integer_too_large() -> Exception {
 }
 
 impl<'a> Range<'a> {
-    pub(crate) fn between(start: &Object<'a>, end: &Object<'a>, excludes_end: bool, budget: &Budget) -> Raises<Object<'a>> {
+    pub(crate) fn between(
+        start: &Object<'a>,
+        end: &Object<'a>,
+        excludes_end: bool,
+        budget: &Budget,
+    ) -> Raises<Object<'a>> {
         if !start.is_nil() && !end.is_nil() && start.compare(end, budget, 0)?.is_none() {
-            return raise(format!("no range goes from {} to {}", start.kind(), end.kind()));
+            return raise(format!(
+                "no range goes from {} to {}",
+                start.kind(),
+                end.kind()
+            ));
         }
         let (start, end) = (start.clone(), end.clone());
-        Ok(Object::Range(Rc::new(Self { start, end, excludes_end })))
+        Ok(Object::Range(Rc::new(Self {
+            start,
+            end,
+            excludes_end,
+        })))
     }
 
     /// The places that it picks among `len`, or none if it starts outside them.
     pub(crate) fn within(&self, len: usize) -> Raises<Option<std::ops::Range<usize>>> {
         let place = |end: &Object<'_>| match end {
             Object::Nil => Ok(None),
-            end => end.int().map(|at| Some(if at < 0 { at + len as i64 } else { at })),
+            end => end
+                .int()
+                .map(|at| Some(if at < 0 { at + len as i64 } else { at })),
         };
         let (start, end) = (place(&self.start)?.unwrap_or(0), place(&self.end)?);
-        let end = end.map_or(i64::MAX, |at| at.saturating_add((!self.excludes_end).into()));
+        let end = end.map_or(i64::MAX, |at| {
+            at.saturating_add((!self.excludes_end).into())
+        });
         let is_inside = (0..=len as i64).contains(&start);
         Ok(is_inside.then(|| start as usize..end.clamp(start, len as i64) as usize))
     }
 
     pub(crate) fn covers(&self, value: &Object<'a>, budget: &Budget) -> Raises<bool> {
-        let is_after_start = self.start.is_nil() || self.start.compare(value, budget, 0)?.is_some_and(Ordering::is_le);
+        let is_after_start = self.start.is_nil()
+            || self
+                .start
+                .compare(value, budget, 0)?
+                .is_some_and(Ordering::is_le);
         let is_before = |order: Ordering| order.is_lt() || order.is_eq() && !self.excludes_end;
-        Ok(is_after_start && (self.end.is_nil() || value.compare(&self.end, budget, 0)?.is_some_and(is_before)))
+        Ok(is_after_start
+            && (self.end.is_nil() || value.compare(&self.end, budget, 0)?.is_some_and(is_before)))
     }
 }
 
@@ -216,7 +238,9 @@ impl<'a> Match<'a> {
     }
 
     pub(crate) fn groups_from(&self, first: usize) -> Vec<Object<'a>> {
-        (first..=self.groups.len()).map(|number| self.group(number).into()).collect()
+        (first..=self.groups.len())
+            .map(|number| self.group(number).into())
+            .collect()
     }
 }
 
@@ -226,7 +250,9 @@ impl<'a> From<Value<'a>> for Object<'a> {
             Value::Nil => Self::Nil,
             Value::Bool(flag) => Self::Bool(flag),
             Value::Int(number) => Self::Int(number),
-            Value::Uint(number) => i64::try_from(number).map_or_else(|_| Self::Big(Rc::new(number.into())), Self::Int),
+            Value::Uint(number) => {
+                i64::try_from(number).map_or_else(|_| Self::Big(Rc::new(number.into())), Self::Int)
+            }
             Value::Float(number) => Self::Float(number),
             Value::Str(bytes) => Text::borrowed(bytes).into(),
             Value::Bin(bytes) => Text::borrowed(bytes).labelled(true).into(),

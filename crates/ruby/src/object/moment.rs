@@ -45,7 +45,11 @@ impl Clock {
 
 impl Moment {
     pub(crate) fn local(time: Time) -> Self {
-        Self { seconds: time.seconds, units: i128::from(time.nanos) << PLACES, clock: Clock::Local }
+        Self {
+            seconds: time.seconds,
+            units: i128::from(time.nanos) << PLACES,
+            clock: Clock::Local,
+        }
     }
 
     pub(crate) fn on(self, clock: Clock) -> Self {
@@ -53,7 +57,10 @@ impl Moment {
     }
 
     pub(crate) fn time(self) -> Time {
-        Time { seconds: self.seconds, nanos: (self.units >> PLACES) as u32 }
+        Time {
+            seconds: self.seconds,
+            nanos: (self.units >> PLACES) as u32,
+        }
     }
 
     pub(crate) fn zoned(self) -> ZonedTime {
@@ -65,21 +72,31 @@ impl Moment {
     }
 
     pub(crate) fn plus_nanos(self, nanos: i128) -> Raises<Self> {
-        self.plus(nanos / NANOS_PER_SECOND, (nanos % NANOS_PER_SECOND) << PLACES)
+        self.plus(
+            nanos / NANOS_PER_SECOND,
+            (nanos % NANOS_PER_SECOND) << PLACES,
+        )
     }
 
     pub(crate) fn plus_seconds(self, seconds: f64) -> Raises<Self> {
         // 10^9 is 5^9 times 2^9, and scaling by a power of two is exact.
         let scaled = (seconds.fract() * 2f64.powi(PLACES as i32 + 9)) as i128;
-        let whole = if seconds.is_nan() { i128::MAX } else { seconds as i128 };
+        let whole = if seconds.is_nan() {
+            i128::MAX
+        } else {
+            seconds as i128
+        };
         self.plus(whole, scaled * 5i128.pow(9))
     }
 
     fn plus(self, seconds: i128, units: i128) -> Raises<Self> {
         let units = self.units + units;
-        let seconds = seconds.saturating_add(i128::from(self.seconds) + units.div_euclid(UNITS_PER_SECOND));
+        let seconds =
+            seconds.saturating_add(i128::from(self.seconds) + units.div_euclid(UNITS_PER_SECOND));
         Ok(Self {
-            seconds: seconds.try_into().map_err(|_| error("a Time is out of range"))?,
+            seconds: seconds
+                .try_into()
+                .map_err(|_| error("a Time is out of range"))?,
             units: units.rem_euclid(UNITS_PER_SECOND),
             clock: self.clock,
         })
@@ -92,14 +109,14 @@ impl Moment {
         if units == 0 {
             return seconds as f64;
         }
-        // Ruby rounds whole nanoseconds first and the quotient after.
-        if units % (1 << PLACES) == 0 {
-            return (seconds * NANOS_PER_SECOND + (units >> PLACES)) as f64 / 1e9;
-        }
-        match seconds.checked_mul(UNITS_PER_SECOND).and_then(|it| it.checked_add(units)) {
-            Some(all) => (all / 5i128.pow(9)) as f64 / 2f64.powi(PLACES as i32 + 9),
-            None => seconds as f64 + units as f64 / UNITS_PER_SECOND as f64,
-        }
+        // Ruby rounds the nanoseconds first and the quotient after.
+        let all = seconds
+            .checked_mul(UNITS_PER_SECOND)
+            .and_then(|it| it.checked_add(units));
+        all.map_or(
+            seconds as f64 + units as f64 / UNITS_PER_SECOND as f64,
+            |all| all as f64 / 2f64.powi(PLACES as i32) / 1e9,
+        )
     }
 
     pub(crate) fn to_f(self) -> f64 {
@@ -111,8 +128,15 @@ impl Moment {
         let zoned = self.zoned();
         let mut text = zoned.format("%F %T");
         if has_fraction {
-            text += zoned.format(".%N").trim_end_matches('0').trim_end_matches('.');
+            text += zoned
+                .format(".%N")
+                .trim_end_matches('0')
+                .trim_end_matches('.');
         }
-        text + &zoned.format(if self.clock == Clock::Utc { " UTC" } else { " %z" })
+        text + &zoned.format(if self.clock == Clock::Utc {
+            " UTC"
+        } else {
+            " %z"
+        })
     }
 }

@@ -17,7 +17,10 @@ impl<'a> Object<'a> {
         Some(match self {
             Self::Nil => Value::Nil,
             Self::Bool(flag) => Value::Bool(*flag),
-            Self::Int(number) | Self::EventTime(Time { seconds: number, .. }) => (*number).into(),
+            Self::Int(number)
+            | Self::EventTime(Time {
+                seconds: number, ..
+            }) => (*number).into(),
             Self::Big(number) => Value::Uint(u64::try_from(&**number).ok()?),
             Self::Float(number) => Value::Float(*number),
             Self::Str(text) if text.is_binary => Value::Bin(text),
@@ -35,7 +38,10 @@ impl<'a> Object<'a> {
             _ if let Some(value) = self.as_value() => pack::value(out, value),
             Self::Array(List::Shared(items)) => {
                 pack::array(out, items.borrow().len());
-                return items.borrow().iter().try_for_each(|it| it.pack(out, budget, depth));
+                return items
+                    .borrow()
+                    .iter()
+                    .try_for_each(|it| it.pack(out, budget, depth));
             }
             Self::Hash(Map::Shared(pairs)) => {
                 pack::map(out, pairs.borrow().len());
@@ -44,7 +50,11 @@ impl<'a> Object<'a> {
                     value.pack(out, budget, depth)
                 });
             }
-            Self::Big(_) => return raise("a record cannot hold an Integer of more than 64 bits; write its `.to_s`"),
+            Self::Big(_) => {
+                return raise(
+                    "a record cannot hold an Integer of more than 64 bits; write its `.to_s`",
+                );
+            }
             other => pack::str(out, &*other.to_s(budget)?),
         }
         budget.bytes(out.len() - start)
@@ -63,9 +73,16 @@ impl<'a> Object<'a> {
             }
             Self::Range(range) => {
                 let dots = if range.excludes_end { "..." } else { ".." };
-                [&range.start.to_s(budget)?, dots.as_bytes(), &range.end.to_s(budget)?].concat()
+                [
+                    &range.start.to_s(budget)?,
+                    dots.as_bytes(),
+                    &range.end.to_s(budget)?,
+                ]
+                .concat()
             }
-            Self::Ext(kind, payload) => text::as_text(Value::Ext(*kind, payload), &mut Vec::new()).to_vec(),
+            Self::Ext(kind, payload) => {
+                text::as_text(Value::Ext(*kind, payload), &mut Vec::new()).to_vec()
+            }
             _ => return self.inspect(budget),
         };
         Ok(Text::owned(text))
@@ -82,20 +99,28 @@ impl<'a> Object<'a> {
         match self {
             _ if let Some(value) = self.as_value() => text::inspect(value, out),
             Self::Array(list) => {
-                return enclose(out, "[, ]", list.items(budget)?, |it, out| it.inspect_to(out, budget, depth));
+                return enclose(out, "[, ]", list.items(budget)?, |it, out| {
+                    it.inspect_to(out, budget, depth)
+                });
             }
             Self::Hash(map) => {
                 return enclose(out, "{, }", map.pairs(budget)?, |(key, value), out| {
                     match &key {
                         Self::Symbol(name) => out.extend([&symbol(name)[..], b": "].concat()),
-                        _ => key.inspect_to(out, budget, depth).map(|()| out.extend(b" => "))?,
+                        _ => key
+                            .inspect_to(out, budget, depth)
+                            .map(|()| out.extend(b" => "))?,
                     }
                     value.inspect_to(out, budget, depth)
                 });
             }
             Self::Range(range) => {
-                let is_shown = |end: &Self| !end.is_nil() || range.start.is_nil() && range.end.is_nil();
-                for (dots, end) in [(0, &range.start), (2 + usize::from(range.excludes_end), &range.end)] {
+                let is_shown =
+                    |end: &Self| !end.is_nil() || range.start.is_nil() && range.end.is_nil();
+                for (dots, end) in [
+                    (0, &range.start),
+                    (2 + usize::from(range.excludes_end), &range.end),
+                ] {
                     out.extend(&b"..."[..dots]);
                     if is_shown(end) {
                         end.inspect_to(out, budget, depth)?;
@@ -117,7 +142,9 @@ impl<'a> Object<'a> {
             Self::Symbol(name) => out.extend([b":", &symbol(name)[..]].concat()),
             Self::Big(number) => out.extend(number.to_string().bytes()),
             Self::Time(time) => out.extend(time.get().show(true).bytes()),
-            Self::Regexp(it) => out.extend(format!("/{}/{}", escaped_source(it), options(it)[0]).bytes()),
+            Self::Regexp(it) => {
+                out.extend(format!("/{}/{}", escaped_source(it), options(it)[0]).bytes())
+            }
             Self::Class(name) => out.extend(name.bytes()),
             _ => {}
         }
@@ -137,7 +164,9 @@ impl<'a> Object<'a> {
                 return raise(format!("JSON is not written more than {depth} levels deep"));
             }
             Self::Array(list) => {
-                return enclose(out, "[,]", list.items(budget)?, |it, out| it.json_to(out, budget, depth + 1));
+                return enclose(out, "[,]", list.items(budget)?, |it, out| {
+                    it.json_to(out, budget, depth + 1)
+                });
             }
             Self::Hash(map) => {
                 return enclose(out, "{,}", map.pairs(budget)?, |(key, value), out| {
@@ -147,7 +176,9 @@ impl<'a> Object<'a> {
                 });
             }
             Self::Nil => out.extend(b"null"),
-            Self::Float(number) if !number.is_finite() => return Err(error("JSON has no Infinity or NaN")),
+            Self::Float(number) if !number.is_finite() => {
+                return Err(error("JSON has no Infinity or NaN"));
+            }
             Self::Bool(_) | Self::Int(_) | Self::Big(_) | Self::Float(_) | Self::EventTime(_) => {
                 return self.inspect_to(out, budget, 0);
             }
@@ -162,7 +193,12 @@ impl<'a> Object<'a> {
 }
 
 /// `marks` has the opening bracket, the separator and the closing bracket.
-fn enclose<T>(out: &mut Vec<u8>, marks: &str, items: Vec<T>, write: impl Fn(T, &mut Vec<u8>) -> Raises<()>) -> Raises<()> {
+fn enclose<T>(
+    out: &mut Vec<u8>,
+    marks: &str,
+    items: Vec<T>,
+    write: impl Fn(T, &mut Vec<u8>) -> Raises<()>,
+) -> Raises<()> {
     let (marks, last) = (marks.as_bytes(), marks.len() - 1);
     out.push(marks[0]);
     for (index, item) in items.into_iter().enumerate() {
@@ -177,8 +213,13 @@ fn enclose<T>(out: &mut Vec<u8>, marks: &str, items: Vec<T>, write: impl Fn(T, &
 
 /// A symbol's name, in quotes unless it is a plain one.
 fn symbol(name: &[u8]) -> Vec<u8> {
-    let stem = name.strip_suffix(b"?").or(name.strip_suffix(b"!")).unwrap_or(name);
-    let is_word = stem.iter().all(|&it| it.is_ascii_alphanumeric() || it == b'_');
+    let stem = name
+        .strip_suffix(b"?")
+        .or(name.strip_suffix(b"!"))
+        .unwrap_or(name);
+    let is_word = stem
+        .iter()
+        .all(|&it| it.is_ascii_alphanumeric() || it == b'_');
     let mut out = Vec::new();
     match is_word && stem.first().is_some_and(|it| !it.is_ascii_digit()) {
         true => out.extend(name),
@@ -190,8 +231,17 @@ fn symbol(name: &[u8]) -> Vec<u8> {
 /// The letters of the options that are on, and of those that are off.
 fn options(regexp: &Regexp) -> [String; 2] {
     let flags = regexp.flags();
-    let all = [('m', flags.dot_all), ('i', flags.ignore_case), ('x', flags.extended)];
-    [true, false].map(|state| all.iter().filter(|it| it.1 == state).map(|it| it.0).collect())
+    let all = [
+        ('m', flags.dot_all),
+        ('i', flags.ignore_case),
+        ('x', flags.extended),
+    ];
+    [true, false].map(|state| {
+        all.iter()
+            .filter(|it| it.1 == state)
+            .map(|it| it.0)
+            .collect()
+    })
 }
 
 fn escaped_source(regexp: &Regexp) -> String {

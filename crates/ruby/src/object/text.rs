@@ -32,12 +32,18 @@ impl Deref for Text<'_> {
 
 impl<'a> Text<'a> {
     pub(crate) fn borrowed(bytes: &'a [u8]) -> Self {
-        Self { bytes: Bytes::Borrowed(bytes), is_binary: false }
+        Self {
+            bytes: Bytes::Borrowed(bytes),
+            is_binary: false,
+        }
     }
 
     pub(crate) fn owned(bytes: Vec<u8>) -> Self {
         let place = 0..bytes.len();
-        Self { bytes: Bytes::Shared(Rc::new(bytes), place), is_binary: false }
+        Self {
+            bytes: Bytes::Shared(Rc::new(bytes), place),
+            is_binary: false,
+        }
     }
 
     pub(crate) fn labelled(self, is_binary: bool) -> Self {
@@ -53,13 +59,20 @@ impl<'a> Text<'a> {
     pub(crate) fn slice(&self, place: Range<usize>) -> Self {
         let bytes = match &self.bytes {
             Bytes::Borrowed(bytes) => Bytes::Borrowed(&bytes[place]),
-            Bytes::Shared(bytes, own) => Bytes::Shared(bytes.clone(), own.start + place.start..own.start + place.end),
+            Bytes::Shared(bytes, own) => Bytes::Shared(
+                bytes.clone(),
+                own.start + place.start..own.start + place.end,
+            ),
         };
-        Self { bytes, is_binary: self.is_binary }
+        Self {
+            bytes,
+            is_binary: self.is_binary,
+        }
     }
 
     pub(crate) fn utf8(&self) -> Raises<&str> {
-        str::from_utf8(self).map_err(|_| error("a String is not valid UTF-8; call `.scrub` on it first"))
+        str::from_utf8(self)
+            .map_err(|_| error("a String is not valid UTF-8; call `.scrub` on it first"))
     }
 
     pub(crate) fn is_valid(&self) -> bool {
@@ -101,7 +114,9 @@ impl<'a> Text<'a> {
             lead @ 0xC2.. if !self.is_binary => lead.leading_ones() as usize,
             _ => return Some(1),
         };
-        let is_valid = self.get(at..at + len).is_some_and(|it| str::from_utf8(it).is_ok());
+        let is_valid = self
+            .get(at..at + len)
+            .is_some_and(|it| str::from_utf8(it).is_ok());
         Some(if is_valid { len } else { 1 })
     }
 
@@ -119,7 +134,9 @@ impl<'a> Text<'a> {
 
     /// The byte at which a character begins, or the end.
     pub(crate) fn offset_of(&self, character: usize) -> usize {
-        self.characters().nth(character).map_or(self.len(), |it| it.start)
+        self.characters()
+            .nth(character)
+            .map_or(self.len(), |it| it.start)
     }
 
     /// The first place of `needle` from a byte on.
@@ -146,12 +163,20 @@ pub(crate) struct Joiner<'b> {
 
 impl<'b> Joiner<'b> {
     pub(crate) fn new(budget: &'b Budget) -> Self {
-        Self { bytes: Vec::new(), is_binary: false, is_ascii: true, budget }
+        Self {
+            bytes: Vec::new(),
+            is_binary: false,
+            is_ascii: true,
+            budget,
+        }
     }
 
     /// One whose result has the label of `text`, if it is all ASCII.
     pub(crate) fn like(text: &Text<'_>, budget: &'b Budget) -> Self {
-        Self { is_binary: text.is_binary, ..Self::new(budget) }
+        Self {
+            is_binary: text.is_binary,
+            ..Self::new(budget)
+        }
     }
 
     pub(crate) fn push(&mut self, piece: &Text<'_>) -> Raises<()> {

@@ -9,7 +9,9 @@ use crate::methods::{check_literals, table};
 use crate::node::{Node, Op};
 
 /// Words that end an expression, and so begin no argument.
-const KEYWORDS: [&str; 11] = ["if", "unless", "and", "or", "then", "else", "elsif", "end", "when", "do", "rescue"];
+const KEYWORDS: [&str; 11] = [
+    "if", "unless", "and", "or", "then", "else", "elsif", "end", "when", "do", "rescue",
+];
 
 impl<'c> Parser<'c> {
     /// Reads the calls and indexes after a value.
@@ -40,13 +42,21 @@ impl<'c> Parser<'c> {
             return self.node(Op::Function(name), operands);
         }
         let sign = self.assignment_sign();
-        self.check_arity("[]", &(1..=if sign.is_some() { 1 } else { 2 }), &operands, span.clone())?;
+        self.check_arity(
+            "[]",
+            &(1..=if sign.is_some() { 1 } else { 2 }),
+            &operands,
+            span.clone(),
+        )?;
         operands.insert(0, receiver);
         let Some(sign) = sign else {
             return self.call(Op::Call("[]"), operands, span);
         };
         let mut statements = Vec::new();
-        for operand in operands.iter_mut().filter(|it| !sign.is_empty() && !it.operands.is_empty()) {
+        for operand in operands
+            .iter_mut()
+            .filter(|it| !sign.is_empty() && !it.operands.is_empty())
+        {
             let (keeping, kept) = self.keep(operand.clone())?;
             statements.push(keeping);
             *operand = kept;
@@ -76,12 +86,18 @@ impl<'c> Parser<'c> {
         if typed.is_empty() {
             return Err(self.unexpected("the name of a method"));
         }
-        if let Op::Class(class) = receiver.op && table::has_functions(class) {
+        if let Op::Class(class) = receiver.op
+            && table::has_functions(class)
+        {
             return self.function(&format!("{class}.{typed}"), span);
         }
         let Some((name, arity)) = table::method(typed) else {
             let has_block = self.sees("{") || self.sees("do") || self.sees("(&");
-            let message = if has_block { BLOCK_ADVICE.to_owned() } else { table::instead_of_method(typed) };
+            let message = if has_block {
+                BLOCK_ADVICE.to_owned()
+            } else {
+                table::instead_of_method(typed)
+            };
             return Err(self.refuse(span, message));
         };
         let mut operands = self.arguments(name, arity, span.clone())?;
@@ -90,10 +106,22 @@ impl<'c> Parser<'c> {
             return self.fetch_or(operands, Op::Call("key?"), Op::Call(name));
         }
         self.refuse_block()?;
-        self.call(if skips_nil { Op::CallUnlessNil(name) } else { Op::Call(name) }, operands, span)
+        self.call(
+            if skips_nil {
+                Op::CallUnlessNil(name)
+            } else {
+                Op::Call(name)
+            },
+            operands,
+            span,
+        )
     }
 
-    fn known_function(&self, typed: &str, span: Range<usize>) -> Parsed<(&'static str, RangeInclusive<usize>)> {
+    fn known_function(
+        &self,
+        typed: &str,
+        span: Range<usize>,
+    ) -> Parsed<(&'static str, RangeInclusive<usize>)> {
         table::function(typed).ok_or_else(|| self.refuse(span, table::instead_of_function(typed)))
     }
 
@@ -143,7 +171,9 @@ impl<'c> Parser<'c> {
         };
         match (&operands[0].op, index) {
             (Op::TagList(list), Some(index)) => return Ok(Op::TagItem(*list, index).into()),
-            (Op::Packed(_), _) if table::changes_container(name) && name != "delete" && name != "<<" => {
+            (Op::Packed(_), _)
+                if table::changes_container(name) && name != "delete" && name != "<<" =>
+            {
                 let message = "a prepared value cannot be changed, since nothing is kept between events\nchange a `.dup` of it";
                 return Err(self.refuse(span, message));
             }
@@ -151,20 +181,34 @@ impl<'c> Parser<'c> {
                 return Err(self.refuse(span, "a String is not changed in place\njoin two with +"));
             }
             (Op::Regexp(_), _) => {}
-            _ if let ("match" | "match?", Some(Op::Str(source))) = (name, operands.get(1).map(|it| &it.op)) => {
+            _ if let ("match" | "match?", Some(Op::Str(source))) =
+                (name, operands.get(1).map(|it| &it.op)) =>
+            {
                 let regexp = Regexp::new(&String::from_utf8_lossy(source), Flags::default());
                 // The receiver may yet be a pattern, for which the string is the text.
-                if let (Ok(regexp), false) = (regexp, matches!(operands[0].op, Op::Local(_) | Op::NewRegexp(_) | Op::Function(_))) {
+                if let (Ok(regexp), false) = (
+                    regexp,
+                    matches!(
+                        operands[0].op,
+                        Op::Local(_) | Op::NewRegexp(_) | Op::Function(_)
+                    ),
+                ) {
                     operands[1] = Op::Regexp(regexp).into();
                 }
             }
             _ => {}
         }
-        check_literals(name, &operands[1..]).map_err(|cause| self.refuse_from(span.start, cause))?;
+        check_literals(name, &operands[1..])
+            .map_err(|cause| self.refuse_from(span.start, cause))?;
         self.node(op, operands)
     }
 
-    fn arguments(&mut self, name: &str, arity: RangeInclusive<usize>, span: Range<usize>) -> Parsed<Vec<Node>> {
+    fn arguments(
+        &mut self,
+        name: &str,
+        arity: RangeInclusive<usize>,
+        span: Range<usize>,
+    ) -> Parsed<Vec<Node>> {
         let takes_some = *arity.end() > 0;
         let arguments = if self.take("(") || takes_some && self.eat("(") {
             self.list(")")?
@@ -173,14 +217,16 @@ impl<'c> Parser<'c> {
         } else {
             Vec::new()
         };
-        self.refuse_block().or_else(|refusal| match name.ends_with("fetch") {
-            true => {
-                self.at = refusal.span.start;
-                Ok(())
-            }
-            false => Err(refusal),
-        })?;
-        self.check_arity(name, &arity, &arguments, span).map(|()| arguments)
+        self.refuse_block()
+            .or_else(|refusal| match name.ends_with("fetch") {
+                true => {
+                    self.at = refusal.span.start;
+                    Ok(())
+                }
+                false => Err(refusal),
+            })?;
+        self.check_arity(name, &arity, &arguments, span)
+            .map(|()| arguments)
     }
 
     /// Whether an argument without brackets follows. The blanks before it have been skipped.
@@ -194,14 +240,23 @@ impl<'c> Parser<'c> {
         }
     }
 
-    fn check_arity(&self, name: &str, arity: &RangeInclusive<usize>, arguments: &[Node], span: Range<usize>) -> Parsed<()> {
+    fn check_arity(
+        &self,
+        name: &str,
+        arity: &RangeInclusive<usize>,
+        arguments: &[Node],
+        span: Range<usize>,
+    ) -> Parsed<()> {
         let wanted = match (*arity.start(), *arity.end()) {
             _ if arity.contains(&arguments.len()) => return Ok(()),
             (least, most) if least == most => least.to_string(),
             (least, table::ANY) => format!("{least} or more"),
             (least, most) => format!("{least} to {most}"),
         };
-        let message = format!("`{name}` is given {} arguments, and here it takes {wanted}", arguments.len());
+        let message = format!(
+            "`{name}` is given {} arguments, and here it takes {wanted}",
+            arguments.len()
+        );
         Err(self.refuse(span, message))
     }
 

@@ -19,7 +19,8 @@ impl Parser<'_> {
         let start = self.at;
         let is_hex = self.take_while(is_name).starts_with("0x");
         for leaders in [&['.'][..], &['-', '+']] {
-            let may_follow = leaders == ['.'] || !is_hex && self.code[..self.at].ends_with(['e', 'E']);
+            let may_follow =
+                leaders == ['.'] || !is_hex && self.code[..self.at].ends_with(['e', 'E']);
             let after = self.rest().strip_prefix(leaders);
             if may_follow && after.is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit())) {
                 self.advance();
@@ -27,11 +28,19 @@ impl Parser<'_> {
             }
         }
         let text = &self.code.as_bytes()[start..self.at];
-        let integer = numerals::whole_integer(text, None).ok().and_then(|it| it.as_big());
+        let integer = numerals::whole_integer(text, None)
+            .ok()
+            .and_then(|it| it.as_big());
         let is_float = text.iter().any(|it| b".eE".contains(it));
-        let float = || numerals::whole_float(text).ok().filter(|_| is_float).map(Op::Float);
+        let float = || {
+            numerals::whole_float(text)
+                .ok()
+                .filter(|_| is_float)
+                .map(Op::Float)
+        };
         let op = integer.map(Op::Int).or_else(float);
-        op.map(Node::from).ok_or_else(|| self.refuse_from(start, "this is no Integer or Float"))
+        op.map(Node::from)
+            .ok_or_else(|| self.refuse_from(start, "this is no Integer or Float"))
     }
 
     /// All of the code, as the inside of a string in double quotes.
@@ -45,11 +54,15 @@ impl Parser<'_> {
             [b'"', ..] => (b'Q', 0),
             [b'\'', ..] => (b'q', 0),
             [b'/', ..] => (b'r', 0),
-            [b'%', kind @ (b'Q' | b'q' | b'r' | b'w'), mark, ..] if mark.is_ascii_punctuation() => (*kind, 2),
+            [b'%', kind @ (b'Q' | b'q' | b'r' | b'w'), mark, ..] if mark.is_ascii_punctuation() => {
+                (*kind, 2)
+            }
             [b'%', b'(' | b'[' | b'{', ..] => (b'Q', 1),
             [b':', b'"' | b'\'', ..] => {
                 self.advance();
-                return self.quoted().and_then(|name| self.node(Op::Call("to_sym"), vec![name]));
+                return self
+                    .quoted()
+                    .and_then(|name| self.node(Op::Call("to_sym"), vec![name]));
             }
             [b':', b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => {
                 self.advance();
@@ -62,13 +75,20 @@ impl Parser<'_> {
         match kind {
             b'Q' => self.string(Quoting::Double, opener),
             b'q' => self.string(Quoting::Single, opener),
-            b'r' => self.string(Quoting::Pattern, opener).and_then(|source| self.pattern(source, start)),
+            b'r' => self
+                .string(Quoting::Pattern, opener)
+                .and_then(|source| self.pattern(source, start)),
             _ => {
                 let Op::Str(text) = self.string(Quoting::Single, opener)?.op else {
                     return Err(self.unexpected("words"));
                 };
-                let words = text.split(u8::is_ascii_whitespace).filter(|it| !it.is_empty());
-                self.node(Op::Array, words.map(|it| Op::Str(it.into()).into()).collect())
+                let words = text
+                    .split(u8::is_ascii_whitespace)
+                    .filter(|it| !it.is_empty());
+                self.node(
+                    Op::Array,
+                    words.map(|it| Op::Str(it.into()).into()).collect(),
+                )
             }
         }
     }
@@ -76,9 +96,16 @@ impl Parser<'_> {
     fn pattern(&mut self, source: Node, start: usize) -> Parsed {
         let options = self.take_while(|it| it.is_ascii_alphabetic());
         if options.contains(|it| !"imxou".contains(it)) {
-            return Err(self.refuse_from(self.at - options.len(), "a pattern takes the options i, m and x"));
+            return Err(self.refuse_from(
+                self.at - options.len(),
+                "a pattern takes the options i, m and x",
+            ));
         }
-        let flags = Flags { ignore_case: options.contains('i'), dot_all: options.contains('m'), extended: options.contains('x') };
+        let flags = Flags {
+            ignore_case: options.contains('i'),
+            dot_all: options.contains('m'),
+            extended: options.contains('x'),
+        };
         let Op::Str(text) = &source.op else {
             return self.node(Op::NewRegexp(flags), vec![source]);
         };
@@ -112,15 +139,26 @@ impl Parser<'_> {
                 }
                 ('#', Some('{'), Quoting::Double | Quoting::Pattern) => {
                     self.advance();
-                    pieces.extend((!text.is_empty()).then(|| Op::Str(std::mem::take(&mut text)).into()));
+                    pieces.extend(
+                        (!text.is_empty()).then(|| Op::Str(std::mem::take(&mut text)).into()),
+                    );
                     pieces.push(self.nested(|this| this.closed_by("}"))?);
                 }
-                ('#', Some('$' | '@'), Quoting::Double) if opener.is_some() && self.rest()[1..].starts_with(is_name) => {
-                    return Err(self.refuse(self.at - 1..self.at + 1, "write a variable in a string as #{$1}, or the sign itself as \\#"));
+                ('#', Some('$' | '@'), Quoting::Double)
+                    if opener.is_some() && self.rest()[1..].starts_with(is_name) =>
+                {
+                    return Err(self.refuse(
+                        self.at - 1..self.at + 1,
+                        "write a variable in a string as #{$1}, or the sign itself as \\#",
+                    ));
                 }
                 _ => {
                     if is_mark(character) {
-                        open = if Some(character) == closer { open - 1 } else { open + 1 };
+                        open = if Some(character) == closer {
+                            open - 1
+                        } else {
+                            open + 1
+                        };
                     }
                     push(&mut text, character);
                 }
@@ -136,7 +174,8 @@ impl Parser<'_> {
     /// Reads what follows a backslash in double quotes.
     fn escape(&mut self, out: &mut Vec<u8>) -> Parsed<()> {
         let start = self.at - 1;
-        let invalid = |this: &Self| this.refuse_from(start, "this is no escape; write \\\\ for a backslash");
+        let invalid =
+            |this: &Self| this.refuse_from(start, "this is no escape; write \\\\ for a backslash");
         if let Some(byte) = self.digits(8, 1..=3) {
             out.push(byte as u8);
             return Ok(());
@@ -155,7 +194,9 @@ impl Parser<'_> {
                 code.and_then(char::from_u32).ok_or_else(|| invalid(self))?
             }
             'c' | 'C' | 'M' => return Err(invalid(self)),
-            other => "abtnvfres".find(other).map_or(other, |at| char::from(b"\x07\x08\t\n\x0b\x0c\r\x1b "[at])),
+            other => "abtnvfres"
+                .find(other)
+                .map_or(other, |at| char::from(b"\x07\x08\t\n\x0b\x0c\r\x1b "[at])),
         };
         out.extend(character.encode_utf8(&mut [0; 4]).bytes());
         Ok(())
@@ -163,8 +204,14 @@ impl Parser<'_> {
 
     fn digits(&mut self, radix: u32, count: std::ops::RangeInclusive<usize>) -> Option<u32> {
         let rest = self.rest();
-        let len = rest.chars().take(*count.end()).take_while(|it| it.is_digit(radix)).count();
+        let len = rest
+            .chars()
+            .take(*count.end())
+            .take_while(|it| it.is_digit(radix))
+            .count();
         self.at += len;
-        u32::from_str_radix(&rest[..len], radix).ok().filter(|_| count.contains(&len))
+        u32::from_str_radix(&rest[..len], radix)
+            .ok()
+            .filter(|_| count.contains(&len))
     }
 }

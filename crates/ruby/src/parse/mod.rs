@@ -42,7 +42,13 @@ fn is_name(character: char) -> bool {
 
 impl<'c> Parser<'c> {
     pub(crate) fn new(code: &'c str, compiler: &'c Compiler) -> Self {
-        Self { code, compiler, at: 0, locals: Vec::new(), nesting: 0 }
+        Self {
+            code,
+            compiler,
+            at: 0,
+            locals: Vec::new(),
+            nesting: 0,
+        }
     }
 
     /// Statements up to the end of the code.
@@ -118,7 +124,10 @@ impl<'c> Parser<'c> {
     }
 
     fn refuse(&self, span: Range<usize>, message: impl Display) -> SyntaxError {
-        SyntaxError { span, message: message.to_string() }
+        SyntaxError {
+            span,
+            message: message.to_string(),
+        }
     }
 
     /// Blames what was read from `start` on.
@@ -129,21 +138,31 @@ impl<'c> Parser<'c> {
     fn unexpected(&mut self, wanted: impl Display) -> SyntaxError {
         let start = self.at;
         let word = self.take_while(is_name);
-        let symbol = if word.is_empty() { self.advance() } else { None };
+        let symbol = if word.is_empty() {
+            self.advance()
+        } else {
+            None
+        };
         let message = match (word, symbol) {
             ("rescue" | "begin" | "ensure", _) => "an expression cannot rescue\n\
                 test the value first, as in record['a']&.strip or \
                 record['a'].is_a?(String) ? record['a'].strip : 'none'; \
                 an event that raises goes to <label @ERROR>"
                 .to_owned(),
-            ("do" | "while" | "until" | "for" | "def" | "lambda" | "proc" | "loop", _) | (_, Some('&')) => BLOCK_ADVICE.to_owned(),
+            ("do" | "while" | "until" | "for" | "def" | "lambda" | "proc" | "loop", _)
+            | (_, Some('&')) => BLOCK_ADVICE.to_owned(),
             (_, Some('`')) => "an expression runs no command\n\
                 run it before the start and read ENV['NAME'], or use Socket.gethostname"
                 .to_owned(),
             ("", None) => {
-                let message = format!("the Ruby ends where {wanted} should follow\n\
-                     in a value without quotes, a # after a space begins a comment");
-                return self.refuse(self.code.floor_char_boundary(start.saturating_sub(1))..start, message);
+                let message = format!(
+                    "the Ruby ends where {wanted} should follow\n\
+                     in a value without quotes, a # after a space begins a comment"
+                );
+                return self.refuse(
+                    self.code.floor_char_boundary(start.saturating_sub(1))..start,
+                    message,
+                );
             }
             _ => format!("the Ruby needs {wanted} here"),
         };
@@ -172,7 +191,10 @@ impl<'c> Parser<'c> {
     }
 
     fn too_complex(&self, how: impl Display) -> SyntaxError {
-        self.refuse_from(0, format_args!("the Ruby {how}; spread it over several fields or filters"))
+        self.refuse_from(
+            0,
+            format_args!("the Ruby {how}; spread it over several fields or filters"),
+        )
     }
 
     /// The slot of a new variable.
@@ -184,6 +206,9 @@ impl<'c> Parser<'c> {
     /// A statement that keeps a value, and the node that reads it, so that it is evaluated once.
     fn keep(&mut self, value: Node) -> Parsed<(Node, Node)> {
         let slot = self.declare("");
-        Ok((self.node(Op::Assign(slot), vec![value])?, Op::Local(slot).into()))
+        Ok((
+            self.node(Op::Assign(slot), vec![value])?,
+            Op::Local(slot).into(),
+        ))
     }
 }

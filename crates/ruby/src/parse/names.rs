@@ -32,7 +32,9 @@ impl Parser<'_> {
         } else if self.take("$") {
             let number = self.take_while(is_name).parse().ok().filter(|&it| it > 0);
             let message = "the only global variables are $~, $1, $2 and so on";
-            return number.map(|it| Op::Group(it).into()).ok_or_else(|| self.refuse_from(start, message));
+            return number
+                .map(|it| Op::Group(it).into())
+                .ok_or_else(|| self.refuse_from(start, message));
         }
         match self.peek() {
             Some('0'..='9') => self.number(),
@@ -56,7 +58,12 @@ impl Parser<'_> {
             "Encoding::BINARY" | "Encoding::ASCII_8BIT" => Op::Str("BINARY".into()),
             _ if self.peek() == Some('(') => return self.function(name, start..self.at),
             _ if let Some(class) = table::class(name) => Op::Class(class),
-            _ if self.compiler.place == Place::Reformer && !self.sees(".") && !name.contains(':') => Op::Field(name.into()),
+            _ if self.compiler.place == Place::Reformer
+                && !self.sees(".")
+                && !name.contains(':') =>
+            {
+                Op::Field(name.into())
+            }
             _ => return Err(self.refuse_from(start, table::instead_of_function(name))),
         }))
     }
@@ -71,7 +78,9 @@ impl Parser<'_> {
             "if" | "unless" => return self.conditional(name == "unless"),
             "case" => return self.case(),
             "require" => return self.require(),
-            "format" | "sprintf" if self.peek() == Some('(') => return self.function("format", span),
+            "format" | "sprintf" if self.peek() == Some('(') => {
+                return self.function("format", span);
+            }
             _ if RESERVED.contains(&name) => {
                 self.at = start;
                 return Err(self.unexpected("a value"));
@@ -79,9 +88,14 @@ impl Parser<'_> {
             _ => self.given(name),
         };
         let Some(sign) = self.assignment_sign() else {
-            let is_field = self.compiler.place == Place::Reformer && !name.starts_with('@') && self.peek() != Some('(');
+            let is_field = self.compiler.place == Place::Reformer
+                && !name.starts_with('@')
+                && self.peek() != Some('(');
             let field = || is_field.then(|| Op::Field(name.into()).into());
-            let known = local.map(|slot| Op::Local(slot).into()).or(given).or_else(field);
+            let known = local
+                .map(|slot| Op::Local(slot).into())
+                .or(given)
+                .or_else(field);
             return known.ok_or_else(|| self.refuse(span, self.unknown(name)));
         };
         if name.starts_with('@') && self.compiler.place != Place::Preparation {
@@ -91,12 +105,23 @@ impl Parser<'_> {
         }
         // A conf's code may well begin with `hostname = ...`.
         if given.is_some() && (self.compiler.place != Place::Conf || !sign.is_empty()) {
-            return Err(self.refuse(span, format_args!("`{name}` cannot be set; choose another name")));
+            return Err(self.refuse(
+                span,
+                format_args!("`{name}` cannot be set; choose another name"),
+            ));
         }
-        self.assignment(sign, local.map_or(Op::Nil, Op::Local).into(), |this, value| {
-            let slot = this.locals.iter().position(|it| it == name).unwrap_or_else(|| this.declare(name));
-            this.node(Op::Assign(slot), vec![value])
-        })
+        self.assignment(
+            sign,
+            local.map_or(Op::Nil, Op::Local).into(),
+            |this, value| {
+                let slot = this
+                    .locals
+                    .iter()
+                    .position(|it| it == name)
+                    .unwrap_or_else(|| this.declare(name));
+                this.node(Op::Assign(slot), vec![value])
+            },
+        )
     }
 
     /// The value of a name that the code has not set itself.
@@ -107,7 +132,9 @@ impl Parser<'_> {
             ("true" | "false", _) => Op::Bool(name == "true"),
             ("record", Transformer | Reformer | Modifier) => Op::Record,
             ("tag", Transformer | Reformer | Modifier) => Op::Tag,
-            ("tag_parts", Transformer | Reformer | Modifier) | ("tags", Reformer) => Op::TagList(TagList::Parts),
+            ("tag_parts", Transformer | Reformer | Modifier) | ("tags", Reformer) => {
+                Op::TagList(TagList::Parts)
+            }
             ("tag_prefix", Transformer | Reformer) => Op::TagList(TagList::Prefixes),
             ("tag_suffix", Transformer | Reformer) => Op::TagList(TagList::Suffixes),
             ("hostname", Transformer | Reformer) => Op::Str(self.compiler.hostname.clone().into()),
@@ -117,7 +144,14 @@ impl Parser<'_> {
             ("worker_id", Conf) => Op::Str("0".into()),
             ("use_nil", Conf) => Op::Function("use_nil"),
             ("use_default", Conf) => Op::Function("use_default"),
-            _ => return self.compiler.prepared.iter().find(|it| it.0 == name).map(|it| it.1.clone()),
+            _ => {
+                return self
+                    .compiler
+                    .prepared
+                    .iter()
+                    .find(|it| it.0 == name)
+                    .map(|it| it.1.clone());
+            }
         }))
     }
 
@@ -141,9 +175,14 @@ impl Parser<'_> {
         self.skip_blanks();
         let start = self.at;
         match self.nested(Self::primary)?.op {
-            Op::Str(name) if LIBRARIES.iter().any(|it| it.as_bytes() == name) => Ok(Op::Bool(false).into()),
+            Op::Str(name) if LIBRARIES.iter().any(|it| it.as_bytes() == name) => {
+                Ok(Op::Bool(false).into())
+            }
             _ => {
-                let message = format!("no library is loaded\nparts of these are built in: {}", LIBRARIES.join(", "));
+                let message = format!(
+                    "no library is loaded\nparts of these are built in: {}",
+                    LIBRARIES.join(", ")
+                );
                 Err(self.refuse_from(start, message))
             }
         }

@@ -65,7 +65,13 @@ impl Parser<'_> {
         }
     }
 
-    fn operation(&mut self, name: &'static str, mut left: Node, right: Node, start: usize) -> Parsed {
+    fn operation(
+        &mut self,
+        name: &'static str,
+        mut left: Node,
+        right: Node,
+        start: usize,
+    ) -> Parsed {
         let op = match (name, &left.op) {
             ("||", Op::Or) | ("&&", Op::And) => {
                 left.operands.push(right);
@@ -73,7 +79,9 @@ impl Parser<'_> {
             }
             ("||", _) => Op::Or,
             ("&&", _) => Op::And,
-            (".." | "...", _) => Op::Range { excludes_end: name == "..." },
+            (".." | "...", _) => Op::Range {
+                excludes_end: name == "...",
+            },
             _ => return self.call(Op::Call(name), vec![left, right], start..start + name.len()),
         };
         self.node(op, vec![left, right])
@@ -81,7 +89,10 @@ impl Parser<'_> {
 
     fn unary(&mut self) -> Parsed {
         self.skip_lines();
-        let is_number = self.rest().get(1..).is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+        let is_number = self
+            .rest()
+            .get(1..)
+            .is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()));
         let start = self.at;
         if is_number && self.take("-") {
             let number = self.number()?;
@@ -112,18 +123,30 @@ impl Parser<'_> {
     pub(super) fn assignment_sign(&mut self) -> Option<&'static str> {
         let rest = self.rest().trim_start_matches([' ', '\t']);
         let after = |name: &'static str| Some((name, rest.strip_prefix(name)?.strip_prefix('=')?));
-        let (name, after) = UPDATES.into_iter().find_map(after).filter(|it| !it.1.starts_with(['=', '~', '>']))?;
+        let (name, after) = UPDATES
+            .into_iter()
+            .find_map(after)
+            .filter(|it| !it.1.starts_with(['=', '~', '>']))?;
         self.at = self.code.len() - after.len();
         Some(name)
     }
 
     /// Reads the right side of an assignment to what `target` reads and `store` writes.
-    pub(super) fn assignment(&mut self, sign: &'static str, target: Node, store: impl FnOnce(&mut Self, Node) -> Parsed) -> Parsed {
+    pub(super) fn assignment(
+        &mut self,
+        sign: &'static str,
+        target: Node,
+        store: impl FnOnce(&mut Self, Node) -> Parsed,
+    ) -> Parsed {
         let (start, value) = (self.at, self.expression()?);
         match sign {
             "" => store(self, value),
-            "||" | "&&" => store(self, value).and_then(|it| self.operation(sign, target, it, start)),
-            _ => self.operation(sign, target, value, start).and_then(|it| store(self, it)),
+            "||" | "&&" => {
+                store(self, value).and_then(|it| self.operation(sign, target, it, start))
+            }
+            _ => self
+                .operation(sign, target, value, start)
+                .and_then(|it| store(self, it)),
         }
     }
 }

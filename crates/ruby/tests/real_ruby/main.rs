@@ -21,17 +21,33 @@ fn is_in_zone(test: &str) -> bool {
         return true;
     }
     let mut again = Command::new(std::env::current_exe().unwrap());
-    let again = again.args([test, "--exact", "--include-ignored"]).env("TZ", TZ).output().unwrap();
+    let again = again
+        .args([test, "--exact", "--include-ignored"])
+        .env("TZ", TZ)
+        .output()
+        .unwrap();
     let output = String::from_utf8_lossy(&again.stdout);
-    assert!(again.status.success() && output.contains(" 1 passed"), "{output}");
+    assert!(
+        again.status.success() && output.contains(" 1 passed"),
+        "{output}"
+    );
     false
 }
 
 fn packed(code: &str, record: &[u8]) -> Result<Vec<u8>, String> {
     let program = Compiler::new(Place::Transformer, "host").code(code);
     let program = program.map_err(|error| format!("refused: {error}"))?;
-    let time = Time { seconds: 1_715_938_867, nanos: 123_456_789 };
-    let mut scope = Scope::new("app.web.eu", Event { time, record: Record::new(record) });
+    let time = Time {
+        seconds: 1_715_938_867,
+        nanos: 123_456_789,
+    };
+    let mut scope = Scope::new(
+        "app.web.eu",
+        Event {
+            time,
+            record: Record::new(record),
+        },
+    );
     if program.changes_containers() {
         scope.unpack().unwrap();
     }
@@ -48,20 +64,35 @@ fn compare(cases: &[(&str, &str)]) {
         let text = |packed: Vec<u8>| Value::read(&packed).unwrap().as_str().unwrap().to_owned();
         let given = packed(&format!("[({code})].inspect"), &record).map_or_else(|it| it, text);
         if given != *expected {
-            differences.push(format!("{code}\n  Ruby {expected:.300}\n  ours {given:.300}"));
+            differences.push(format!(
+                "{code}\n  Ruby {expected:.300}\n  ours {given:.300}"
+            ));
         }
     }
-    let (all, raised) = (cases.len(), cases.iter().filter(|it| it.1 == "raises").count());
-    println!("{} of {all} agree; Ruby raises on {raised}", all - differences.len());
+    let (all, raised) = (
+        cases.len(),
+        cases.iter().filter(|it| it.1 == "raises").count(),
+    );
+    println!(
+        "{} of {all} agree; Ruby raises on {raised}",
+        all - differences.len()
+    );
     differences.sort_by_key(String::len);
     differences.truncate(60);
-    assert!(differences.is_empty(), "the shortest:\n{}", differences.join("\n"));
+    assert!(
+        differences.is_empty(),
+        "the shortest:\n{}",
+        differences.join("\n")
+    );
 }
 
 #[test]
 fn the_recorded_values_are_given() {
     if is_in_zone("the_recorded_values_are_given") {
-        let cases: Vec<_> = include_str!("recorded.tsv").lines().map(|it| it.split_once('\t').unwrap()).collect();
+        let cases: Vec<_> = include_str!("recorded.tsv")
+            .lines()
+            .map(|it| it.split_once('\t').unwrap())
+            .collect();
         assert_eq!(cases.len(), RECORDED);
         compare(&cases);
     }
@@ -80,15 +111,29 @@ fn a_real_ruby_agrees() {
     input.rewind().unwrap();
     let mut ruby = Command::new(std::env::var("RUBY").expect("RUBY names the program"));
     // These are the encodings that Fluentd runs with.
-    ruby.args(["-Eascii-8bit:ascii-8bit", "oracle.rb"]).current_dir(FOLDER);
+    ruby.args(["-Eascii-8bit:ascii-8bit", "oracle.rb"])
+        .current_dir(FOLDER);
     let output = ruby.stdin(input).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let values = String::from_utf8_lossy(&output.stdout);
-    let cases: Vec<_> = codes.iter().map(String::as_str).zip(values.lines()).collect();
+    let cases: Vec<_> = codes
+        .iter()
+        .map(String::as_str)
+        .zip(values.lines())
+        .collect();
     assert_eq!(cases.len(), codes.len());
     if std::env::var_os("RECORD").is_some() {
-        let short = cases.iter().filter(|it| it.0.len() + it.1.len() < 200).take(RECORDED);
-        let lines: String = short.map(|(code, value)| format!("{code}\t{value}\n")).collect();
+        let short = cases
+            .iter()
+            .filter(|it| it.0.len() + it.1.len() < 200)
+            .take(RECORDED);
+        let lines: String = short
+            .map(|(code, value)| format!("{code}\t{value}\n"))
+            .collect();
         std::fs::write(format!("{FOLDER}/recorded.tsv"), lines).unwrap();
     }
     compare(&cases);

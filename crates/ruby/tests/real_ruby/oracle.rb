@@ -1,6 +1,8 @@
 # Prints, for each expression on standard input, what it gives in a record_transformer.
 %w[base64 cgi digest json openssl time uri].each { |name| require name }
 $VERBOSE = nil
+# A generated product of a string and a large number must fail, and not fill the machine.
+Process.setrlimit(:DATA, 1 << 30)
 abort "this needs Ruby 3.4" unless RUBY_VERSION.start_with?("3.4.")
 
 # The one difference that is meant.
@@ -8,7 +10,7 @@ class NilClass
   def [](*) = nil
 end
 
-RECORD = Marshal.dump(eval(File.read(File.join(__dir__, "record.rb"), encoding: "UTF-8")))
+RECORD = Marshal.dump(eval(File.binread(File.join(__dir__, "record.rb")).force_encoding("UTF-8")))
 
 def run(code)
   record = Marshal.load(RECORD)

@@ -4,9 +4,10 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use encoding_rs::Encoding;
 use logchute_conf::{Pairs, Size, Value, choices, parameters};
 use logchute_core::regexp::Regexp;
+
+use crate::parse::charset::Charset;
 
 choices! {
     /// Which paths are patterns.
@@ -119,35 +120,5 @@ impl Value for Rate {
             "-1" => Ok(Self(None)),
             _ => Size::parse(text).map(|Size(bytes)| Self(Some(bytes).filter(|&it| it > 0))),
         }
-    }
-}
-
-/// An encoding by Ruby's name for it. `None` passes bytes on as they are.
-#[derive(Clone, Copy, Debug)]
-pub struct Charset(pub Option<&'static Encoding>);
-
-impl Value for Charset {
-    fn kind() -> String {
-        "encoding".to_owned()
-    }
-
-    fn parse(text: &str) -> Result<Self, String> {
-        let name = text.trim().to_ascii_lowercase();
-        let label = match name.as_str() {
-            "ascii-8bit" | "binary" | "us-ascii" | "ascii" => return Ok(Self(None)),
-            "cp65001" => "utf-8",
-            "cp932" => "windows-31j",
-            "cp936" => "gbk",
-            "cp949" => "windows-949",
-            "cp950" => "big5",
-            "eucjp" | "eucjp-ms" | "cp51932" => "euc-jp",
-            "euckr" => "euc-kr",
-            other => other,
-        };
-        let encoding = Encoding::for_label_no_replacement(label.as_bytes());
-        let unknown = || {
-            format!("`{text}` is no known encoding; try UTF-8, UTF-16LE, Shift_JIS or Windows-1252")
-        };
-        encoding.map(|it| Self(Some(it))).ok_or_else(unknown)
     }
 }

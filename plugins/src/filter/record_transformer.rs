@@ -1,8 +1,5 @@
 //! `@type record_transformer`: adds, replaces and removes fields.
 
-mod ruby;
-mod template;
-
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
@@ -10,10 +7,10 @@ use logchute_core::api::{Filter, Filtered};
 use logchute_core::field::Field;
 use logchute_core::{Context, Plugin, Warning};
 use logchute_event::pack::{self, MapWriter};
-use logchute_event::{Event, Record, Time, Value};
+use logchute_event::{Event, Record};
+use logchute_ruby::{Place, Scope};
 
-use crate::parse::ruby::{is_decimal, to_f};
-use template::{Compiler, Template};
+use crate::record::{Fields, Syntax, parameters_of, rejected, renewed_time};
 
 pub(crate) const PLUGIN: Plugin<dyn Filter> = Plugin {
     name: "record_transformer",
@@ -40,21 +37,20 @@ parameters! {
         renew_time_key: Option<String>,
         /// Whether a value that is one placeholder keeps its type. If not, it becomes a string.
         auto_typecast: bool = "true",
-        /// Also allows `record['a']['b']`, `record.dig('a', 0)`, `tag_parts.first` and `.last`, and
-        /// `time`, `time.utc` or `time.getutc` with `.to_i`, `.to_f`, `.to_s`, `.iso8601` or
-        /// `.strftime('...')`. Any other Ruby is refused.
+        /// Whether `${...}` is [Ruby](filters.md#ruby-expressions), and the text around it a Ruby string.
         enable_ruby: bool = "false",
     }
 }
 
 fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Filter>, Invalid> {
     let settings = Settings::read(section)?;
-    let compiler = Compiler {
+    let syntax = Syntax {
+        place: Place::Transformer,
         hostname: context.hostname(),
+        has_ruby: settings.enable_ruby,
         keeps_types: settings.auto_typecast,
-        ruby: settings.enable_ruby.then(ruby::Expressions::default),
     };
-    let additions = compiler.records(&section.sections("record"));
+    let additions = syntax.map(parameters_of(&section.sections("record")));
     if settings.keep_keys.is_some() && !settings.renew_record {
         return Err(section.error("keep_keys", "this needs `renew_record true`"));
     }
@@ -67,7 +63,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Filter>, In
 
 struct Transformer {
     settings: Settings,
-    additions: Template,
+    additions: Fields,
     unlikely_time: Warning,
 }
 
@@ -75,23 +71,36 @@ impl Filter for Transformer {
     fn apply(&self, tag: &str, event: Event<'_>, rebuilt: &mut Vec<u8>) -> Filtered {
         let start = rebuilt.len();
         let mut scratch = Vec::with_capacity(event.record.bytes().len() + USUAL_ADDITION_BYTES);
+        let mut scope = Scope::new(tag, event);
+        let changed =
+            match self
+                .additions
+                .write((tag, event), &mut scope, &|it| Err(it), &mut scratch)
+            {
+                Ok(changed) => changed,
+                Err(failure) => return failure.into(),
+            };
+        let (added_len, base) = (
+            scratch.len(),
+            changed.as_deref().map_or(event.record, Record::new),
+        );
         if self.settings.renew_record {
-            self.write_kept(event.record, &mut scratch);
+            self.write_kept(base, &mut scratch);
         }
-        let kept_len = scratch.len();
-        self.additions.write(tag, event, &mut scratch);
-        let (kept, added) = scratch.split_at(kept_len);
+        let (added, kept) = scratch.split_at(added_len);
         let base = match self.settings.renew_record {
             true => Record::new(kept),
-            false => event.record,
+            false => base,
         };
         pack::merged(rebuilt, base, Record::new(added));
-        let Some(time) = self.time(Record::new(&rebuilt[start..]), event.time) else {
-            rebuilt.truncate(start);
-            return Filtered::Error {
-                reason: "the field that renew_time_key names is not a number of seconds".into(),
-                then: Box::new(Filtered::Drop),
-            };
+        let key = self.settings.renew_time_key.as_ref();
+        let value = key.and_then(|key| Record::new(&rebuilt[start..]).get(key));
+        let time = match value.map_or(Ok(event.time), |it| renewed_time(it, &self.unlikely_time)) {
+            Ok(time) => time,
+            Err(reason) => {
+                rebuilt.truncate(start);
+                return rejected(reason);
+            }
         };
         for field in &self.settings.remove_keys {
             scratch.clear();
@@ -100,6 +109,21 @@ impl Filter for Transformer {
             rebuilt.extend_from_slice(&scratch);
         }
         Filtered::Replace(time)
+    }
+
+    fn failed_record(&self, tag: &str, event: Event<'_>) -> Option<Vec<u8>> {
+        if !self.additions.changes_record() {
+            return None;
+        }
+        let (mut scope, mut record) = (Scope::new(tag, event), Vec::new());
+        // The failure is known already. What counts here is what the Ruby did before it.
+        let _ = self
+            .additions
+            .write((tag, event), &mut scope, &|it| Err(it), &mut Vec::new());
+        scope
+            .write(&scope.record(), &mut record)
+            .ok()
+            .map(|()| record)
     }
 }
 
@@ -111,29 +135,5 @@ impl Transformer {
                 map.field(key, value);
             }
         }
-    }
-
-    fn time(&self, record: Record<'_>, own: Time) -> Option<Time> {
-        let key = self.settings.renew_time_key.as_ref();
-        let Some(value) = key.and_then(|key| record.get(key)) else {
-            return Some(own);
-        };
-        // Ruby takes the float's exact value and cuts it off, so `.123` may give 122 ms.
-        let seconds = to_f(value)?;
-        let nanos = ((seconds - seconds.floor()) * 1e9) as u32;
-        let time = Time {
-            nanos: nanos.min(999_999_999),
-            ..Time::from_float(seconds.floor())?
-        };
-        let is_text = value.as_bytes().is_some_and(|text| !is_decimal(text));
-        if is_text || value == Value::Nil || time.is_too_large_for_seconds() {
-            let message = format_args!(
-                "the field that renew_time_key names is read as {} Unix seconds, as in Fluentd; \
-                 read a date or milliseconds with a `parser` filter and its `time_format`",
-                time.seconds
-            );
-            self.unlikely_time.raise(1, message);
-        }
-        Some(time)
     }
 }
