@@ -12,7 +12,12 @@ use super::masks::{Exit, tag_after};
 use super::{ERROR_LABEL, EntryPoint, Routes};
 
 /// These outputs only route events again, so they can be run without being started.
-const REROUTING_OUTPUTS: [&str; 3] = ["record_reformer", "relabel", "rewrite_tag_filter"];
+const REROUTING_OUTPUTS: [&str; 4] = [
+    "record_modifier",
+    "record_reformer",
+    "relabel",
+    "rewrite_tag_filter",
+];
 
 /// What happens to the event next.
 pub(crate) enum Step<'a> {
@@ -131,7 +136,11 @@ impl<'a> Trial<'a> {
             (self.show)(Step::Becomes(&next_tag, Event { time, record }));
             self.filter(index + 1, (route_tag, &next_tag), Event { time, record })?;
         }
-        failure.map_or(Ok(()), |exit| self.fail(exit, (route_tag, tag), event))
+        failure.map_or(Ok(()), |exit| {
+            let changed = filter.plugin.failed_record(tag, event);
+            let record = changed.as_deref().map_or(event.record, Record::new);
+            self.fail(exit, (route_tag, tag), Event { record, ..event })
+        })
     }
 
     fn deliver(

@@ -68,6 +68,8 @@ impl Compiler {
         let is_whole = text.starts_with("${") && text.matches("${").count() == 1;
         if keeps_type && is_whole && root.operands.len() == 1 {
             root = root.operands.remove(0);
+        } else if let Op::Interpolate = root.op {
+            root.op = Op::Template;
         }
         Ok(Program::new(root, &parser))
     }

@@ -156,6 +156,15 @@ impl<'a, 'scope> Run<'a, 'scope> {
                 }
                 joiner.finish().into()
             }
+            (Op::Template, _) => {
+                let mut text = Vec::new();
+                for value in &values {
+                    let piece = value.to_s(budget)?;
+                    budget.bytes(piece.len())?;
+                    text.extend_from_slice(&piece);
+                }
+                Text::owned(text).into()
+            }
             (Op::NewRegexp(flags), [source]) => {
                 Object::Regexp(compile_regexp(source.text()?, *flags)?)
             }

@@ -30,6 +30,8 @@ pub(crate) enum Op {
     Packed(Vec<u8>),
     /// The pieces, which are joined as text.
     Interpolate,
+    /// The same for a whole value of a conf, which is a string even if a piece is binary data.
+    Template,
     /// The source.
     NewRegexp(Flags),
     /// The items.

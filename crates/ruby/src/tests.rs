@@ -137,6 +137,7 @@ fn a_run_past_a_limit_raises() {
         ),
         ("a = 'x' * 10000; a.gsub('x', a)", "{}", "16 MiB"),
         (&doubled, "{}", "16 MiB"),
+        ("time.strftime('%999999Y' * 99)", "{}", "16 MiB"),
         ("9 ** 9 ** 9", "{}", "4096 bits"),
         ("('9' * 1000000).to_i", "{}", "4096 bits"),
         ("2 ** 64", "{}", "64 bits"),
@@ -165,6 +166,7 @@ fn a_template_keeps_the_type_of_one_whole_expression() {
     assert_eq!(of("${ {'a' => record['n']} }", true), r#"{"a":1}"#);
     assert_eq!(of("${record['n']}", false), r#""1""#);
     assert_eq!(of("${record['a']['b']}", true), "null");
+    assert_eq!(of("é${'é'.b}", true), r#""éé""#);
     assert_eq!(of("${1} {x}", true), r#""1 {x}""#);
     assert_eq!(of("]\"${tag}\\t#{2}${}#@a", true), r##""]\"a.b\t2${}#@a""##);
 }

@@ -30,7 +30,7 @@ impl Leads {
             "forest" if peek(output, "subtype").is_some_and(|it| is_final(&it)) => {
                 Self::To(Vec::new())
             }
-            "relabel" | "record_reformer" => Self::To(vec![target()]),
+            "relabel" | "record_modifier" | "record_reformer" => Self::To(vec![target()]),
             "rewrite_tag_filter" => {
                 let own = |rule| peek(rule, "label").filter(|it| !it.is_empty());
                 let rules = output.sections("rule");

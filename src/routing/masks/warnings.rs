@@ -47,7 +47,6 @@ impl Routes {
     fn check_output(&self, output: &Section, label: &str, passed: &[&SharedFilter]) {
         let leads = Leads::of(output, label);
         let for_fields = self.masks_in(&leads, passed).find(is_for_fields);
-        let tag = |section| peek(section, "tag").unwrap_or_default();
         match (kind_of(output).as_str(), for_fields) {
             ("copy", _) => {
                 let mask = self.masks_in(&leads, passed).next();
@@ -74,8 +73,12 @@ impl Routes {
                     }
                 }
             }
-            ("record_reformer", Some(mask)) if tag(output).contains("record") => {
-                warn_of_tag(output, "tag", mask);
+            ("record_modifier" | "record_reformer", Some(mask)) => {
+                for name in ["tag", "output_tag"] {
+                    if peek(output, name).is_some_and(|tag| may_read_field(&tag)) {
+                        warn_of_tag(output, name, mask);
+                    }
+                }
             }
             _ => {}
         }
@@ -118,6 +121,24 @@ fn passed<'a>(label: &'a Label, count: usize, pattern: &str) -> Vec<&'a SharedFi
 
 fn is_mask(filter: &&SharedFilter) -> bool {
     filter.plugin.mask().is_some()
+}
+
+/// Whether a `${...}` in a tag is more than a plain placeholder. A bare name may be a field.
+fn may_read_field(tag: &str) -> bool {
+    const PLAIN: [&str; 6] = [
+        "tag",
+        "tags",
+        "tag_parts",
+        "tag_prefix",
+        "tag_suffix",
+        "hostname",
+    ];
+    let is_of_index = |it: char| it.is_ascii_digit() || "[]-".contains(it);
+    let mut codes = tag
+        .split("${")
+        .skip(1)
+        .filter_map(|it| it.split('}').next());
+    codes.any(|code| !PLAIN.contains(&code.trim_end_matches(is_of_index)))
 }
 
 fn is_for_fields(filter: &&SharedFilter) -> bool {

@@ -104,12 +104,16 @@ fn the_start_warns_of_what_lets_text_out_ahead_of_a_mask() {
     let copy = format!("<match **>\n@type copy\n{stores}</match>\n");
     let rewrite = "<match **>\n@type rewrite_tag_filter\n@label @NEXT\n\
                    <rule>\nkey user\npattern /(.+)/\ntag app.$1\n</rule>\n</match>\n";
+    let reform =
+        |tag| format!("<match **>\n@type record_reformer\n@label @NEXT\ntag app.{tag}\n</match>\n");
     let onward = relabel("match **", "@NEXT");
     for (conf, expected) in [
         (stdout("app.a") + &by_key + &out, Some("<filter> prints")),
         (stdout("**") + &onward + &next, Some("<filter> prints")),
         (copy + &next, Some("<store> gets events")),
         (rewrite.to_owned() + &next, Some("<rule> makes tags")),
+        (reform("${user}") + &next, Some("<match> makes tags")),
+        (reform("${tag_parts[-1]}") + &next, None),
         (
             mask("**", "keys user") + &stdout("**") + &rewrite.replace("@NEXT", "@ROOT"),
             None,

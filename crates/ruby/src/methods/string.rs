@@ -112,6 +112,7 @@ pub(super) fn call<'a>(
         ("tr", [from, to]) => translated(this, from.text()?, to.text()?, budget)?.into(),
         ("delete", [set]) => translated(this, set.text()?, &Text::borrowed(b""), budget)?.into(),
         ("count", [set]) => {
+            CharacterSet::of(set.text()?, true, budget)?;
             let others = translated(this, set.text()?, &Text::borrowed(b""), budget)?;
             (this.character_count() - others.character_count()).into()
         }
@@ -204,6 +205,7 @@ fn stripped<'a>(this: &Text<'a>, how: &str) -> Raises<Text<'a>> {
 fn chomped_len(this: &Text<'_>, suffix: Option<&Object<'_>>) -> Raises<usize> {
     let suffix = match suffix {
         Some(Object::Nil) => return Ok(this.len()),
+        Some(suffix) if suffix.text()?.len() > this.len() => return Ok(this.len()),
         Some(suffix) => &this.accept(suffix.text()?)?[..],
         None => b"\n",
     };

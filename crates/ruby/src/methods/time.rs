@@ -18,9 +18,6 @@ const PARTS: [(&str, &str); 12] = [
     ("min", "%M"), ("sec", "%S"), ("usec", "%6N"), ("nsec", "%N"), ("wday", "%w"), ("yday", "%j"),
 ];
 
-/// A directive of a few bytes may ask for any width. No more than this is made of one byte.
-const STEPS_PER_FORMAT_BYTE: usize = 512;
-
 pub(super) fn call<'a>(
     budget: &Budget,
     this: &Rc<Cell<Moment>>,
@@ -37,7 +34,12 @@ pub(super) fn call<'a>(
         ("to_f", []) => moment.to_f().into(),
         ("strftime", [format]) => {
             let (format, mut text) = (format.text()?, Vec::new());
-            budget.bytes(format.len().saturating_mul(STEPS_PER_FORMAT_BYTE))?;
+            budget.items(format.len())?;
+            // A directive of a few bytes may ask for any width.
+            let numbers = format.utf8()?.split(|it: char| !it.is_ascii_digit());
+            numbers
+                .filter_map(|it| it.parse::<i32>().ok())
+                .try_for_each(|width| budget.bytes(width as usize))?;
             moment.zoned().strftime(format.utf8()?, &mut text);
             Text::owned(text).into()
         }
@@ -76,22 +78,7 @@ pub(super) fn call<'a>(
                 .first()
                 .filter(|it| !it.is_nil())
                 .map_or(Ok(0), Object::count)?;
-            let (unit, nanos) = (
-                10_i128.pow(9 - digits.min(9) as u32),
-                i128::from(moment.time().nanos),
-            );
-            let bias = if name == "round" {
-                unit / 2
-            } else if name == "ceil" {
-                unit - 1
-            } else {
-                0
-            };
-            let second = Moment::local(Time::from_seconds(moment.time().seconds));
-            second
-                .plus_nanos((nanos + bias) / unit * unit)?
-                .on(moment.clock)
-                .into()
+            moment.rounded(name, digits)?.into()
         }
         ("utc?", []) => (moment.clock == Clock::Utc).into(),
         ("utc_offset" | "gmt_offset", []) => {

@@ -4,6 +4,9 @@ use std::cmp::Ordering;
 use std::sync::LazyLock;
 
 use logchute_event::{Time, Zone, ZonedTime};
+use num_bigint::BigInt;
+use num_integer::Integer;
+use num_traits::ToPrimitive;
 
 use crate::error::{Raises, error};
 
@@ -109,14 +112,27 @@ impl Moment {
         if units == 0 {
             return seconds as f64;
         }
-        // Ruby rounds the nanoseconds first and the quotient after.
-        let all = seconds
-            .checked_mul(UNITS_PER_SECOND)
-            .and_then(|it| it.checked_add(units));
-        all.map_or(
-            seconds as f64 + units as f64 / UNITS_PER_SECOND as f64,
-            |all| all as f64 / 2f64.powi(PLACES as i32) / 1e9,
-        )
+        // Ruby divides two floats: whole nanoseconds by a billion, or else the reduced fraction.
+        if units % (1 << PLACES) == 0 {
+            return (seconds * NANOS_PER_SECOND + (units >> PLACES)) as f64 / 1e9;
+        }
+        let common = units.gcd(&UNITS_PER_SECOND);
+        let denominator = UNITS_PER_SECOND / common;
+        (seconds * BigInt::from(denominator) + units / common)
+            .to_f64()
+            .unwrap_or(f64::NAN)
+            / denominator as f64
+    }
+
+    /// With so many decimal places, by `round`, `floor` or `ceil`.
+    pub(crate) fn rounded(self, how: &str, digits: usize) -> Raises<Self> {
+        let unit = 10_i128.pow(9 - digits.min(9) as u32) << PLACES;
+        let bias = match how {
+            "round" => unit / 2,
+            "ceil" => unit - 1,
+            _ => 0,
+        };
+        self.plus(0, (self.units + bias) / unit * unit - self.units)
     }
 
     pub(crate) fn to_f(self) -> f64 {
