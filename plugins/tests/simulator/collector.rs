@@ -16,6 +16,7 @@ use crate::pacing::Pacing;
 use crate::process::Process;
 use crate::scenario::{BUFFER, Flavour, SLICE_SECONDS, Scenario};
 use crate::sender::Sender;
+use crate::tail::Source;
 use crate::verdict::{Event, Judge};
 use crate::world::{Closing, Request, Tally, World};
 
@@ -25,11 +26,16 @@ const MARKER_PATIENCE_MILLIS: i64 = 900_000;
 /// A timer may be this late, which also saves steps while a full buffer is polled.
 const LATE_TIMER_MILLIS: i64 = 2000;
 
+const TAIL_SENDER: usize = 2;
+
 struct Simulation {
     scenario: Arc<Scenario>,
     random: fastrand::Rng,
     cluster: Cluster,
     senders: [Sender; 2],
+    source: Option<Source>,
+    /// Those of the first buffer, the checkpoint and the second buffer. They share one process.
+    disks: Vec<FaultyDisk>,
     frames_left: u32,
     judge: Judge,
     pacing: Pacing,
@@ -56,10 +62,26 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Tally {
         world: Arc::new(Mutex::new(world)),
         disk: FaultyDisk::new(random.u64(..)),
     };
-    cluster.disk.set_failure_rate(scenario.disk_faults);
+    let (mut judge, mut disks) = (Judge::new(scenario.clone()), vec![cluster.disk.clone()]);
+    let source = scenario.tail.map(|tail| {
+        let world = cluster.world.lock();
+        for _ in 0..tail.lines {
+            judge.new_event(TAIL_SENDER, "t", world.wall() / 1000);
+        }
+        let source = Source::new(tail, random.fork(), &world);
+        disks.push(source.checkpoint.clone());
+        disks.extend(
+            tail.has_second_output
+                .then(|| FaultyDisk::new(random.u64(..))),
+        );
+        source
+    });
+    (disks.iter()).for_each(|it| it.set_failure_rate(scenario.disk_faults));
     Simulation {
         frames_left: scenario.frames,
-        judge: Judge::new(scenario.clone()),
+        judge,
+        source,
+        disks,
         pacing: Pacing::new(scenario.clone()),
         scenario,
         random,
@@ -85,7 +107,8 @@ impl Simulation {
 
     fn run(mut self) -> Tally {
         let mut process = self.start();
-        let faulty_steps = self.scenario.frames * self.random.u32(10..80);
+        let lines = self.scenario.tail.map_or(0, |it| it.lines as u32);
+        let faulty_steps = (self.scenario.frames + lines / 2) * self.random.u32(10..80);
         for step in 0..MAX_STEPS {
             if step == faulty_steps {
                 self.heal();
@@ -93,13 +116,15 @@ impl Simulation {
             if !self.step(&mut process) {
                 self.end(&process);
                 let mut world = self.cluster.world.lock();
-                self.judge.conclude(&world, &process);
+                let lines = self.source.as_ref().map(|it| it.conclude(&mut world));
+                (self.judge).conclude(&world, &process, &lines.unwrap_or_default());
                 world.count("steps", step.into());
                 return std::mem::take(&mut world.tally);
             }
             self.judge.watch(&mut self.cluster.world.lock());
-            if self.cluster.disk.is_dead() {
+            if self.disks.iter().any(FaultyDisk::is_dead) {
                 self.end(&process);
+                self.source.iter_mut().for_each(|it| it.crash(&process));
                 drop(process);
                 process = self.start();
             }
@@ -109,9 +134,11 @@ impl Simulation {
 
     fn heal(&mut self) {
         self.note("healed");
-        self.cluster.disk.set_failure_rate(0.0);
-        self.cluster.disk.set_capacity(None);
-        self.cluster.disk.restart();
+        for disk in &self.disks {
+            disk.set_failure_rate(0.0);
+            disk.set_capacity(None);
+            disk.restart();
+        }
         let mut world = self.cluster.world.lock();
         world.fault_rate = 0.0;
         (self.is_healed, self.last_change) = (true, world.highest_wall());
@@ -132,26 +159,38 @@ impl Simulation {
     }
 
     fn start(&mut self) -> Process {
-        let disk = self.cluster.disk.clone();
-        let buffer = loop {
+        let (buffer, second) = loop {
             match self.random.bool() {
-                true => (disk.cut_power(), self.note("power cut")),
-                false => (disk.restart(), self.note("start")),
+                true => (
+                    self.disks.iter().for_each(FaultyDisk::cut_power),
+                    self.note("power cut"),
+                ),
+                false => (
+                    self.disks.iter().for_each(FaultyDisk::restart),
+                    self.note("start"),
+                ),
             };
             if self.scenario.deaths > 0.0 && self.random.u8(..4) == 0 {
-                disk.die_after(self.random.u32(1..12));
+                self.some_disk().die_after(self.random.u32(1..12));
             }
-            match Buffer::open(Arc::new(disk.clone()), BUFFER) {
-                Ok(buffer) => break buffer,
-                Err(_) if disk.is_dead() => self.note("death in recovery"),
-                Err(_) => disk.set_capacity(None),
+            let open = |disk: &FaultyDisk| Buffer::open(Arc::new(disk.clone()), BUFFER);
+            let second = || self.disks.get(2).map(open).transpose();
+            match open(&self.disks[0]).and_then(|first| Ok((first, second()?))) {
+                Ok(buffers) => break buffers,
+                Err(_) if self.disks.iter().any(FaultyDisk::is_dead) => {
+                    self.note("death in recovery")
+                }
+                Err(_) => self.disks.iter().for_each(|it| it.set_capacity(None)),
             }
         };
         self.pacing = Pacing::new(self.scenario.clone());
-        Process::start(&self.scenario, &self.cluster, buffer, self.random.u64(..))
+        let seed = self.random.u64(..);
+        Process::start(&self.scenario, &self.cluster, buffer, second, seed)
     }
 
     fn advance_to(&mut self, time: i64) {
+        let millis = (time - self.now()).max(0);
+        self.source.iter_mut().for_each(|it| it.pass(millis));
         self.cluster.world.lock().advance_to(time);
         self.senders.iter_mut().for_each(|it| it.advance_to(time));
     }
@@ -165,7 +204,15 @@ impl Simulation {
         self.advance_to(time);
         let position = self.random.usize(..2);
         let is_busy = process.jobs.len() > self.cluster.world.lock().hanging.len();
-        match self.random.u8(..20) {
+        match self
+            .random
+            .u8(..if self.source.is_some() { 36 } else { 20 })
+        {
+            20..=23 if process.second.is_some() => self.append_to_second(process),
+            20.. => {
+                let source = self.source.as_mut().unwrap();
+                source.step(process, &mut self.judge, &self.cluster.world);
+            }
             0 => self.serve(process, position),
             1 | 2 => self.append(process),
             3 if self.random.bool() => drop(process.buffer.reclaim()),
@@ -178,8 +225,12 @@ impl Simulation {
         true
     }
 
+    fn some_disk(&mut self) -> FaultyDisk {
+        self.disks[self.random.usize(..self.disks.len())].clone()
+    }
+
     fn make_trouble(&mut self, process: &Process) {
-        let disk = self.cluster.disk.clone();
+        let disk = self.some_disk();
         if self.random.f64() < self.scenario.deaths {
             disk.die_after(self.random.u32(..6));
         }
@@ -245,7 +296,14 @@ impl Simulation {
     }
 
     fn reconnect(&mut self, position: usize) {
-        let delay = [0, 0, 300][self.random.usize(..3)];
+        let mut delay = [0, 0, 300][self.random.usize(..3)];
+        if self.senders[position].is_pipelined() && self.random.u8(..4) == 0 {
+            self.note("silent cut");
+            delay = 120_000;
+        }
+        if self.senders[position].open_frames() > 1 {
+            self.note("cut with several frames open");
+        }
         let now = self.now();
         self.senders[position].reconnect(now + delay);
         self.senders[position].advance_to(now);
@@ -255,18 +313,22 @@ impl Simulation {
     fn serve(&mut self, process: &Process, position: usize) {
         if self.exchange(process, position).is_err() {
             self.note("refused");
+            self.senders[position].cut();
             self.reconnect(position);
         }
     }
 
     fn exchange(&mut self, process: &Process, position: usize) -> Result<(), Refusal> {
-        if self.senders[position].has_ack()? {
+        // A sender that pipelines is slow to read its acks.
+        if self.senders[position].write_acks()? && (self.scenario.window == 1 || self.random.bool())
+        {
             if !self.is_healed && self.random.u8(..6) == 0 {
                 self.note("lost ack");
                 self.reconnect(position);
             } else {
-                let frame = self.senders[position].take_ack();
-                self.judge.acknowledged(&frame, &self.cluster.world.lock());
+                for event in self.senders[position].read_ack() {
+                    (self.judge).acknowledged(event.number, &self.cluster.world.lock());
+                }
             }
         }
         let in_flight = self.senders[position].unacknowledged.len();
@@ -289,6 +351,14 @@ impl Simulation {
     fn append(&mut self, process: &Process) {
         let _ = process.output.append_queued();
         self.judge.check_size(&process.buffer);
+    }
+
+    fn append_to_second(&mut self, process: &Process) {
+        let second = process.second.as_ref().unwrap();
+        let _ = second.output.append_queued();
+        if self.random.u8(..8) == 0 {
+            let _ = second.buffer.compact();
+        }
     }
 
     /// Starts the jobs that are due, and returns how long it is until the next one is.
@@ -331,7 +401,9 @@ impl Simulation {
             return true;
         }
         let has_frames = |sender: &Sender| !sender.unacknowledged.is_empty();
-        let is_sending = self.frames_left > 0 || self.senders.iter().any(has_frames);
+        let is_sending = self.frames_left > 0
+            || self.senders.iter().any(has_frames)
+            || self.source.as_ref().is_some_and(Source::is_busy);
         let world = self.cluster.world.lock();
         let (now, next_event) = (world.now, world.next_event());
         let has_had_time = |wall: i64| wall > self.last_change + MARKER_PATIENCE_MILLIS;

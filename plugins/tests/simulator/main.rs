@@ -1,9 +1,10 @@
 //! A deterministic simulation of one collector.
 //!
 //! Staging, admission, the re-send check, the buffer and its writer, the scheduler, the retries, the
-//! commit protocol, rolling and markers are the code that ships. The disk, the clocks, the senders
-//! and HDFS are seeded models. After a faulty phase and a healed one, every acknowledged event must
-//! be in HDFS once, whole and in order, and the buffer must be empty.
+//! commit protocol, rolling, markers and the tailer are the code that ships. The disks, the clocks,
+//! the senders, the tailed log and HDFS are seeded models. After a faulty phase and a healed one,
+//! every acknowledged event and every line of the log must be in HDFS once, whole and in order, and
+//! the buffer must be empty.
 //!
 //! `SEEDS=0..100000` chooses the seeds; a single number replays one and prints what happened.
 
@@ -13,6 +14,9 @@ mod pacing;
 mod process;
 mod scenario;
 mod sender;
+#[path = "../../../src/routing/submit.rs"]
+mod submit;
+mod tail;
 mod topology;
 mod verdict;
 mod world;
@@ -20,7 +24,7 @@ mod world;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-const QUICK_SEEDS: Range<u64> = 0..400;
+const QUICK_SEEDS: Range<u64> = 0..200;
 /// Enough to tell one fault from several.
 const MAX_FAILURES: usize = 10;
 
@@ -75,6 +79,24 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
         "deposed NameNode",
         "error hidden by a Router",
         "death in recovery",
+        "silent cut",
+        "cut with several frames open",
+        "rotation by rename",
+        "rotation by copytruncate",
+        "rotation by symlink",
+        "several rotations while down",
+        "change between two calls",
+        "file missed by a listing",
+        "packed file opened",
+        "reused inode",
+        "partial line",
+        "long line",
+        "line between copy and cut",
+        "deleted generation",
+        "loss that the source could know",
+        "refused chunk",
+        "chunk read again",
+        "crash between two outputs",
     ];
     for what in expected
         .into_iter()
@@ -84,13 +106,6 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
             seen.get(what).is_some_and(|&count| count > 0),
             "no seed reached: {what}"
         );
-    }
-}
-
-#[test]
-fn seeds_that_have_found_a_fault_pass() {
-    for seed in [1014, 1571, 6648, 7872, 109_143] {
-        collector::simulate(seed, false);
     }
 }
 

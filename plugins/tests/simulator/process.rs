@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use crate::cluster::Cluster;
 use crate::scenario::Scenario;
+use crate::tail::SecondOutput;
 use crate::world::World;
 
 /// A job's result, and the keys that it woke.
@@ -98,6 +99,7 @@ pub struct Process {
     pub buffer: Arc<Buffer>,
     pub output: SteppedOutput,
     pub sink: Arc<WebHdfsSink<Cluster>>,
+    pub second: Option<SecondOutput>,
     pub jobs: BTreeMap<Key, (StartedJob, Run)>,
 }
 
@@ -106,6 +108,7 @@ impl Process {
         scenario: &Arc<Scenario>,
         cluster: &Cluster,
         buffer: Arc<Buffer>,
+        second: Option<Arc<Buffer>>,
         seed: u64,
     ) -> Self {
         let model = Arc::new(ModelOutput {
@@ -125,11 +128,16 @@ impl Process {
             start: (Instant::now(), cluster.world.lock().now),
         });
         Self {
+            second: second.map(|buffer| SecondOutput::start(buffer, clock.clone())),
             output: SteppedOutput::start(plan, buffer.clone(), clock, scenario.slots).unwrap(),
             sink: model.sink.get().unwrap().clone(),
             jobs: BTreeMap::new(),
             buffer,
         }
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = &SteppedOutput> {
+        std::iter::once(&self.output).chain(self.second.iter().map(|it| &it.output))
     }
 
     /// Takes a job that the scheduler has started, in place of the thread that would run it.

@@ -1,6 +1,4 @@
 //! What a seed chooses: the conf, the kind of cluster, and which faults there are.
-//!
-//! The seeds that have found a fault keep their meaning only while the draws keep their order.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -18,6 +16,8 @@ use logchute_plugins::output::webhdfs::Rules;
 use logchute_plugins::output::webhdfs::markers::{Complete, Spans};
 use logchute_plugins::output::webhdfs::rolling::RollSettings;
 use logchute_plugins::output::{FileKey, FileKind};
+
+use crate::tail::TailScenario;
 
 pub const SLICE_SECONDS: i64 = 300;
 
@@ -74,6 +74,7 @@ pub struct Scenario {
     /// How many frames a sender sends before it waits for an ack.
     pub window: usize,
     pub frames: u32,
+    pub tail: Option<TailScenario>,
 }
 
 impl Flavour {
@@ -92,7 +93,7 @@ fn pick_weighted<T: Copy>(random: &mut Rng, choices: &[(T, usize)]) -> T {
     pick(random, &Vec::from_iter(choices.iter().flat_map(copies)))
 }
 
-fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
 }
 
@@ -205,6 +206,7 @@ impl Scenario {
         let buffering = draw_buffering(random, &schedule, gives_up, drops);
         // Only the counters say what was dropped, and they do not outlive the process.
         let has_crashes = has_faults && !drops;
+        let tail = (!drops && random.bool()).then(|| TailScenario::draw(random));
         let mut rate = |is_on, rates: &[f64]| if is_on { pick(random, rates) } else { 0.0 };
         Self {
             hdfs_faults: rate(has_faults, &[0.0, 0.1, 0.3, 0.3, 0.6]),
@@ -214,7 +216,7 @@ impl Scenario {
             steps_clock: random.u8(..4) == 0,
             gives_up,
             drops,
-            window: 1,
+            window: pick(random, &[1, 1, 3, 8]),
             buffering,
             slots: pick(
                 random,
@@ -230,7 +232,8 @@ impl Scenario {
                 roll,
                 complete,
             },
-            frames: random.u32(5..40),
+            frames: random.u32(if tail.is_some() { 3..15 } else { 5..40 }),
+            tail,
             flavour,
             kind,
             encoding,

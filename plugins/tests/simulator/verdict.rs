@@ -11,6 +11,7 @@ use logchute_plugins::output::FileKind;
 
 use crate::process::Process;
 use crate::scenario::{Encoding, Flavour, SLICE_SECONDS, Scenario};
+use crate::tail::{Fate, Line};
 use crate::world::World;
 
 /// Six events, each with a time of 8 bytes and a line of at most 13.
@@ -59,6 +60,15 @@ fn check_counters(it: &OutputCounters) {
     );
 }
 
+fn check_line(line: &Line, copies: u32) {
+    let allowed = match line.fate {
+        Fate::Unwanted => 0..=0,
+        Fate::Destroyed => u32::from(line.is_stored)..=1,
+        Fate::Wanted => 1..=1,
+    };
+    assert!(allowed.contains(&copies), "{copies} copies of {line:?}");
+}
+
 pub struct Judge {
     scenario: Arc<Scenario>,
     events: Vec<Event>,
@@ -87,11 +97,13 @@ impl Judge {
         self.events.last().unwrap().clone()
     }
 
-    pub fn acknowledged(&mut self, frame: &[Event], world: &World) {
-        let now = world.highest_wall();
-        frame
-            .iter()
-            .for_each(|event| self.events[event.number].acknowledged_at = Some(now));
+    pub fn event(&self, number: usize) -> &Event {
+        &self.events[number]
+    }
+
+    pub fn acknowledged(&mut self, number: usize, world: &World) {
+        let time = &mut self.events[number].acknowledged_at;
+        time.get_or_insert(world.highest_wall());
     }
 
     pub fn only_dead_letters_remain(&self, buffer: &Buffer) -> bool {
@@ -246,23 +258,37 @@ impl Judge {
         }
     }
 
-    pub fn conclude(&self, world: &World, process: &Process) {
+    /// Counts the events of one file, which keep the order of each sender and each generation.
+    fn count_copies(&self, place: &str, numbers: &[usize], lines: &[Line], copies: &mut [u32]) {
+        let mut last = BTreeMap::new();
+        for &number in numbers {
+            let event = &self.events[number];
+            let origin = (event.sender, lines.get(number).map(|it| it.generation));
+            let is_in_order = last.insert(origin, number) < Some(number);
+            assert!(is_in_order, "{place} repeats or reorders {event:?}");
+            copies[number] += 1;
+        }
+    }
+
+    /// The first events are the `lines` of the tailed log.
+    pub fn conclude(&self, world: &World, process: &Process, lines: &[Line]) {
+        if let Some(second) = &process.second {
+            let (place, mut copies) = ("the second output", vec![0; lines.len()]);
+            let numbers = self.numbers(place, &second.text());
+            self.count_copies(place, &numbers, lines, &mut copies);
+            lines
+                .iter()
+                .zip(copies)
+                .for_each(|(it, n)| check_line(it, n));
+        }
         let (buffer, counters) = (&process.buffer, process.output.counters());
         let mut copies = vec![0; self.events.len()];
         for (path, bytes) in self.visible(world) {
-            let mut last = [None; 2];
-            for event in self
-                .read(world, path, bytes)
-                .into_iter()
-                .map(|number| &self.events[number])
-            {
-                assert_eq!(folder(&event.path), folder(path));
-                assert!(
-                    last[event.sender].replace(event.number) < Some(event.number),
-                    "{path} repeats or reorders {event:?}"
-                );
-                copies[event.number] += 1;
+            let numbers = self.read(world, path, bytes);
+            for &number in &numbers {
+                assert_eq!(folder(&self.events[number].path), folder(path));
             }
+            self.count_copies(path, &numbers, lines, &mut copies);
             assert!(
                 self.published.get(path).is_none_or(|first| first == bytes),
                 "{path} has changed"
@@ -291,6 +317,11 @@ impl Judge {
         }
         let mut missing = 0;
         for (event, copies) in self.events.iter().zip(copies) {
+            if let Some(line) = lines.get(event.number) {
+                check_line(line, copies);
+                withheld.extend((copies == 0).then(|| folder(&event.path)));
+                continue;
+            }
             if copies == 0 && self.scenario.drops {
                 missing += 1;
                 withheld.insert(folder(&event.path));
