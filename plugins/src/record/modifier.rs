@@ -38,6 +38,9 @@ parameters! {
     }
 }
 
+/// Appends a changed copy of a record.
+type Step<'s, 'a> = &'s dyn Fn(Record<'_>, &mut Vec<u8>) -> Result<(), Failure<'a>>;
+
 /// A value of the conf.
 pub(crate) enum Expression {
     /// `None` for `use_nil`.
@@ -173,7 +176,7 @@ impl Modifier {
             }
             pack::merged(out, event.record, Record::new(&scratch));
         }
-        let mut rewrite = |step: &dyn Fn(Record<'_>, &mut Vec<u8>) -> Result<(), Failure<'a>>| {
+        let mut rewrite = |step: Step<'_, 'a>| {
             scratch.clear();
             step(Record::new(&out[start..]), &mut scratch)?;
             out.truncate(start);

@@ -53,6 +53,9 @@ pub(super) fn call<'a>(
             }
             false.into()
         }
+        ("delete_prefix" | "delete_suffix", [affix]) if !affix.text()?.is_valid() => {
+            this.clone().into()
+        }
         ("delete_prefix", [prefix]) if has_prefix(prefix.text()?)? => {
             this.slice(prefix.text()?.len()..this.len()).into()
         }

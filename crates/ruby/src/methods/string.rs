@@ -335,7 +335,7 @@ fn translated<'a>(
     to: &Text<'a>,
     budget: &Budget,
 ) -> Raises<Text<'a>> {
-    if this.is_empty() || from.is_empty() {
+    if this.is_empty() || from.is_empty() && (this.is_valid() || !to.is_empty()) {
         return Ok(this.clone());
     }
     let is_binary = if this.accept(to)?.is_ascii() {
@@ -345,6 +345,10 @@ fn translated<'a>(
     };
     let from = CharacterSet::of(this.accept(from)?, true, budget)?;
     let to = CharacterSet::of(to, false, budget)?.codes;
+    // A text in which nothing is replaced keeps its label.
+    if is_binary != this.is_binary && this.iter().all(|&it| from.place_of(it.into()).is_none()) {
+        return Ok(this.clone());
+    }
     let translate = |code| match from.place_of(code) {
         Some(place) => to.get(place).or(to.last()).copied(),
         None => Some(code),

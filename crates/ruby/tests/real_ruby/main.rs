@@ -99,6 +99,27 @@ fn the_recorded_values_are_given() {
 }
 
 #[test]
+fn spliced_expressions_are_run_or_refused_without_a_panic() {
+    let record = packed(include_str!("record.rb"), &[]).unwrap();
+    let (codes, mut random) = (generate::expressions(1000, 7), fastrand::Rng::with_seed(7));
+    let mut refused = 0;
+    for _ in 0..10_000 {
+        let [first, second] = [(); 2].map(|()| &codes[random.usize(..codes.len())]);
+        let [end, start] =
+            [first, second].map(|it| it.floor_char_boundary(random.usize(..=it.len())));
+        let code = first[..end].to_owned() + &second[start..];
+        match Compiler::new(Place::Transformer, "host").code(&code) {
+            Ok(_) => drop(packed(&format!("[({code})].inspect"), &record)),
+            Err(error) => {
+                assert!(code.get(error.span).is_some(), "{code}");
+                refused += 1;
+            }
+        }
+    }
+    assert!((1000..9900).contains(&refused), "{refused}");
+}
+
+#[test]
 #[ignore = "needs Ruby 3.4: run tests/ruby/run"]
 fn a_real_ruby_agrees() {
     if !is_in_zone("a_real_ruby_agrees") {
