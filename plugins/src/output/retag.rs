@@ -146,11 +146,8 @@ mod tests {
         let event = |record| Event { time: TIME, record };
         let events: Vec<_> = records.iter().map(|it| event(Record::new(it))).collect();
         let mut seen = Seen(Vec::new());
-        output
-            .unwrap()
-            .stage()
-            .push("in.a", &events, &mut seen)
-            .unwrap();
+        let output = output.unwrap();
+        output.stage().push("in.a", &events, &mut seen).unwrap();
         [seen.0, vec![testing::warnings(&context)]].concat()
     }
 
@@ -160,8 +157,8 @@ mod tests {
         assert_eq!(
             outcome(body, &[r#"{"k":"a","n":1}"#, r#"{"n":1}"#, r#"{"k":"b"}"#]),
             [
-                r#"a 0 {"n":"2"}"#,
                 "cannot work out `tag`",
+                r#"a 0 {"n":"2"}"#,
                 r#"b 0 {"n":null}"#,
                 "field_raised 1"
             ]
