@@ -7,10 +7,12 @@
 //! - for a pattern that needs backtracking, since its steps can be counted against the text's length.
 //!
 //! Where PCRE2 cannot take the pattern or gives up, `fancy_regex` answers or gives up in turn.
+//! Before both, a [`Scanner`] looks for the groups of a pattern that cuts a line into fields.
 
 mod class;
 mod pcre;
 mod pcre_syntax;
+mod scanner;
 #[cfg(test)]
 mod tests;
 mod translate;
@@ -24,6 +26,7 @@ use std::sync::{Arc, OnceLock};
 use fancy_regex::{Expr, Regex, RegexBuilder};
 
 use pcre::{GaveUp, Offsets, Program, UNSET};
+use scanner::Scanner;
 pub use translate::Flags;
 use translate::{Translation, translate};
 
@@ -66,6 +69,7 @@ struct Compiled {
     flags: Flags,
     translation: Translation,
     is_regular: bool,
+    scanner: OnceLock<Option<Scanner>>,
     /// For PCRE2, each compiled on first use: anchored at the start, and with counted steps.
     anchored: OnceLock<Option<Program>>,
     counted: OnceLock<Option<Program>>,
@@ -84,6 +88,7 @@ impl Regexp {
             flags,
             is_regular: parse(&translation).is_some_and(|tree| pcre_syntax::is_regular(&tree)),
             translation,
+            scanner: OnceLock::new(),
             anchored: OnceLock::new(),
             counted: OnceLock::new(),
             programs: Default::default(),
@@ -145,6 +150,9 @@ impl Regexp {
 
     /// The fast path of parsers. Without machine code PCRE2 is slower on some patterns.
     fn captures_at_start(&self, text: &str) -> Option<Captures> {
+        if let Some(Ok(found)) = self.scanner().map(|scanner| scanner.captures(text)) {
+            return found.map(Captures);
+        }
         if !self.0.is_regular || text.len() > MAX_SHORT_TEXT_BYTES {
             return None;
         }
@@ -155,6 +163,11 @@ impl Regexp {
         let program = self.0.anchored.get_or_init(compile).as_ref()?;
         let found = program.search((text, 0), SHORT_TEXT_BACKTRACKS, Captures::of_pcre);
         found.ok()?
+    }
+
+    fn scanner(&self) -> Option<&Scanner> {
+        let compile = || Scanner::compile(&parse(&self.0.translation)?);
+        self.0.scanner.get_or_init(compile).as_ref()
     }
 
     /// Ruby's `^` does not match after a final newline. Saying so needs backtracking, so the exact
@@ -181,7 +194,15 @@ impl Regexp {
             return Ok(found);
         }
         let found = self.search_counted((text, start), from_pcre);
-        found.or_else(|GaveUp| self.run(text, is_exact, with_fancy))
+        found.or_else(|GaveUp| {
+            // What has used up PCRE2's steps reads much of the text at each backtrack. The usual
+            // limit would take seconds to reach, and still not get through a text this long.
+            let is_costly = !self.0.is_regular && self.counted().is_some();
+            match is_costly && text.len() > MAX_QUADRATIC_TEXT_BYTES {
+                true => self.run_within(BACKTRACK_LIMITS.len() - 1, text, is_exact, with_fancy),
+                false => self.run(text, is_exact, with_fancy),
+            }
+        })
     }
 
     fn search_counted<T>(
@@ -213,12 +234,23 @@ impl Regexp {
         is_exact: bool,
         attempt: impl Fn(&Regex) -> fancy_regex::Result<T>,
     ) -> Result<T, TooSlow> {
+        let tier = BACKTRACK_LIMITS.partition_point(|&(len, _)| len < text.len());
+        self.run_within(tier, text, is_exact, attempt)
+    }
+
+    /// `tier` is a place in [`BACKTRACK_LIMITS`].
+    fn run_within<T>(
+        &self,
+        tier: usize,
+        text: &str,
+        is_exact: bool,
+        attempt: impl Fn(&Regex) -> fancy_regex::Result<T>,
+    ) -> Result<T, TooSlow> {
         if self.0.translation.is_quadratic && text.len() > MAX_QUADRATIC_TEXT_BYTES {
             return Err(TooSlow(self.to_string()));
         }
         let Translation { quick, exact, .. } = &self.0.translation;
         let pattern = exact.as_ref().filter(|_| is_exact).unwrap_or(quick);
-        let tier = BACKTRACK_LIMITS.partition_point(|&(len, _)| len < text.len());
         let program = &self.0.programs[tier][usize::from(is_exact)];
         let program = program.get_or_init(|| compile(pattern, tier).ok());
         let outcome = program.as_ref().and_then(|regex| attempt(regex).ok());
@@ -261,12 +293,14 @@ impl Captures {
     }
 
     /// Where a group matched, if it took part. Group 0 is the whole match.
+    #[inline]
     pub fn get(&self, number: usize) -> Option<Range<usize>> {
         let &[start, end] = self.0.get(number)?;
         (start != UNSET).then_some(start..end)
     }
 
     /// Where the last of these groups that took part matched.
+    #[inline]
     pub fn last_of(&self, numbers: &[usize]) -> Option<Range<usize>> {
         numbers.iter().rev().find_map(|&number| self.get(number))
     }

@@ -188,6 +188,14 @@ fn steps_are_counted_across_starting_positions_and_inside_back_references() {
 }
 
 #[test]
+fn a_quadratic_search_of_a_long_text_is_not_begun_again_with_the_usual_limit() {
+    let (regexp, text) = (regexp("(?!.*END).*id"), "word ".repeat(26_000) + "id END");
+    assert!(regexp.is_match(&text).is_err());
+    let was_used = regexp.0.programs.each_ref().map(|it| it[0].get().is_some());
+    assert_eq!(was_used, [true, false, false, false, true]);
+}
+
+#[test]
 fn a_pattern_that_pcre2_does_not_take_still_runs() {
     assert_eq!(regexp("(?<=a+)b").find_at("baab", 0), Ok(Some(3..4)));
 }
@@ -201,6 +209,60 @@ fn both_engines_see_a_word_in_the_same_characters() {
         at = expected.as_ref().unwrap().end();
         assert_eq!(found.ok(), Some(Some([expected.unwrap().start(), at])));
     }
+}
+
+/// The patterns of `nginx`, `apache2` and `syslog`, each with a line.
+const LOGS: [(&str, &str); 3] = [
+    (
+        r#"^(?<remote>[^ ]*) (?<host>[^ ]*) (?<user>[^ ]*) \[(?<time>[^\]]*)\] "(?<method>\S+)(?: +(?<path>[^"]*?)(?: +\S*)?)?" (?<code>[^ ]*) (?<size>[^ ]*)(?: "(?<referer>[^"]*)" "(?<agent>[^"]*)"(?:\s+"?(?<http_x_forwarded_for>[^"]*)"?)?)?$"#,
+        r#"::1 web - [28/Feb/2013:12:00:00 +0900] "GET /é x HTTP/1.1" 200 7 "-" "Opera 12" "::2""#,
+    ),
+    (
+        r#"^(?<host>[^ ]*) [^ ]* (?<user>[^ ]*) \[(?<time>[^\]]*)\] "(?<method>\S+)(?: +(?<path>(?:[^"]|\\")*?)(?: +\S*)?)?" (?<code>[^ ]*) (?<size>[^ ]*)(?: "(?<referer>(?:[^"]|\\")*)" "(?<agent>(?:[^"]|\\")*)")?$"#,
+        r#"::1 - - [28/Feb/2013:12:00:00 +0900] "GET /\"é HTTP/1.1" 200 7 "-" "an \"agent\"""#,
+    ),
+    (
+        r"^(?<time>[^ ]* {1,2}[^ ]* [^ ]*) (?<host>[^ ]*) (?<ident>[^ :\[]*)(?:\[(?<pid>[0-9]+)\])?(?:[^\:]*\:)? *(?<message>.*)$",
+        "Feb  8 12:00:00 web sshd[11]: café: closed",
+    ),
+];
+
+fn by_fancy(regexp: &Regexp, text: &str) -> Result<Option<Captures>, TooSlow> {
+    let capture = |regex: &Regex| Ok(regex.captures(text)?.map(Captures::of_fancy));
+    regexp.run(text, regexp.may_differ_at_end(text), capture)
+}
+
+#[test]
+fn the_scanner_reads_the_usual_logs_by_itself() {
+    for (pattern, line) in LOGS {
+        let regexp = regexp(pattern);
+        let found = regexp.scanner().unwrap().captures(line).ok().flatten();
+        assert!(found.is_some(), "{line}");
+        assert_eq!(Ok(found.map(Captures)), by_fancy(&regexp, line));
+    }
+}
+
+#[test]
+fn the_scanner_gives_up_where_it_would_backtrack_much() {
+    let (regexp, text) = (regexp("^(.*) (.*) (.*)!"), "a ".repeat(50_000));
+    assert!(regexp.scanner().unwrap().captures(&text).is_err());
+}
+
+/// Patterns of the kind that the scanner takes.
+fn field_patterns() -> impl Strategy<Value = String> {
+    #[rustfmt::skip]
+    let atoms = prop::sample::select(&[
+        "a", "b", "é", " ", ".", "(?m:.)", r"\S", r"\w", "[^a]", "[^ab]", "(?i:a)", "(?:ab|a)",
+        "(?:[^a]|ba)", "(?:a|[^ ]b|é)", "(?:a b?)", r"\n", "^", "$", r"\z",
+    ]);
+    let counts = &["", "", "*", "*?", "+", "+?", "?", "??", "{1,3}", "{0,2}?"];
+    let repeated = (atoms, prop::sample::select(counts));
+    let repeated = repeated.prop_map(|(atom, count)| format!("(?:{atom}){count}"));
+    repeated.prop_recursive(3, 12, 3, |inner| {
+        let wrapper = prop::sample::select(&["_", "(_)", "(_)?", "(_)??", "(?:(_)|(.))"]);
+        (wrapper, prop::collection::vec(inner, 1..4))
+            .prop_map(|(outer, parts)| outer.replace('_', &parts.concat()))
+    })
 }
 
 fn patterns() -> impl Strategy<Value = String> {
@@ -236,9 +298,37 @@ proptest! {
     ) {
         let Ok(regexp) = Regexp::new(&pattern, Flags::default()) else { return Ok(()) };
         for text in &texts {
-            let capture = |regex: &Regex| Ok(regex.captures(text.as_str())?.map(Captures::of_fancy));
-            let expected = regexp.run(text, regexp.may_differ_at_end(text), capture);
-            prop_assert_eq!(regexp.captures(text), expected, "{:?}", text);
+            prop_assert_eq!(regexp.captures(text), by_fancy(&regexp, text), "{:?}", text);
+        }
+    }
+
+    #[test]
+    fn the_scanner_finds_the_groups_that_the_automata_find(
+        pattern in field_patterns(),
+        texts in prop::collection::vec("[aaabbAé  \n]{0,10}", 60),
+    ) {
+        let regexp = Regexp::new(&pattern, Flags::default()).unwrap();
+        let Some(scanner) = regexp.scanner() else { return Ok(()) };
+        for text in &texts {
+            let Ok(found) = scanner.captures(text) else { continue };
+            let expected = by_fancy(&regexp, text).unwrap().filter(|it| it.0[0][0] == 0);
+            prop_assert_eq!(found.map(Captures), expected, "{:?}", text);
+        }
+    }
+
+    #[test]
+    fn damaged_log_lines_give_the_groups_that_the_automata_find(
+        edits in prop::collection::vec((0..90_usize, 0..3_usize, r#"[ "\\\[\]:é\n]{0,2}"#), 1..12),
+    ) {
+        static COMPILED: OnceLock<[Regexp; 3]> = OnceLock::new();
+        let compiled = COMPILED.get_or_init(|| LOGS.map(|(pattern, _)| regexp(pattern)));
+        for (regexp, (_, line)) in compiled.iter().zip(LOGS) {
+            let mut line = line.to_owned();
+            for (at, len, new) in &edits {
+                let [start, end] = [*at, at + len].map(|it| line.floor_char_boundary(it));
+                line.replace_range(start..end, new);
+                prop_assert_eq!(regexp.captures(&line), by_fancy(regexp, &line), "{:?}", line);
+            }
         }
     }
 }
