@@ -135,7 +135,7 @@ impl Driver {
                     }
                     None => break,
                 },
-                ended = self.frames.next() => self.frames.end(ended, &mut self.tailer),
+                news = self.frames.next() => self.frames.take(news, &mut self.tailer),
                 () = async {}, if pause.is_zero() => {}
                 Some(()) = OptionFuture::from(hints.map(Hints::changed)) => {}
                 () = tokio::time::sleep(pause) => {}
@@ -169,15 +169,15 @@ impl Driver {
             self.save(now);
         }
         let (frames, events) = (&mut self.frames, &self.source.events);
-        while let Some(ended) = frames.next().now_or_never() {
-            frames.end(ended, &mut self.tailer);
+        while let Some(news) = frames.next().now_or_never() {
+            frames.take(news, &mut self.tailer);
         }
         if frames.has_room()
             && let Some(chunk) = self
                 .tailer
                 .next_chunk(now, |path| frames.is_blocked(events, path))
         {
-            frames.submit(events, &chunk);
+            frames.submit(events, chunk);
         }
         if frames.has_room() && self.tailer.has_turns() {
             return Duration::ZERO;
@@ -247,8 +247,8 @@ impl Driver {
     async fn stop(mut self) {
         let synced = async {
             while self.frames.queued() > 0 {
-                let ended = self.frames.next().await;
-                self.frames.end(ended, &mut self.tailer);
+                let news = self.frames.next().await;
+                self.frames.take(news, &mut self.tailer);
             }
         };
         let _ = tokio::time::timeout(STOP_WAIT, synced).await;

@@ -1,14 +1,16 @@
 //! The frames of a source that are on their way into the outputs.
 
 use std::collections::HashSet;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use logchute_core::Warning;
-use logchute_core::api::{BoxFuture, InputCounters, Position, Refusal, Router};
+use logchute_core::api::{BoxFuture, Frame, InputCounters, Position, Refusal, Router};
 use logchute_tail::{Chunk, Tailer};
+use tokio::task::JoinHandle;
 
 use super::events::{Events, Tally};
 
@@ -16,12 +18,29 @@ use super::events::{Events, Tally};
 const MAX_QUEUED: usize = 32;
 /// So many may wait for room in one output. Its other files then stay unread, and hold no memory.
 const MAX_BLOCKED: usize = 4;
+/// A chunk of this size is parsed by a worker of the runtime, so that busy files use every core.
+const WORKER_CHUNK_BYTES: u64 = 32 << 10;
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 /// The list of refused files is emptied at this size, since those that have gone stay on it.
 const MAX_REFUSED_FILES: usize = 100_000;
 
 /// The output that a frame waits for, unless its tag alone does not tell that.
 type Awaited = Option<String>;
+
+/// What has become of a frame.
+pub enum News {
+    Filled(Filled),
+    Ended(Ended),
+}
+
+/// A frame that has been given the events of its chunk.
+pub struct Filled {
+    path: Arc<str>,
+    tag: String,
+    position: Position,
+    frame: Box<dyn Frame>,
+    emitted: Result<Tally, Refusal>,
+}
 
 /// A frame that is over, or the pause after a refused one.
 pub struct Ended {
@@ -36,6 +55,9 @@ pub struct Frames {
     router: Arc<dyn Router>,
     counters: Arc<InputCounters>,
     refused: Warning,
+    /// Those that a worker is filling. A file has one frame at a time, so its lines keep their order.
+    filling: FuturesUnordered<JoinHandle<Filled>>,
+    cores: usize,
     under_way: FuturesUnordered<BoxFuture<'static, Ended>>,
     /// One entry for each of those that waits for room.
     blocked: Vec<Awaited>,
@@ -52,6 +74,8 @@ impl Frames {
             router,
             counters,
             refused,
+            filling: FuturesUnordered::new(),
+            cores: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             under_way: FuturesUnordered::new(),
             blocked: Vec::new(),
             paused: Vec::new(),
@@ -59,13 +83,13 @@ impl Frames {
         }
     }
 
-    /// How many wait only for their sync.
+    /// How many wait only for a worker or for their sync.
     pub fn queued(&self) -> usize {
-        self.under_way.len() - self.blocked.len() - self.paused.len()
+        self.filling.len() + self.under_way.len() - self.blocked.len() - self.paused.len()
     }
 
     pub fn has_room(&self) -> bool {
-        self.queued() < MAX_QUEUED
+        self.queued() < MAX_QUEUED && self.filling.len() <= self.cores
     }
 
     /// Whether a further frame from `path` would wait behind enough others.
@@ -81,11 +105,30 @@ impl Frames {
         }
     }
 
-    pub fn submit(&mut self, events: &Events, chunk: &Chunk) {
-        let (path, position, tag) = (chunk.path.clone(), chunk.position, events.tag(&chunk.path));
-        let mut frame = self.router.frame();
+    pub fn submit(&mut self, events: &Arc<Events>, chunk: Chunk) {
+        let (events, position, mut frame) = (events.clone(), chunk.position, self.router.frame());
         frame.set_position(position);
-        let emitted = events.emit(chunk, &mut *frame);
+        let fill = move || Filled {
+            emitted: events.emit(&chunk, &mut *frame),
+            tag: events.tag(&chunk.path),
+            path: chunk.path,
+            position,
+            frame,
+        };
+        match position.end - position.start {
+            ..WORKER_CHUNK_BYTES => self.admit(fill()),
+            _ => self.filling.push(tokio::spawn(async move { fill() })),
+        }
+    }
+
+    fn admit(&mut self, filled: Filled) {
+        let Filled {
+            path,
+            tag,
+            position,
+            frame,
+            emitted,
+        } = filled;
         let mut admission = Box::pin(async move {
             let tally = emitted?;
             Ok((tally, frame.submit(None).await?))
@@ -107,16 +150,30 @@ impl Frames {
         })));
     }
 
-    /// Waits for a frame to end, and for ever if there is none.
-    pub async fn next(&mut self) -> Ended {
-        match self.under_way.next().await {
-            Some(ended) => ended,
-            None => std::future::pending().await,
+    /// Waits for a frame to be filled or to end, and for ever if there is none.
+    pub async fn next(&mut self) -> News {
+        tokio::select! {
+            biased;
+            Some(ended) = self.under_way.next() => News::Ended(ended),
+            Some(filled) = self.filling.next() => match filled.map_err(|it| it.try_into_panic()) {
+                Ok(filled) => News::Filled(filled),
+                Err(Ok(panic)) => std::panic::resume_unwind(panic),
+                // The runtime is shutting down. The chunk is read again after the next start.
+                Err(Err(_)) => std::future::pending().await,
+            },
+            else => std::future::pending().await,
         }
     }
 
-    /// Gives the outcome of a frame to `tailer`.
-    pub fn end(&mut self, ended: Ended, tailer: &mut Tailer) {
+    /// Submits a frame that is filled, or gives the outcome of one to `tailer`.
+    pub fn take(&mut self, news: News, tailer: &mut Tailer) {
+        match news {
+            News::Filled(filled) => self.admit(filled),
+            News::Ended(ended) => self.end(ended, tailer),
+        }
+    }
+
+    fn end(&mut self, ended: Ended, tailer: &mut Tailer) {
         let Ended {
             path,
             tag,
