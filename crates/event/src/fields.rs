@@ -70,11 +70,15 @@ pub(crate) fn may_repeat(record: Record<'_>) -> bool {
 /// Whether any of at most [`FEW_KEYS`] fingerprints is missing or comes twice.
 #[inline(always)]
 fn may_collide(prints: impl Iterator<Item = Option<u32>>) -> bool {
-    let mut seen = [0; FEW_KEYS];
+    // One bit for each fingerprint met, so that most keys need no search.
+    let (mut seen, mut bits) = ([0; FEW_KEYS], 0_u64);
     prints.enumerate().any(|(index, print)| {
         print.is_none_or(|print| {
             seen[index] = print;
-            seen[..index].contains(&print)
+            let bit = 1 << (print >> 26);
+            let is_new = bits & bit == 0;
+            bits |= bit;
+            !is_new && seen[..index].contains(&print)
         })
     })
 }

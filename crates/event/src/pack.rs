@@ -9,10 +9,20 @@ use crate::{Record, Time, Value, fields};
 // The results that are dropped here come from writes to a `Vec`, which cannot fail.
 
 /// Appends a string, which need not be valid UTF-8.
+#[inline]
 pub fn str(out: &mut Vec<u8>, text: impl AsRef<[u8]>) {
     let text = text.as_ref();
-    let _ = encode::write_str_len(out, text.len() as u32);
+    match text.len() {
+        len @ ..32 => out.push(0xa0 | len as u8),
+        len @ ..256 => out.extend_from_slice(&[0xd9, len as u8]),
+        len => long_str_header(out, len),
+    }
     out.extend_from_slice(text);
+}
+
+#[inline(never)]
+fn long_str_header(out: &mut Vec<u8>, len: usize) {
+    let _ = encode::write_str_len(out, len as u32);
 }
 
 /// Appends a signed integer.
@@ -42,7 +52,15 @@ pub fn time(out: &mut Vec<u8>, time: Time) {
 }
 
 /// Appends any value. A container is copied as it is.
+#[inline]
 pub fn value(out: &mut Vec<u8>, value: Value<'_>) {
+    match value {
+        Value::Str(text) => str(out, text),
+        other => any_value(out, other),
+    }
+}
+
+fn any_value(out: &mut Vec<u8>, value: Value<'_>) {
     match value {
         Value::Nil => drop(encode::write_nil(out)),
         Value::Bool(flag) => drop(encode::write_bool(out, flag)),
@@ -104,6 +122,7 @@ pub struct MapWriter<'a> {
 
 impl<'a> MapWriter<'a> {
     /// Begins a map at the end of `out`.
+    #[inline]
     pub fn new(out: &'a mut Vec<u8>) -> Self {
         let header_at = out.len();
         out.push(0);
@@ -115,6 +134,7 @@ impl<'a> MapWriter<'a> {
     }
 
     /// Adds a key, and returns the buffer to which its one value must be appended.
+    #[inline]
     pub fn key(&mut self, key: Value<'_>) -> &mut Vec<u8> {
         self.len += 1;
         value(self.out, key);
@@ -122,6 +142,7 @@ impl<'a> MapWriter<'a> {
     }
 
     /// Adds a string key and its value.
+    #[inline]
     pub fn field(&mut self, key: impl AsRef<[u8]>, field: Value<'_>) {
         value(self.key(Value::Str(key.as_ref())), field);
     }
@@ -129,6 +150,10 @@ impl<'a> MapWriter<'a> {
 
 impl Drop for MapWriter<'_> {
     fn drop(&mut self) {
+        if self.len < 16 {
+            self.out[self.header_at] = 0x80 | self.len as u8;
+            return;
+        }
         let end = self.out.len();
         map(self.out, self.len);
         self.out.swap(self.header_at, end);

@@ -67,8 +67,9 @@ struct ParserFilter {
 /// The records made from one event so far, and its failure if it has one.
 struct Outcome<'a> {
     rebuilt: &'a mut Vec<u8>,
-    /// The time and length of each record in `rebuilt`.
-    records: Vec<(Time, usize)>,
+    /// The time and length of each record in `rebuilt`. Most events give one and need no list.
+    first: Option<(Time, usize)>,
+    later: Vec<(Time, usize)>,
     /// What `reserve_data` would add to the records after the first.
     repeated_bytes: usize,
     failure: Option<Failure>,
@@ -97,7 +98,8 @@ impl Filter for ParserFilter {
         let start = rebuilt.len();
         let mut outcome = Outcome {
             rebuilt,
-            records: Vec::new(),
+            first: None,
+            later: Vec::new(),
             repeated_bytes: 0,
             failure: None,
         };
@@ -108,22 +110,25 @@ impl Filter for ParserFilter {
             }
             Some(text) => self.parse(text, event, &mut outcome),
         }
-        let then = match outcome.records[..] {
+        let then = match outcome.first {
             _ if outcome.repeated_bytes > MAX_REPEATED_BYTES => {
                 outcome.rebuilt.truncate(start);
                 outcome.failure = Some(Failure::TooManyRepeats);
                 Filtered::Keep
             }
-            _ if outcome.records.len() > MAX_RECORDS => {
+            _ if outcome.later.len() >= MAX_RECORDS => {
                 outcome.rebuilt.truncate(start);
                 outcome.failure = Some(Failure::TooManyRecords);
                 Filtered::Keep
             }
             // An empty array gives neither a record nor a failure.
-            [] if settings.reserve_data && outcome.failure.is_none() => Filtered::Keep,
-            [] => Filtered::Drop,
-            [(time, _)] => Filtered::Replace(time),
-            _ => Filtered::Split(outcome.records),
+            None if settings.reserve_data && outcome.failure.is_none() => Filtered::Keep,
+            None => Filtered::Drop,
+            Some((time, _)) if outcome.later.is_empty() => Filtered::Replace(time),
+            Some(first) => {
+                outcome.later.insert(0, first);
+                Filtered::Split(outcome.later)
+            }
         };
         match outcome.failure {
             Some(failure) if settings.emit_invalid_record_to_error => Filtered::Error {
@@ -180,10 +185,10 @@ impl ParserFilter {
         outcome: &mut Outcome<'_>,
     ) {
         let settings = &self.settings;
-        if outcome.records.len() > MAX_RECORDS {
+        if outcome.later.len() >= MAX_RECORDS {
             return;
         }
-        if settings.reserve_data && !outcome.records.is_empty() {
+        if settings.reserve_data && outcome.first.is_some() {
             outcome.repeated_bytes += original.bytes().len();
             if outcome.repeated_bytes > MAX_REPEATED_BYTES {
                 return;
@@ -204,7 +209,11 @@ impl ParserFilter {
             true => pack::merged(outcome.rebuilt, original, parsed),
             false => outcome.rebuilt.extend_from_slice(parsed.bytes()),
         }
-        outcome.records.push((time, outcome.rebuilt.len() - start));
+        let record = (time, outcome.rebuilt.len() - start);
+        match outcome.first {
+            None => outcome.first = Some(record),
+            Some(_) => outcome.later.push(record),
+        }
     }
 }
 

@@ -8,10 +8,10 @@ use logchute_core::{Context, Plugin};
 use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
-use super::convert::{Conversion, Defaults, EventTimeSettings, converting};
+use super::convert::{Conversion, Converter, Defaults, EventTimeSettings, converting};
 use super::regexp::Groups;
 use super::time::{TimeParser, TimeType};
-use super::{ParseError, Parser, Syntax, regexp, ruby};
+use super::{ParseError, Parser, Split, Syntax, regexp, ruby};
 use crate::format::ZoneSettings;
 
 pub(crate) const APACHE2: Plugin<Parser> = Plugin {
@@ -123,19 +123,31 @@ struct Apache2(Groups);
 impl Syntax for Apache2 {
     fn split(&self, text: Value<'_>, out: &mut Vec<u8>) -> Result<(), ParseError> {
         let mut map = MapWriter::new(out);
-        let mut time = Vec::new();
+        self.each(text, |name, value| map.field(name, value))
+    }
+
+    fn split_into(&self, text: Value<'_>, record: &mut Converter<'_>) -> Option<Split> {
+        Some(self.each(text, |name, value| {
+            record.field(Value::Str(name.as_bytes()), value);
+        }))
+    }
+}
+
+impl Apache2 {
+    fn each(&self, text: Value<'_>, mut each: impl FnMut(&str, Value<'_>)) -> Split {
+        let mut time: &[u8] = b"";
         self.0.each(text, |name, group| {
             let value = match (name, group) {
-                ("time", Some(text)) => return time.extend_from_slice(text),
+                ("time", Some(text)) => return time = text,
                 ("method" | "path", Some(text)) => Some(Value::Str(text)),
                 (_, None | Some(b"-")) => None,
                 ("code", Some(text)) => ruby::to_i(text).filter(|&code| code != Value::Uint(0)),
                 ("size", Some(text)) => ruby::to_i(text),
                 (_, Some(text)) => Some(Value::Str(text)),
             };
-            map.field(name, value.unwrap_or(Value::Nil));
+            each(name, value.unwrap_or(Value::Nil));
         })?;
-        map.field("time", Value::Str(&time));
+        each("time", Value::Str(time));
         Ok(())
     }
 }

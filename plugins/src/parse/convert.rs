@@ -135,38 +135,75 @@ impl Conversion {
         record: Record<'_>,
         out: &mut Vec<u8>,
     ) -> Result<Option<Time>, ParseError> {
-        let mut map = MapWriter::new(out);
-        let mut time = None;
-        for (key, value) in record.fields() {
-            let is = |name: &String| key.as_bytes() == Some(name.as_bytes());
-            if let Some((_, parser)) = self.time_field.as_ref().filter(|(name, _)| is(name)) {
-                time = Some(
-                    parser
-                        .parse(value)
-                        .ok_or_else(|| TimeParser::complaint(value))?,
-                );
-                if !self.event_time.keep_time_key {
-                    continue;
-                }
-            }
-            let out = map.key(key);
-            match self.types.iter().rfind(|typed| is(&typed.name)) {
-                _ if self.means_nil(value)? => pack::value(out, Value::Nil),
-                Some(typed) if !matches!(value, Value::Nil | Value::Bool(false)) => {
-                    typed.convert(value, out);
-                }
-                _ => pack::value(out, value),
-            }
-        }
-        Ok(time.or_else(|| self.event_time.estimate_current_event.then(Time::now)))
+        let mut converter = self.converter(out);
+        (record.fields()).for_each(|(key, value)| converter.field(key, value));
+        converter.finish()
     }
 
+    /// Begins a record at the end of `out`.
+    pub(super) fn converter<'a>(&'a self, out: &'a mut Vec<u8>) -> Converter<'a> {
+        Converter {
+            conversion: self,
+            map: MapWriter::new(out),
+            time: Ok(None),
+        }
+    }
+
+    #[inline]
     fn means_nil(&self, value: Value<'_>) -> Result<bool, ParseError> {
         Ok(match (value.as_bytes(), &self.null_value_pattern) {
             (Some(b""), _) if self.null_empty_string => true,
             (Some(text), Some(pattern)) => pattern.is_match(&scrub(text))?,
             _ => false,
         })
+    }
+}
+
+/// A record that is being converted, one field after another.
+pub(super) struct Converter<'a> {
+    conversion: &'a Conversion,
+    map: MapWriter<'a>,
+    /// Its time so far, or its first error.
+    time: Result<Option<Time>, ParseError>,
+}
+
+impl Converter<'_> {
+    /// Takes a field whose key it has not had before.
+    #[inline]
+    pub(super) fn field(&mut self, key: Value<'_>, value: Value<'_>) {
+        if self.time.is_ok()
+            && let Err(error) = self.try_field(key, value)
+        {
+            self.time = Err(error);
+        }
+    }
+
+    #[inline]
+    fn try_field(&mut self, key: Value<'_>, value: Value<'_>) -> Result<(), ParseError> {
+        let conversion = self.conversion;
+        let is = |name: &String| key.as_bytes() == Some(name.as_bytes());
+        if let Some((_, parser)) = conversion.time_field.as_ref().filter(|(name, _)| is(name)) {
+            let time = parser.parse(value);
+            self.time = Ok(Some(time.ok_or_else(|| TimeParser::complaint(value))?));
+            if !conversion.event_time.keep_time_key {
+                return Ok(());
+            }
+        }
+        let out = self.map.key(key);
+        match conversion.types.iter().rfind(|typed| is(&typed.name)) {
+            _ if conversion.means_nil(value)? => pack::value(out, Value::Nil),
+            Some(typed) if !matches!(value, Value::Nil | Value::Bool(false)) => {
+                typed.convert(value, out);
+            }
+            _ => pack::value(out, value),
+        }
+        Ok(())
+    }
+
+    /// Ends the record and returns its time.
+    pub(super) fn finish(self) -> Result<Option<Time>, ParseError> {
+        let estimates = self.conversion.event_time.estimate_current_event;
+        Ok(self.time?.or_else(|| estimates.then(Time::now)))
     }
 }
 

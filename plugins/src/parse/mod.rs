@@ -30,7 +30,7 @@ use logchute_core::Context;
 use logchute_core::regexp::{Regexp, TooSlow};
 use logchute_event::{Record, Time, Value};
 
-use convert::Conversion;
+use convert::{Conversion, Converter};
 use rows::Framing;
 pub use rows::{Header, Rows};
 
@@ -97,6 +97,9 @@ pub(crate) enum Span {
     UntilMatch(Regexp),
 }
 
+/// Whether a text could be split into fields.
+type Split = Result<(), ParseError>;
+
 /// Finds the fields in a text.
 trait Syntax: Send + Sync {
     /// Appends a map of them, or an array of such maps.
@@ -109,6 +112,11 @@ trait Syntax: Send + Sync {
         out: &mut Vec<u8>,
     ) -> Result<Option<Time>, ParseError> {
         self.split(text, out).map(|()| None)
+    }
+
+    /// Gives each field straight to `record`, if this syntax finds one map with no key twice.
+    fn split_into(&self, _: Value<'_>, _: &mut Converter<'_>) -> Option<Split> {
+        None
     }
 
     /// Whether any byte may stand in a record, so that no delimiter can end one.
@@ -182,12 +190,19 @@ impl Parser {
 
     /// Calls `each` once, or for a JSON array once for each element.
     pub fn parse(&self, text: Value<'_>, mut each: impl FnMut(Result<Parsed<'_>, ParseError>)) {
-        let mut fields = Vec::with_capacity(2 * text.as_bytes().map_or(0, <[u8]>::len));
+        let capacity = 2 * text.as_bytes().map_or(0, <[u8]>::len);
+        let mut converted = Vec::with_capacity(capacity);
+        let mut record = self.conversion.converter(&mut converted);
+        if let Some(found) = self.syntax.split_into(text, &mut record) {
+            let time = found.and(record.finish());
+            return each(time.map(|time| (time, Record::new(&converted))));
+        }
+        drop(record);
+        let mut fields = Vec::with_capacity(capacity);
         let own_time = match self.syntax.split_with_time(text, &mut fields) {
             Ok(time) => time,
             Err(error) => return each(Err(error)),
         };
-        let mut converted = Vec::with_capacity(fields.len());
         let mut finish = |value| {
             let Some(Value::Map(record)) = value else {
                 return each(Err(ParseError::NoMatch));

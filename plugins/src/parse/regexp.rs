@@ -8,9 +8,9 @@ use logchute_core::{Context, Plugin, Warning};
 use logchute_event::Value;
 use logchute_event::pack::MapWriter;
 
-use super::convert::{Conversion, Defaults, converting};
+use super::convert::{Conversion, Converter, Defaults, converting};
 use super::rows::Framing;
-use super::{ParseError, Parser, Syntax, searchable};
+use super::{ParseError, Parser, Split, Syntax, searchable};
 
 pub(crate) const PLUGIN: Plugin<Parser> = Plugin {
     name: "regexp",
@@ -91,10 +91,10 @@ impl Groups {
     }
 
     /// Calls `each` with every name, and with what its group matched if it took part.
-    pub(super) fn each(
+    pub(super) fn each<'a>(
         &self,
-        text: Value<'_>,
-        mut each: impl FnMut(&str, Option<&[u8]>),
+        text: Value<'a>,
+        mut each: impl FnMut(&str, Option<&'a [u8]>),
     ) -> Result<(), ParseError> {
         let (bytes, text) = searchable(text)?;
         let captures = self.pattern.captures(&text)?.ok_or(ParseError::NoMatch)?;
@@ -144,5 +144,13 @@ impl Syntax for Groups {
                 map.field(name, Value::Str(group));
             }
         })
+    }
+
+    fn split_into(&self, text: Value<'_>, record: &mut Converter<'_>) -> Option<Split> {
+        Some(self.each(text, |name, group| {
+            if let Some(group) = group {
+                record.field(Value::Str(name.as_bytes()), Value::Str(group));
+            }
+        }))
     }
 }

@@ -202,7 +202,11 @@ impl<'a> Reading<'a> {
 
     /// The position of the name that stands here, in full or by its first three letters.
     fn name(&mut self, names: &[&str]) -> Option<i64> {
-        let is_here = |name: &&str| self.eat(name) || name.get(..3).is_some_and(|n| self.eat(n));
+        let initial = self.rest.first()?.to_ascii_lowercase();
+        let is_here = |name: &&str| {
+            name.as_bytes()[0] == initial
+                && (self.eat(name) || name.get(..3).is_some_and(|n| self.eat(n)))
+        };
         names
             .iter()
             .position(is_here)

@@ -1,6 +1,7 @@
 //! Reading the time from a field.
 
 mod doubt;
+mod recent;
 
 use std::fmt;
 
@@ -12,6 +13,7 @@ use logchute_event::{Time, Value, Zone, text};
 use super::convert::Defaults;
 use super::{ParseError, ruby};
 use doubt::Doubt;
+use recent::Recent;
 
 /// How much of a value is quoted in the log.
 const MAX_QUOTED_BYTES: usize = 64;
@@ -144,6 +146,7 @@ pub(super) struct TimeParser {
     is_mixed: bool,
     /// For a time that names none.
     zone: Zone,
+    recent: Recent,
     unlikely_time: Warning,
     unknown_zone: Warning,
 }
@@ -159,12 +162,16 @@ impl TimeParser {
             forms: vec![form],
             is_mixed: false,
             zone,
+            recent: Recent::new(),
             unlikely_time: context.warning("unlikely_time"),
             unknown_zone: context.warning("unknown_zone"),
         }
     }
 
     pub(super) fn parse(&self, value: Value<'_>) -> Option<Time> {
+        if let Some(time) = value.as_bytes().and_then(|text| self.recent.get(text)) {
+            return Some(time);
+        }
         let (time, doubt) = self.forms.iter().find_map(|form| self.read(form, value))?;
         if let Some(doubt) = doubt {
             let warning = match doubt.is_about_zone() {
@@ -198,7 +205,12 @@ impl TimeParser {
             return None;
         }
         let time = reading.resolve(&self.zone, jiff::Timestamp::now)?;
-        Some((time, Doubt::of_text(&reading, time, &self.zone)))
+        let doubt = Doubt::of_text(&reading, time, &self.zone);
+        // A doubt is counted each time, and a missing year depends on the clock.
+        if doubt.is_none() && reading.has_year() && value.as_bytes().is_some() {
+            self.recent.set(text, time);
+        }
+        Some((time, doubt))
     }
 
     fn read_number(
