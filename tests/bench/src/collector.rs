@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use crate::Result;
 use crate::process::{Process, wait_for};
+use crate::work::{Work, fluent_bit_parsers};
 
 /// As it comes, Fluentd rests a second after each chunk, and does not start while HDFS is away.
 const FLUENTD_MATCH: &str = "ignore_start_check_error true";
@@ -69,13 +70,30 @@ impl Collector {
 
     /// Gives it a new folder under `scratch`, and the conf that all collectors are compared with.
     pub fn install(&self, scratch: &Path, destination: Destination<'_>) -> Result<Installed<'_>> {
-        self.install_with(scratch, |it| match self.kind {
-            Kind::Logchute => it.td_agent_conf(&it.webhdfs(destination, "", "")),
-            Kind::Fluentd => {
-                it.td_agent_conf(&it.webhdfs(destination, FLUENTD_MATCH, FLUENTD_BUFFER))
-            }
-            Kind::FluentBit => it.fluent_bit_conf(destination),
-        })
+        self.install_for(Work::Plain, scratch, destination)
+    }
+
+    /// The same with work to do before the output.
+    pub fn install_for(
+        &self,
+        work: Work<'_>,
+        scratch: &Path,
+        destination: Destination<'_>,
+    ) -> Result<Installed<'_>> {
+        let installed = self.install_with(scratch, |it| {
+            let output = match self.kind {
+                Kind::Logchute => it.webhdfs(destination, "", ""),
+                Kind::Fluentd => it.webhdfs(destination, FLUENTD_MATCH, FLUENTD_BUFFER),
+                Kind::FluentBit => {
+                    return it.fluent_bit_conf(destination) + &work.fluent_bit(it.home.path());
+                }
+            };
+            work.td_agent(it.home.path()) + &it.td_agent_conf(&output)
+        })?;
+        if self.kind == Kind::FluentBit {
+            fs::write(installed.parsers(), fluent_bit_parsers())?;
+        }
+        Ok(installed)
     }
 
     /// The same with other lines in the `<match>`.
@@ -113,6 +131,10 @@ impl Installed<'_> {
             self.conf(),
             fs::read_to_string(self.conf())? + sections,
         )?)
+    }
+
+    fn parsers(&self) -> PathBuf {
+        self.home.path().join("parsers.conf")
     }
 
     /// Returns once it takes connections.
@@ -188,6 +210,7 @@ impl Installed<'_> {
             "[SERVICE]
     flush 1
     log_level error
+    parsers_file {parsers}
     storage.path {buffer}
     storage.backlog.mem_limit 256M
 [INPUT]
@@ -205,6 +228,7 @@ impl Installed<'_> {
     retry_limit no_limits
     {compress}\n",
             buffer = self.buffer().display(),
+            parsers = self.parsers().display(),
             port = self.address.port(),
             sink = destination.address.port(),
             compress = if destination.gzip {

@@ -2,6 +2,7 @@
 //! `docs/performance.md` describes the method.
 
 mod collector;
+mod files;
 mod hadoop;
 mod loads;
 mod process;
@@ -9,6 +10,7 @@ mod records;
 mod sender;
 mod sink;
 mod table;
+mod work;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};

@@ -8,6 +8,11 @@ use serde_json::{Value, json};
 /// Far more than the window of gzip or LZ4, so that using them again helps neither.
 const DISTINCT_RECORDS: usize = 32_000;
 
+/// One raw line in this many is a health check, which the loads that parse drop.
+pub const LINES_PER_HEALTH_CHECK: u64 = 20;
+/// The time in the raw lines moves on by a second after this many, as on a small web server.
+const LINES_PER_SECOND: usize = 10;
+
 const AGENTS: [&str; 4] = [
     "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0",
     "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) Safari/604.1",
@@ -24,6 +29,8 @@ pub enum Log {
     Access,
     /// A container's: nested, with escapes and non-ASCII.
     Container,
+    /// The web server's as it writes it, in the one field `message`.
+    Raw,
 }
 
 /// One record.
@@ -41,6 +48,10 @@ impl Log {
         let make = match self {
             Self::Access => access,
             Self::Container => container,
+            Self::Raw => {
+                let record = |line| Record::new(&json!({ "message": line }));
+                return raw_lines().into_iter().map(record).collect();
+            }
         };
         (0..DISTINCT_RECORDS)
             .map(|_| Record::new(&make(&mut rng)))
@@ -77,6 +88,31 @@ fn access(rng: &mut Rng) -> Value {
         "referer": format!("https://shop.example.com/{}?from=banner", pick(rng, &SERVICES)),
         "agent": pick(rng, &AGENTS),
     })
+}
+
+/// The access log as nginx writes it. The same lines on every call.
+pub fn raw_lines() -> Vec<String> {
+    let mut rng = Rng::with_seed(1);
+    let line = |number: usize| {
+        let fields = access(&mut rng);
+        let text = |name| fields[name].as_str().unwrap_or_default();
+        let [remote, host, user, method, mut path, referer, agent] = [
+            "remote", "host", "user", "method", "path", "referer", "agent",
+        ]
+        .map(text);
+        if (number as u64).is_multiple_of(LINES_PER_HEALTH_CHECK) {
+            path = "/healthz";
+        }
+        let (code, size, seconds) = (&fields["code"], &fields["size"], number / LINES_PER_SECOND);
+        let time = format!(
+            "17/May/2024:09:{:02}:{:02} +0200",
+            seconds / 60,
+            seconds % 60
+        );
+        let request = format!(r#""{method} {path} HTTP/1.1" {code} {size}"#);
+        format!(r#"{remote} {host} {user} [{time}] {request} "{referer}" "{agent}""#)
+    };
+    (0..DISTINCT_RECORDS).map(line).collect()
 }
 
 fn container(rng: &mut Rng) -> Value {

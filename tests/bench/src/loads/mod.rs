@@ -37,6 +37,12 @@ pub enum Load {
     Gzip,
     /// The access log over 200 tags
     Tags,
+    /// Raw access-log lines through a regexp parser, a grep and an added field
+    Parse,
+    /// The same lines and work, from four files
+    Tail,
+    /// The access log through a mask with every detector, logchute only
+    Mask,
     /// One event per frame without acks, as Docker and Python send
     Unacked,
     /// One event per ack on one connection, as Go sends

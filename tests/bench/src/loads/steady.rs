@@ -1,14 +1,16 @@
 //! Loads that send as fast as a collector takes them, while it delivers.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{ACCESS, Load, into_sink};
 use crate::collector::{Collector, Destination, Kind};
+use crate::files::Files;
 use crate::hadoop::Hadoop;
 use crate::process::cpu_of;
-use crate::records::Log;
+use crate::records::{LINES_PER_HEALTH_CHECK, Log};
 use crate::sender::{Amount, Framing, Sender, Traffic, Until};
 use crate::sink::{Arrived, Sink};
+use crate::work::Work;
 use crate::{Bench, Result, table};
 
 struct Plan {
@@ -49,13 +51,23 @@ const TAGS: Traffic = Traffic {
     tags: 200,
     ..ACCESS
 };
+const RAW: Traffic = Traffic {
+    log: Log::Raw,
+    ..ACCESS
+};
+
+/// The files of the tail load have this many lines for each second of its plan.
+const TAILED_LINES_PER_SECOND: f64 = 600_000.0;
 
 #[rustfmt::skip]
-const PLANS: [Plan; 12] = [
+const PLANS: [Plan; 15] = [
     plan(Load::Access, "access log", 5.0, ACCESS),
+    plan(Load::Mask, "access log, masked", 5.0, ACCESS),
     plan(Load::Container, "container log", 5.0, CONTAINER),
     with_gzip(plan(Load::Gzip, "access log, gzip", 5.0, ACCESS)),
     plan(Load::Tags, "access log, 200 tags", 5.0, TAGS),
+    plan(Load::Parse, "raw lines, parsed", 5.0, RAW),
+    plan(Load::Tail, "four files, parsed", 5.0, RAW),
     plan(Load::Unacked, "one event per frame, no acks", 3.0, one_event_frames(Framing::Unacked, 4)),
     plan(Load::Lone, "one event per ack, 1 connection", 2.0, one_event_frames(Framing::Single, 1)),
     plan(Load::Crowd, "one event per ack, 1,000 connections", 2.0, one_event_frames(Framing::Single, 1000)),
@@ -103,13 +115,20 @@ struct Runs<'a> {
 
 pub fn run(bench: &Bench, wanted: impl Fn(Load) -> bool) {
     let (mut rows, mut ratios) = (Vec::new(), Vec::new());
+    let mut unmasked = None;
     for plan in PLANS.iter().filter(|plan| wanted(plan.load)) {
         let results = plan.run(bench);
         rows.extend(results.iter().map(|runs| runs.row(plan)));
         if let [ours, peers @ ..] = &results[..]
             && ours.collector.kind == Kind::Logchute
         {
-            ratios.extend(peers.iter().map(|peer| ours.ratios(peer, plan)));
+            let ratios_to = |peer: &Runs| ours.ratios(peer.collector.name(), peer.median(), plan);
+            ratios.extend(peers.iter().map(ratios_to));
+            match (plan.load, unmasked) {
+                (Load::Access, _) => unmasked = Some(ours.median()),
+                (Load::Mask, Some(run)) => ratios.push(ours.ratios("logchute, no mask", run, plan)),
+                _ => {}
+            }
         }
     }
     table::print("Steady loads", &COLUMNS, &rows);
@@ -154,15 +173,19 @@ impl Plan {
     /// The CPU-s per million events of each run of both collectors, in ascending order.
     fn cpu_by_turns(&self, bench: &Bench, collectors: [&Collector; 2]) -> [Vec<f64>; 2] {
         let (sender, mut costs) = (Sender::new(self.traffic), [Vec::new(), Vec::new()]);
+        let files = self.files(bench, COMPARED_SECONDS);
+        let Some(input) = self.input(&sender, files.as_ref()) else {
+            return costs;
+        };
         for round in 0..usize::from(bench.repeats) {
             let until = Until::time(bench.seconds(COMPARED_SECONDS + fastrand::f64() - 0.5));
             // Each goes first in every other round, so that neither always meets a busy disk.
             for side in [round % 2, 1 - round % 2] {
-                let (collector, sender) = (collectors[side], &sender);
+                let collector = collectors[side];
                 let trial = Trial {
                     bench,
                     collector,
-                    sender,
+                    input,
                     until,
                 };
                 let what = format!("{}: {}", self.name, collector.program.display());
@@ -174,9 +197,25 @@ impl Plan {
         costs
     }
 
+    fn files(&self, bench: &Bench, seconds: f64) -> Option<Files> {
+        let lines = bench.size((seconds * TAILED_LINES_PER_SECOND) as u64);
+        let write = || bench.attempt("writing the files", || Files::write(&bench.scratch, lines));
+        (self.load == Load::Tail).then(write)?
+    }
+
+    /// `None` if the files that it needs could not be written.
+    fn input<'a>(&self, sender: &'a Sender, files: Option<&'a Files>) -> Option<Input<'a>> {
+        Some(match self.load {
+            Load::Tail => Input::Files(files?),
+            Load::Parse => Input::Sender(sender, Work::Parse),
+            Load::Mask => Input::Sender(sender, Work::Mask),
+            _ => Input::Sender(sender, Work::Plain),
+        })
+    }
+
     fn takes(&self, collector: &Collector) -> bool {
         match self.load {
-            Load::Long => collector.kind == Kind::Logchute,
+            Load::Long | Load::Mask => collector.kind == Kind::Logchute,
             Load::Hadoop => collector.kind != Kind::FluentBit,
             _ => true,
         }
@@ -190,7 +229,10 @@ impl Plan {
             },
             _ => None,
         };
-        let sender = Sender::new(self.traffic);
+        let (sender, files) = (Sender::new(self.traffic), self.files(bench, self.seconds));
+        let Some(input) = self.input(&sender, files.as_ref()) else {
+            return Vec::new();
+        };
         let mut results: Vec<_> = (bench.collectors.iter())
             .filter(|collector| self.takes(collector))
             .map(|collector| Runs {
@@ -211,7 +253,7 @@ impl Plan {
                 let trial = Trial {
                     bench,
                     collector,
-                    sender: &sender,
+                    input,
                     until: Until::time(bench.seconds(seconds)),
                 };
                 let what = format!("{}: {}", self.name, collector.name());
@@ -227,10 +269,17 @@ impl Plan {
     }
 }
 
+/// Where the events of a run come from.
+#[derive(Clone, Copy)]
+enum Input<'a> {
+    Sender(&'a Sender, Work<'a>),
+    Files(&'a Files),
+}
+
 struct Trial<'a> {
     bench: &'a Bench,
     collector: &'a Collector,
-    sender: &'a Sender,
+    input: Input<'a>,
     until: Until,
 }
 
@@ -255,22 +304,44 @@ impl Trial<'_> {
         destination: Destination<'_>,
         expect: impl FnOnce(Amount) -> Result<Arrived>,
     ) -> Result<Run> {
-        let installed = self.collector.install(&self.bench.scratch, destination)?;
+        let work = match self.input {
+            Input::Sender(_, work) => work,
+            Input::Files(files) => Work::Tail(files.folder.path()),
+        };
+        let installed = (self.collector).install_for(work, &self.bench.scratch, destination)?;
+        let launched = Instant::now();
         let process = installed.start()?;
         let own_cpu = || cpu_of(std::process::id());
-        let (cpu_before, own_cpu_before) = (process.cpu()?, own_cpu()?);
-        let sent = self.sender.send(installed.address, self.until)?;
+        let own_cpu_before = own_cpu()?;
+        let (cpu_before, started, mut amount, acks) = match self.input {
+            Input::Sender(sender, _) => {
+                let cpu_before = process.cpu()?;
+                let sent = sender.send(installed.address, self.until)?;
+                (cpu_before, sent.started, sent.all, sent.acks)
+            }
+            // Reading begins at once, so the start counts too.
+            Input::Files(&Files { lines: events, .. }) => {
+                let amount = Amount { events, bytes: 0 };
+                (Duration::ZERO, launched, amount, Vec::new())
+            }
+        };
         // Read now, since checking what has arrived is no part of the timed work.
-        let own_cpu = own_cpu()? - own_cpu_before;
-        let arrived = expect(sent.all)?;
-        let events = sent.all.events as f64;
+        let mut own_cpu_spent = own_cpu()? - own_cpu_before;
+        let events = amount.events as f64;
+        if let Work::Parse | Work::Tail(_) = work {
+            amount.events -= amount.events / LINES_PER_HEALTH_CHECK;
+        }
+        let arrived = expect(amount)?;
+        if let Input::Files(_) = self.input {
+            own_cpu_spent = own_cpu()? - own_cpu_before;
+        }
         let per_million = |cpu: Duration| cpu.as_secs_f64() * 1e6 / events;
         Ok(Run {
-            rate: events / (arrived.last - sent.started).as_secs_f64(),
+            rate: events / (arrived.last - started).as_secs_f64(),
             cpu_per_million: per_million(process.cpu()? - cpu_before),
-            own_cpu_per_million: per_million(own_cpu),
+            own_cpu_per_million: per_million(own_cpu_spent),
             memory: process.peak_memory()?,
-            acks: [0.5, 0.99].map(|share| table::quantile(&sent.acks, share)),
+            acks: [0.5, 0.99].map(|share| table::quantile(&acks, share)),
             bytes_per_event: arrived.bytes as f64 / events,
         })
     }
@@ -299,11 +370,11 @@ impl Runs<'_> {
         ]
     }
 
-    fn ratios(&self, peer: &Self, plan: &Plan) -> Vec<String> {
-        let (ours, theirs) = (self.median(), peer.median());
+    fn ratios(&self, peer: &str, theirs: Run, plan: &Plan) -> Vec<String> {
+        let ours = self.median();
         vec![
             plan.name.to_owned(),
-            peer.collector.name().to_owned(),
+            peer.to_owned(),
             format!("{:.2}", ours.rate / theirs.rate),
             format!("{:.2}", ours.cpu_per_million / theirs.cpu_per_million),
             format!("{:.2}", ours.bytes_per_event / theirs.bytes_per_event),
