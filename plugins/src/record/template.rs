@@ -137,6 +137,7 @@ impl Fields {
         match template {
             Template::Fixed(value) => pack::value(out, *value),
             Template::Typed(part) => pack::value(out, part.value(tag, event, &mut Vec::new())),
+            Template::Text(parts) if let [Part::Literal(text)] = &parts[..] => pack::str(out, text),
             Template::Text(parts) => {
                 let mut text = Vec::new();
                 for part in parts {
