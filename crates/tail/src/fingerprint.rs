@@ -67,11 +67,14 @@ impl Fingerprint {
         }
         let mut ends = memchr::memchr_iter(b'\n', &head).map(|at| at + 1);
         let first = ends.next().unwrap_or(head.len());
+        let second = ends
+            .next()
+            .or((head.len() == HEAD_BYTES).then_some(HEAD_BYTES));
         // All marks are taken from one read, since the file may be cut before another.
         let nuls = start.min(MARK_BYTES) as usize;
         let bytes = [&vec![0; nuls], &head[..]].concat();
         let mut fingerprint = Self::default();
-        for end in [Some(first), ends.next(), ends.next_back()]
+        for end in [Some(first), second, ends.next_back()]
             .into_iter()
             .flatten()
         {

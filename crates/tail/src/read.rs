@@ -40,7 +40,7 @@ pub enum Turn {
     AtEnd,
     /// It has got on without a chunk.
     Paused,
-    /// The file has been cut, so what was read may be from another generation.
+    /// The file may have been cut, so what was read may be from another generation.
     Cut,
 }
 
@@ -58,6 +58,7 @@ pub fn turn(
         Some(charset) => charset,
         None => Charset::of(content, reading.encoding)?,
     };
+    let continued_until = generation.progress.continued_until;
     let mut gathered = gather(generation, content, charset, reading, flush)?;
     // What has been written since the file was last seen has not waited to be complete.
     let has_grown = gathered.2
@@ -65,6 +66,7 @@ pub fn turn(
         && !content.is_packed()
         && content.stat()?.size > generation.size;
     if has_grown {
+        generation.progress.continued_until = continued_until;
         gathered = gather(generation, content, charset, reading, Flush::Nothing)?;
     }
     let (records, long_lines, is_at_end) = (gathered.0, gathered.1, gathered.2 && !has_grown);
@@ -77,6 +79,13 @@ pub fn turn(
         _ => None,
     };
     let is_shorter = again.is_none() && has_moved && mark.is_none();
+    // A file with one line may have been cut unnoticed. Only a survey finds the copy, so it marks it.
+    let mut completed = generation.fingerprint.clone();
+    completed.complete_head(content)?;
+    if generation.fingerprint.is_weak() && completed != generation.fingerprint {
+        return Ok(Turn::Cut);
+    }
+    generation.fingerprint = completed;
     if is_shorter || !generation.fingerprint.still_fits(content)? {
         return Ok(Turn::Cut);
     }
@@ -192,7 +201,7 @@ fn gather(
 /// The first records of the file at `path`, or `None` if it has none.
 pub fn preview(fs: &dyn FileSystem, path: &str, reading: &Reading) -> io::Result<Option<Chunk>> {
     let mut content = Content::open(fs, path)?.ok_or(io::ErrorKind::NotFound)?;
-    let (stat, fingerprint) = (content.opened, Fingerprint::default());
+    let (stat, fingerprint) = (content.opened, Fingerprint::of_head(&mut content)?);
     let mut generation = Generation::new(Phase::Current, path, stat, fingerprint);
     let file = (&path.into(), &mut generation);
     Ok(

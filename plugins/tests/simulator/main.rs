@@ -109,6 +109,16 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
     }
 }
 
+/// They keep their meaning only while the scenarios are drawn as they are now.
+#[test]
+fn seeds_that_have_found_a_fault_pass() {
+    for seed in [
+        376, 419, 506, 641, 656, 830, 1082, 2269, 3558, 3609, 3665, 4230, 4656, 619, 706,
+    ] {
+        collector::simulate(seed, false);
+    }
+}
+
 #[test]
 fn a_seed_always_takes_the_same_course() {
     for seed in 0..10 {

@@ -41,7 +41,13 @@ impl Survey<'_, '_> {
     ) -> io::Result<HashSet<StreamId>> {
         let mut found = HashSet::new();
         let mut generations = std::mem::take(&mut watch.generations);
-        for generation in generations.iter_mut().rev() {
+        for (newer, generation) in generations.iter_mut().rev().enumerate() {
+            // It has left the path, so a file there that has only its inode and header is a new one.
+            let is_unsure = generation.fingerprint.is_weak() && generation.id.born.is_none();
+            let has_its_inode = |it: &&mut Content| it.opened.id.may_be(generation.id);
+            if newer > 0 && is_unsure && at_path.as_ref().is_some_and(has_its_inode) {
+                continue;
+            }
             if self.find_by_inode(generation, &watch.target, at_path.as_deref_mut())? {
                 found.insert(generation.stream);
             }
@@ -102,12 +108,16 @@ impl Survey<'_, '_> {
             generation.fingerprint.complete_head(content)?;
         }
         // Only the inode would speak for the file, and any new file may have got that.
-        if generation.fingerprint.is_empty() && generation.id.born.is_none() {
+        // The target of a link keeps its name, which speaks for it too.
+        let is_unsure = generation.fingerprint.is_empty() && generation.id.born.is_none();
+        let is_old_target =
+            generation.place != target && names::shape(&generation.place) == names::shape(target);
+        if is_unsure && !is_old_target {
             return Ok(false);
         }
         let (listing, fs) = (self.look_at(&generation.place)?, self.listings.fs);
         let folder = names::split(&generation.place).0;
-        let listed = listing.name_of(generation.id.inode);
+        let listed = listing.name_of(generation.id.inode).filter(|_| !is_unsure);
         let paths = [
             Some(generation.place.clone()),
             listed.map(|it| format!("{folder}{it}")),
@@ -238,10 +248,11 @@ impl Survey<'_, '_> {
             relatives.extend(self.relatives(&family)?);
         }
         let before = relatives.iter().position(|it| Some(it.stat.id) == previous);
-        match generation.fingerprint.is_weak() {
-            true => drop(relatives.drain(..before.unwrap_or(0))),
-            false => relatives.rotate_left(before.unwrap_or(0)),
-        }
+        let mut earlier = Vec::from_iter(relatives.drain(..before.unwrap_or(0)));
+        // A header would also fit the files that are earlier by both name and time.
+        let is_weak = generation.fingerprint.is_weak();
+        earlier.retain(|it| !is_weak || it.stat.modified >= generation.modified);
+        relatives.extend(earlier);
         relatives.retain(|it| !self.claimed.contains(&it.stat.id));
         relatives.sort_by_key(|it| is_older(it.stat, generation));
         Ok(relatives)

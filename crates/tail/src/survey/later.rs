@@ -10,6 +10,24 @@ use crate::fs::{FileId, if_allowed, if_found};
 use crate::names;
 use crate::watch::{Generation, Phase, Watch};
 
+/// The first of a link's targets that may have lines which no generation stands for, and its time.
+/// One that was last seen empty counts, since its writer may have been late.
+pub(super) fn first_unsettled_target(watch: &Watch, old_target: &str) -> (String, i64) {
+    let mut known = watch.generations.iter();
+    let shape = names::shape(old_target);
+    let is_empty = |it: &&Generation| {
+        it.phase != Phase::Earlier && it.fingerprint.is_empty() && names::shape(&it.place) == shape
+    };
+    match known.clone().find(is_empty) {
+        Some(empty) => (empty.place.clone(), empty.modified),
+        None => {
+            let old = known.clone().rfind(|it| it.place == old_target);
+            let since = old.or(known.next_back()).map_or(i64::MIN, |it| it.modified);
+            (old_target.to_owned(), since)
+        }
+    }
+}
+
 impl Survey<'_, '_> {
     /// Adds the rotated files that are newer than the newest known generation among them.
     /// `original` is the file at the path, if the newest may be a copy of it that is under way.
@@ -35,6 +53,10 @@ impl Survey<'_, '_> {
         };
         // `app-2024-05-17.log` may be another log, if `app.log` has never been seen to become one.
         later.retain(|it| it.has_suffix || has_read_one || may_be_replaced);
+        // If the path is itself a rotated name, what was packed there may be the other watch's.
+        if !self.watches.related_to(watch).is_empty() {
+            later.retain(|it| names::unpacked(&it.path).0 != watch.target);
+        }
         for (index, relative) in later.iter().enumerate() {
             let original = original.take_if(|_| index + 1 == later.len());
             self.add_rotated(watch, &relative.path, original)?;
@@ -119,7 +141,10 @@ impl Survey<'_, '_> {
             return Ok(());
         };
         let (stat, fingerprint) = (content.opened, Fingerprint::of_whole(&mut content)?);
-        if fingerprint.is_empty()
+        // A link's old target may get its first line late, and no later survey would look for it.
+        let is_old_target =
+            !content.is_packed() && names::shape(path) == names::shape(&watch.target);
+        if fingerprint.is_empty() && !is_old_target
             || self.claimed.contains(&stat.id)
             || (self.watches.owner_of(&mut content)?).is_some_and(|(it, _)| it.path != watch.path)
             || original.map_or(Ok(false), |it| is_copy_of(&mut content, it))?

@@ -114,12 +114,7 @@ impl<'a, 'b> Survey<'a, 'b> {
             .is_some_and(|((_, id), stat)| stat.id.may_be(id));
 
         // This comes first, since a generation that was empty is dropped if it has moved.
-        let mut known = watch.generations.iter().rev();
-        let old = known
-            .clone()
-            .find(|it| it.place == old_target)
-            .or(known.next());
-        let linked_since = old.map_or(i64::MIN, |it| it.modified);
+        let (linked_from, linked_since) = later::first_unsettled_target(watch, &old_target);
         let found = self.find_all(watch, at_path.as_mut())?;
         let named = (watch.generations.iter()).filter(|it| found.contains(&it.stream));
         self.found_in_order = named.map(|it| it.id).collect();
@@ -132,7 +127,7 @@ impl<'a, 'b> Survey<'a, 'b> {
         }
         let original = at_path.as_mut().filter(|_| is_same_file);
         self.add_later(watch, original, self.findings.is_rotated || was_empty)?;
-        self.add_linked_between(watch, (&old_target, linked_since))?;
+        self.add_linked_between(watch, (&linked_from, linked_since))?;
         watch.generations.extend(current);
         if let Some(content) = &mut at_path {
             if !self.claimed.contains(&content.opened.id) {

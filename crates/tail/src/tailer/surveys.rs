@@ -89,8 +89,12 @@ impl Tailer {
             .generations
             .iter()
             .filter(|it| it.phase != Phase::Earlier);
-        let is_new = |id: &FileId| old.generations.iter().all(|it| it.id != *id);
-        let new = Vec::from_iter(owned.map(|it| it.id).filter(is_new));
+        // A new file may have the inode of one that the watch had.
+        let is_new = |new: &&Generation| {
+            let mut old = old.generations.iter();
+            old.all(|it| (it.stream, it.id) != (new.stream, new.id))
+        };
+        let new = Vec::from_iter(owned.filter(is_new).map(|it| it.id));
         let holds = !findings.is_outdated
             && (!has_changed || old.activity.unsettled_surveys > MAX_UNSETTLED_SURVEYS)
             && !new.iter().any(|id| new_files.contains(id));

@@ -188,6 +188,9 @@ impl Tailer {
                 generation.observe(stat, now.uptime);
             }
             _ => {
+                if stat.is_some_and(|it| it.size < generation.size) {
+                    self.open.close(generation.stream);
+                }
                 self.ask_for_survey(path, Duration::ZERO);
                 return Ok(Step::Stop);
             }
@@ -202,15 +205,6 @@ impl Tailer {
             .open
             .get(generation.stream)
             .ok_or(io::ErrorKind::NotFound)?;
-        if !has_nothing {
-            let was_weak = generation.fingerprint.is_weak();
-            generation.fingerprint.complete_head(content)?;
-            if was_weak && !generation.fingerprint.is_weak() {
-                *self.generation_at(at) = generation;
-                self.save_before_next_turn(path);
-                return Ok(Step::Stop);
-            }
-        }
         let turn = match has_nothing {
             true => Turn::AtEnd,
             false => read::turn((path, &mut generation), content, reading, flush)?,
@@ -220,6 +214,9 @@ impl Tailer {
         let is_finished = generation.phase == Phase::Rotated && is_over;
         if !matches!(turn, Turn::Cut) {
             *self.generation_at(at) = generation;
+        } else if !generation.fingerprint.still_fits(content)? {
+            // It may be another file with the same name and inode, which no survey would close.
+            self.open.close(generation.stream);
         }
         Ok(match turn {
             Turn::Chunk(chunk) => Step::Chunk(chunk),
@@ -244,13 +241,6 @@ impl Tailer {
         if let Some(watch) = self.watches.get_mut(path) {
             watch.activity.is_queued = true;
             self.awaiting_unpacking.push_back(path.clone());
-        }
-    }
-
-    fn save_before_next_turn(&mut self, path: &Arc<str>) {
-        if let Some(watch) = self.watches.get_mut(path) {
-            (watch.activity.must_save, self.must_save) = (true, true);
-            self.watches.unsaved.insert(path.clone());
         }
     }
 

@@ -109,8 +109,9 @@ fn an_empty_packed_file_does_not_own_what_gets_its_inode() {
 
 #[test]
 fn what_is_written_during_a_turn_is_not_flushed() {
-    let rig = Rig::new("a.log");
-    rig.append("a.log", "1\n");
+    let mut rig = Rig::new("a.log");
+    rig.rules.reading.grouping = Grouping::FirstLine(Arc::new(|_| true));
+    rig.append("a.log", "1\n2\n3\n");
     let path = rig.path("a.log");
     let mut content = Content::open(&Host, &path).unwrap().unwrap();
     let fingerprint = Fingerprint::of_head(&mut content).unwrap();
@@ -118,5 +119,71 @@ fn what_is_written_during_a_turn_is_not_flushed() {
     rig.append("a.log", "half");
     let file = (&path.into(), &mut generation);
     let turn = read::turn(file, &mut content, &rig.rules.reading, Flush::Everything);
-    assert!(matches!(turn, Ok(Turn::Chunk(chunk)) if chunk.position.end == 2));
+    let Ok(Turn::Chunk(chunk)) = turn else {
+        panic!("there is no chunk");
+    };
+    assert_eq!(
+        Vec::from_iter(chunk.texts()),
+        [Text::Record(b"1"), Text::Record(b"2")]
+    );
+}
+
+#[test]
+fn a_cut_that_keeps_the_header_hides_no_copy() {
+    let mut rig = Rig::new("a.log");
+    rig.append("a.log", "h\n");
+    assert_eq!(rig.run(1), "h");
+    rig.append("a.log", "1\n");
+    rig.rotate(true, false, "h\n2\n");
+    assert_eq!(rig.run(1), "h|1|2");
+    rig.rotate(true, false, "h\n3\n");
+    assert_eq!(rig.run(1), "h|3");
+}
+
+#[test]
+fn a_long_second_line_tells_files_apart() {
+    let mut rig = Rig::new("a.log");
+    rig.append("a.log", "h\n".to_owned() + &"x".repeat(5000));
+    assert_eq!(rig.run(1), "h");
+    fs::write(rig.path("a.log"), "h\n".to_owned() + &"y".repeat(5001)).unwrap();
+    assert_eq!((rig.run(1), rig.gaps()), ("h".to_owned(), vec![5000]));
+}
+
+#[test]
+fn a_link_that_has_left_an_empty_file_does_not_lose_its_late_line() {
+    let mut rig = Rig::new("link");
+    rig.point_at("a.1.log", "");
+    assert_eq!(rig.run(1), "");
+    rig.point_at("a.2.log", "");
+    rig.point_at("a.3.log", "");
+    assert_eq!(rig.run(1), "");
+    rig.kill();
+    rig.append("a.2.log", "late\n");
+    rig.gzip("a.2.log");
+    assert_eq!(rig.run(1), "late");
+}
+
+#[test]
+fn a_packed_target_with_one_line_is_found_whichever_way_the_numbers_count() {
+    let mut rig = Rig::new("link");
+    for number in 1..3 {
+        rig.point_at(&format!("a.log.{number}"), &format!("{number}\n"));
+        assert_eq!(rig.run(1), number.to_string());
+    }
+    rig.kill();
+    rig.point_at("a.log.3", "3\n");
+    rig.gzip("a.log.1");
+    rig.gzip("a.log.2");
+    assert_eq!((rig.run(1), rig.gaps()), ("3".to_owned(), vec![]));
+}
+
+#[test]
+fn the_watch_of_a_rotated_name_leaves_its_packed_form_to_the_owner() {
+    let mut rig = Rig::new("a.log*");
+    rig.append("a.log", "1\n");
+    assert_eq!(rig.run(1), "1");
+    rig.rotate(false, false, "2\n");
+    assert_eq!(rig.run(2), "2");
+    rig.gzip("a.log.1");
+    assert_eq!((rig.run(20), rig.gaps()), (String::new(), vec![]));
 }

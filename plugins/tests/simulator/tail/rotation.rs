@@ -138,7 +138,8 @@ impl Log {
     fn reopen(&mut self) {
         // The last line may lack its end, unless the file stays at a path that is itself watched.
         let stays = self.scenario.is_glob && self.scenario.rotation == Rotation::Symlink;
-        if !stays && self.random.bool() {
+        // In a record of several lines, the flush interval would part it from the others.
+        if !stays && !self.scenario.is_multiline && self.random.bool() {
             self.unwritten.pop();
         }
         self.finish_record();
