@@ -209,3 +209,8 @@ fn the_clock_and_random_text_have_their_forms() {
     assert_eq!(value(uuid, "{}"), "true");
     assert_eq!(value("SecureRandom.hex == SecureRandom.hex", "{}"), "false");
 }
+
+#[test]
+fn a_ceiling_keeps_the_error_of_scaling_as_in_ruby() {
+    assert_eq!(value("[4.9.ceil(2), 4.9.floor(2)]", "{}"), "[4.91,4.9]");
+}

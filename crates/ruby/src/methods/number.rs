@@ -221,7 +221,7 @@ fn rounded<'a>(this: &Object<'a>, how: &str, digits: i64) -> Raises<Object<'a>> 
     Object::integer(units * unit)
 }
 
-/// Scaling may itself round, so the neighbour of the first result is tried too, as Ruby does.
+/// Scaling may itself round. Ruby makes up for that in `round` and `floor`, but not in `ceil`.
 fn with_decimals(number: f64, how: &str, digits: i64) -> f64 {
     let exponent = (number.to_bits() >> 52 & 0x7FF) as i64 - 1022;
     let whole_digits = if exponent > 0 {
@@ -242,7 +242,6 @@ fn with_decimals(number: f64, how: &str, digits: i64) -> f64 {
     let units = match how {
         "floor" if (scaled.floor() + 1.0) / scale <= number => scaled.floor() + 1.0,
         "floor" => scaled.floor(),
-        "ceil" if (scaled.ceil() - 1.0) / scale >= number => scaled.ceil() - 1.0,
         "ceil" => scaled.ceil(),
         _ if (scaled.round().abs() + 0.5) / scale <= number.abs() => scaled.round() + away,
         _ => scaled.round(),
