@@ -146,8 +146,9 @@ pub(crate) fn fingerprint(key: &[u8]) -> u32 {
         let words = key.as_chunks().0.iter().chain([last]);
         words.fold(len, |hash, word| mix(hash, u64::from_le_bytes(*word)))
     } else if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
-        let [first, last] = [first, last].map(|half| u64::from(u32::from_le_bytes(*half)));
-        mix(len, first << 32 | last)
+        // Not `array::map`, which a build without LTO does not inline.
+        let (first, last) = (u32::from_le_bytes(*first), u32::from_le_bytes(*last));
+        mix(len, u64::from(first) << 32 | u64::from(last))
     } else {
         mix(len, key.iter().fold(0, |word, &b| word << 8 | u64::from(b)))
     };
