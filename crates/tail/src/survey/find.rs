@@ -201,7 +201,10 @@ impl Survey<'_, '_> {
             let limit = limit_for(generation, &content);
             let likeness = generation.fingerprint.compare(&mut content, limit)?;
             // A copy lacks what was written between it and the cut, which may have been read.
-            let may_be = likeness == Likeness::Same || is_cut;
+            // After a restart, the outputs' position brings the mark of those bytes back.
+            let is_resumed =
+                generation.phase == Phase::Rotated && generation.progress.chunk.is_some();
+            let may_be = likeness == Likeness::Same || is_cut || is_resumed;
             if likeness > best.0
                 && may_be
                 && (generation.phase == Phase::Earlier

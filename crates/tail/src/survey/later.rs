@@ -124,6 +124,13 @@ impl Survey<'_, '_> {
         between.retain(|name| names::shape(name) == shape && range.contains(&names::numbers(name)));
         between.sort_by_cached_key(|name| names::numbers(name));
         for path in between.into_iter().map(|name| format!("{folder}{name}")) {
+            // Such a file is read by the watch of its own name, which may have begun already.
+            let own = self.watches.get(names::unpacked(&path).0);
+            if own.is_some_and(|it| !it.generations.is_empty())
+                || self.rules.paths.matches(&path, self.now.wall)
+            {
+                continue;
+            }
             if if_found(self.listings.fs.stat(&path))?.is_some_and(|it| it.modified >= since) {
                 self.add_rotated(watch, &path, None)?;
             }

@@ -187,3 +187,39 @@ fn the_watch_of_a_rotated_name_leaves_its_packed_form_to_the_owner() {
     rig.gzip("a.log.1");
     assert_eq!((rig.run(20), rig.gaps()), (String::new(), vec![]));
 }
+
+#[test]
+fn a_short_copy_is_found_again_when_an_output_is_ahead_of_it() {
+    let mut rig = Rig::new("a.log");
+    rig.append("a.log", "1\n2\n");
+    assert_eq!(rig.run(1), "1|2");
+    fs::copy(rig.path("a.log"), rig.path("a.log.1")).unwrap();
+    rig.append("a.log", "3\n");
+    let (now, tailer) = (rig.now(), rig.tailer.as_mut().unwrap());
+    tailer.tick(now);
+    let position = tailer.next_chunk(now, |_| false).unwrap().position;
+    rig.positions.insert(position.stream, position);
+    fs::write(rig.path("a.log"), "").unwrap();
+    assert_eq!(rig.run(1), "");
+    rig.kill();
+    assert_eq!((rig.run(1), rig.gaps()), (String::new(), vec![]));
+}
+
+#[test]
+fn a_target_that_has_its_own_watch_is_not_read_through_the_link_too() {
+    let mut rig = Rig::new("a*");
+    let point_at = |rig: &Rig, name| {
+        let _ = fs::remove_file(rig.path("a"));
+        std::os::unix::fs::symlink(name, rig.path("a")).unwrap();
+    };
+    rig.append("a1", "1\n");
+    point_at(&rig, "a1");
+    assert_eq!(rig.run(2), "1");
+    rig.append("a2", "2\n");
+    assert_eq!(rig.run(2), "2");
+    rig.kill();
+    rig.gzip("a2");
+    rig.append("a3", "3\n");
+    point_at(&rig, "a3");
+    assert_eq!((rig.run(20), rig.gaps()), ("3".to_owned(), vec![]));
+}
