@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use logchute_core::api::{
     BoxFuture, Durable, Emitter, Filtered, Frame, Output, Position, Receipt, Refusal, Staging,
+    WITHHELD,
 };
 use logchute_event::{Event, Record, Time};
 
@@ -103,6 +104,8 @@ impl RoutedFrame {
 
     fn reroute(&mut self, to: Place, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal> {
         if to.hops == MAX_HOPS {
+            // A tag may hold a field's text, and a refusal may be sent to the client.
+            let tag = if self.routes.has_masks { WITHHELD } else { tag };
             self.looped = Some(Refusal(format!(
                 "the conf routes the tag {:?} in a loop through {}; \
                  see that a rewritten or relabelled event does not match the same rule again",

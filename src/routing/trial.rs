@@ -151,7 +151,7 @@ impl<'a> Trial<'a> {
     ) -> Result<(), Refusal> {
         match output.status().kind {
             "copy" => (output.stores().iter()).try_for_each(|it| self.deliver(it, tag, event)),
-            kind if REROUTING_OUTPUTS.contains(&kind) => output.stage().push(tag, &[event], self),
+            _ if only_reroutes(output) => output.stage().push(tag, &[event], self),
             kind => {
                 (self.show)(Step::Note(&format!("goes to `{kind}`")));
                 Ok(())
@@ -181,6 +181,13 @@ impl<'a> Trial<'a> {
         let routed = self.enter(label, &tag, event);
         self.is_after_error = false;
         routed
+    }
+}
+
+fn only_reroutes(output: &Arc<dyn Output>) -> bool {
+    match output.status().kind {
+        "forest" => output.stores().iter().all(only_reroutes),
+        kind => REROUTING_OUTPUTS.contains(&kind),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use logchute_conf::Section;
+use logchute_core::api::Output;
 
 use super::leads::{Leads, kind_of, peek};
 use crate::routing::label::{Label, SharedFilter};
@@ -25,7 +26,7 @@ impl Routes {
             }
             for it in label.matches() {
                 let passed = passed(label, it.filters_before, it.section.argument());
-                self.check_output(&it.section, label.name(), &passed);
+                self.check_output(&*it.output, &it.section, label.name(), &passed);
             }
         }
     }
@@ -44,13 +45,19 @@ impl Routes {
         }
     }
 
-    fn check_output(&self, output: &Section, label: &str, passed: &[&SharedFilter]) {
+    fn check_output(
+        &self,
+        plugin: &dyn Output,
+        output: &Section,
+        label: &str,
+        passed: &[&SharedFilter],
+    ) {
         let leads = Leads::of(output, label);
         let for_fields = self.masks_in(&leads, passed).find(is_for_fields);
         match (kind_of(output).as_str(), for_fields) {
             ("copy", _) => {
                 let mask = self.masks_in(&leads, passed).next();
-                for store in output.sections("store") {
+                for (store, plugin) in output.sections("store").into_iter().zip(plugin.stores()) {
                     let leads = Leads::of(&store, label);
                     let is_masked = self.masks_in(&leads, passed).next().is_some();
                     match mask.filter(|_| !is_masked && kind_of(&store) != "null") {
@@ -58,8 +65,14 @@ impl Routes {
                             let fix = "if it should get masked ones, put the mask before the copy";
                             warn(&store, "", "gets events", mask, fix);
                         }
-                        None => self.check_output(&store, label, passed),
+                        None => self.check_output(&*plugin, &store, label, passed),
                     }
+                }
+            }
+            ("forest", _) => {
+                let branches = plugin.store_sections().unwrap_or_default();
+                for (branch, plugin) in branches.iter().zip(plugin.stores()) {
+                    self.check_output(&*plugin, branch, label, passed);
                 }
             }
             ("rewrite_tag_filter", Some(mask)) => {

@@ -106,6 +106,12 @@ fn the_start_warns_of_what_lets_text_out_ahead_of_a_mask() {
                    <rule>\nkey user\npattern /(.+)/\ntag app.$1\n</rule>\n</match>\n";
     let reform =
         |tag| format!("<match **>\n@type record_reformer\n@label @NEXT\ntag app.{tag}\n</match>\n");
+    let forest = |tag| {
+        format!(
+            "<match **>\n@type forest\nsubtype record_reformer\n\
+             <template>\n@label @NEXT\ntag app.{tag}\n</template>\n</match>\n"
+        )
+    };
     let onward = relabel("match **", "@NEXT");
     for (conf, expected) in [
         (stdout("app.a") + &by_key + &out, Some("<filter> prints")),
@@ -114,6 +120,8 @@ fn the_start_warns_of_what_lets_text_out_ahead_of_a_mask() {
         (rewrite.to_owned() + &next, Some("<rule> makes tags")),
         (reform("${user}") + &next, Some("<match> makes tags")),
         (reform("${tag_parts[-1]}") + &next, None),
+        (forest("${user}") + &next, Some("<match> makes tags")),
+        (forest("fixed") + &next, None),
         (
             mask("**", "keys user") + &stdout("**") + &rewrite.replace("@NEXT", "@ROOT"),
             None,
@@ -163,6 +171,20 @@ fn check_shows_each_line_after_every_filter_and_asks_no_cluster() {
     let (passed, printed) = run(&setup, &["check", "--line", "oneword"]);
     assert!(
         !passed && printed.contains("cannot parse 1 of"),
+        "{printed}"
+    );
+}
+
+#[test]
+fn check_follows_a_line_through_a_forest_that_routes_it_again() {
+    let forest = "<match raw.**>\n@type forest\nsubtype record_reformer\nremove_prefix raw\n\
+                  <template>\ntag app.${tag}\n</template>\n</match>\n";
+    let setup =
+        Setup::new(&(forest.to_owned() + &mask("app.**", DETECT) + &webhdfs("match **", "/out")));
+    let line = r#"{"to":"a@b.cc"}"#;
+    let (passed, printed) = run(&setup, &["check", "--tag", "raw.web", "--line", line]);
+    assert!(
+        passed && printed.contains(r#" app.web {"to":"[email]"}"#),
         "{printed}"
     );
 }

@@ -214,3 +214,17 @@ fn nothing_planted_is_in_hdfs_the_buffer_the_dead_letters_or_the_log() {
         assert_clean("HDFS", &hdfs, "[email] [card] [card] [ip] [ip]");
     }
 }
+
+#[test]
+fn the_reply_to_a_routing_loop_does_not_quote_a_tag_made_from_a_field() {
+    let port = free_port();
+    let setup = Setup::new(&format!(
+        "<source>\n@type http\nbind 127.0.0.1\nport {port}\n{PARSE}\n</source>
+         <filter done>\n@type mask\n<rule>\n{DETECT}\n</rule>\n</filter>
+         <match **>\n@type record_reformer\ntag app.${{to}}\n</match>\n{}",
+        source("")
+    ));
+    let _collector = setup.start();
+    let reply = request(port, "POST /app", &json!({ "to": EMAIL }).to_string());
+    assert_clean("the reply", &reply, "in a loop");
+}
