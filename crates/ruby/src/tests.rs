@@ -214,3 +214,17 @@ fn the_clock_and_random_text_have_their_forms() {
 fn a_ceiling_keeps_the_error_of_scaling_as_in_ruby() {
     assert_eq!(value("[4.9.ceil(2), 4.9.floor(2)]", "{}"), "[4.91,4.9]");
 }
+
+#[test]
+fn rare_values_are_those_of_ruby() {
+    for (code, expected) in [
+        ("CGI.escape('*~')", r#""%2A~""#),
+        ("URI.encode_www_form_component('*~')", r#""*%7E""#),
+        (
+            "(4.611686018427392e19 ** 2).to_s",
+            r#""2.1267647932558693e+39""#,
+        ),
+    ] {
+        assert_eq!(value(code, "{}"), expected, "{code}");
+    }
+}

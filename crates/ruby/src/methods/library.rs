@@ -246,7 +246,7 @@ fn recode<'a>(
             STANDARD.decode(digits)
         }
         "Base64.decode64" => LENIENT.decode(base64_digits(text)),
-        "CGI.escape" => return Ok(form_encoded(text, b"*-._~").into()),
+        "CGI.escape" => return Ok(form_encoded(text, b"-._~").into()),
         "URI.encode_www_form_component" => return Ok(form_encoded(text, b"*-._").into()),
         _ => return form_decoded(text, name != "CGI.unescape").map(Object::Str),
     };

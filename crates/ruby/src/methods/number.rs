@@ -158,6 +158,8 @@ pub(super) fn arithmetic<'a>(
         });
     }
     let float = |it: &Object<'_>| it.as_float().ok_or_else(|| it.is_not("a number"));
+    // Ruby multiplies for `** 2`, which may differ from `** 2.0` in the last digit.
+    let is_square = matches!(right, Object::Int(2));
     let (left, right) = (float(left)?, float(right)?);
     Ok(Object::Float(match sign {
         "+" => left + right,
@@ -167,6 +169,7 @@ pub(super) fn arithmetic<'a>(
         "**" if left < 0.0 && right.fract().abs() > 0.0 => {
             return raise("there is no Complex, so a negative number has no root");
         }
+        "**" if is_square => left * left,
         "**" => left.powf(right),
         _ if right == 0.0 => return divided_by_zero(),
         _ if (left % right) * right < 0.0 => left % right + right,
