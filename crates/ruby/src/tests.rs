@@ -228,3 +228,10 @@ fn rare_values_are_those_of_ruby() {
         assert_eq!(value(code, "{}"), expected, "{code}");
     }
 }
+
+#[test]
+fn tr_raises_on_broken_text_even_with_nothing_to_replace() {
+    let broken = "Base64.decode64('/w==').force_encoding('UTF-8')";
+    assert_eq!(value(&format!("{broken}.bytesize"), "{}"), "1");
+    assert!(value(&format!("{broken}.tr('', '*').size"), "{}").starts_with("raises"));
+}

@@ -335,7 +335,7 @@ fn translated<'a>(
     to: &Text<'a>,
     budget: &Budget,
 ) -> Raises<Text<'a>> {
-    if this.is_empty() || from.is_empty() && (this.is_valid() || !to.is_empty()) {
+    if this.is_empty() || from.is_empty() && this.is_valid() {
         return Ok(this.clone());
     }
     let is_binary = if this.accept(to)?.is_ascii() {
