@@ -146,8 +146,8 @@ impl Fingerprint {
             }
             match Mark::read(content, mark.end)? {
                 Some(found) if found == mark => {}
-                // It has a second line, and that is another.
-                None if index == 1 && !Self::of_head(content)?.is_weak() => {
+                // It has a second line, whole or not, and that is another.
+                None if index == 1 && Self::goes_on_after_first_line(content)? => {
                     return Ok(Likeness::None);
                 }
                 None if index > 0 => return Ok(Likeness::Shorter(index)),
@@ -155,6 +155,13 @@ impl Fingerprint {
             }
         }
         Ok(Likeness::Same)
+    }
+
+    fn goes_on_after_first_line(content: &mut Content) -> io::Result<bool> {
+        match Self::of_head(content)?.0.first() {
+            Some(first) => Ok(!content.read(first.end, 1)?.is_empty()),
+            None => Ok(false),
+        }
     }
 
     /// Whether a file that has been recognised has not been cut since.

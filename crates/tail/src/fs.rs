@@ -44,6 +44,8 @@ pub trait FileSystem: Send + Sync {
     fn resolve(&self, path: &str) -> io::Result<String>;
     /// The names in a folder, each with its inode.
     fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>>;
+    /// When a name in a folder last changed, in Unix nanoseconds.
+    fn folder_modified(&self, folder: &str) -> io::Result<i64>;
     /// Opens a file for reading.
     fn open(&self, path: &str) -> io::Result<Arc<dyn OpenFile>>;
 }
@@ -122,6 +124,10 @@ impl FileSystem for Host {
             names.extend(name.map(|name| (name, entry.ino())));
         }
         Ok(names)
+    }
+
+    fn folder_modified(&self, folder: &str) -> io::Result<i64> {
+        Ok(unix_nanos(fs::metadata(folder)?.modified()?))
     }
 
     fn open(&self, path: &str) -> io::Result<Arc<dyn OpenFile>> {

@@ -1,6 +1,7 @@
 //! The folders that one round of surveys looks at, each listed once before and once after.
 //!
-//! A listing is no snapshot: it can miss a file that is being renamed. Two that agree are one.
+//! A listing is no snapshot: it can miss a file that is being renamed. So it is repeated until the
+//! folder's time has held still, and compared with a later one, since that time is coarse.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
@@ -8,6 +9,9 @@ use std::rc::Rc;
 
 use crate::fs::{FileSystem, if_found};
 use crate::names;
+
+/// Where names never hold still, the last of so many listings is used.
+const MAX_ATTEMPTS: usize = 12;
 
 /// The names in one folder.
 pub struct Listing {
@@ -17,7 +21,14 @@ pub struct Listing {
 
 impl Listing {
     pub fn read(fs: &dyn FileSystem, folder: &str) -> io::Result<Self> {
-        let entries = if_found(fs.list(folder))?.unwrap_or_default();
+        let (mut entries, mut modified) = (Vec::new(), if_found(fs.folder_modified(folder))?);
+        for _ in 0..MAX_ATTEMPTS {
+            entries = if_found(fs.list(folder))?.unwrap_or_default();
+            let after = if_found(fs.folder_modified(folder))?;
+            if after == std::mem::replace(&mut modified, after) {
+                break;
+            }
+        }
         let by_inode = entries.iter().map(|(name, inode)| (*inode, name.clone()));
         Ok(Self {
             names: by_inode.collect(),

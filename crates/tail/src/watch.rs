@@ -41,6 +41,9 @@ pub struct Generation {
     /// The most unpacked bytes that it is known to have.
     pub size: u64,
     pub modified: i64,
+    /// It is a copy that ends before the last mark of the original, which was cut.
+    #[serde(default)]
+    pub is_short_copy: bool,
     #[serde(skip)]
     pub progress: Progress,
 }
@@ -81,6 +84,7 @@ impl Generation {
                 stat.size
             },
             modified: stat.modified,
+            is_short_copy: false,
             progress: Progress::default(),
         }
     }
@@ -160,7 +164,11 @@ impl Generation {
             return;
         }
         self.offset = last.start;
-        self.begin(last);
+        match self.is_short_copy {
+            // The mark may be of bytes that the copy lacks.
+            true => self.progress.chunk = Some(last),
+            false => self.begin(last),
+        }
         if self.phase == Phase::Finished {
             self.phase = Phase::Rotated;
         }

@@ -39,6 +39,11 @@ fn seeds() -> Range<u64> {
     }
 }
 
+/// `WITHOUT_TAIL=1` gives every seed to the senders.
+fn has_file_sources() -> bool {
+    std::env::var_os("WITHOUT_TAIL").is_none()
+}
+
 #[test]
 fn every_acknowledged_event_is_written_once_whatever_fails() {
     let seeds = seeds();
@@ -100,6 +105,7 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
     ];
     for what in expected
         .into_iter()
+        .take_while(|&what| has_file_sources() || what != "rotation by rename")
         .filter(|_| seeds.end - seeds.start >= QUICK_SEEDS.end)
     {
         assert!(
@@ -114,7 +120,7 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
 fn seeds_that_have_found_a_fault_pass() {
     for seed in [
         376, 419, 506, 641, 656, 830, 1082, 2269, 3558, 3609, 3665, 4230, 4656, 619, 706, 2366,
-        2998,
+        2998, 6809, 6840, 7262, 8426,
     ] {
         collector::simulate(seed, false);
     }

@@ -206,7 +206,8 @@ impl Scenario {
         let buffering = draw_buffering(random, &schedule, gives_up, drops);
         // Only the counters say what was dropped, and they do not outlive the process.
         let has_crashes = has_faults && !drops;
-        let tail = (!drops && random.bool()).then(|| TailScenario::draw(random));
+        let tail = (!drops && random.bool() && crate::has_file_sources())
+            .then(|| TailScenario::draw(random));
         let mut rate = |is_on, rates: &[f64]| if is_on { pick(random, rates) } else { 0.0 };
         Self {
             hdfs_faults: rate(has_faults, &[0.0, 0.1, 0.3, 0.3, 0.6]),

@@ -189,7 +189,9 @@ impl Survey<'_, '_> {
         previous: Option<FileId>,
         is_cut: bool,
     ) -> io::Result<bool> {
-        if generation.fingerprint.is_empty() {
+        // Another file with that header would be read from this one's offset.
+        let is_only_header = generation.is_short_copy && generation.fingerprint.is_weak();
+        if generation.fingerprint.is_empty() || is_only_header {
             return Ok(false);
         }
         let mut best = (Likeness::None, None);
@@ -201,10 +203,7 @@ impl Survey<'_, '_> {
             let limit = limit_for(generation, &content);
             let likeness = generation.fingerprint.compare(&mut content, limit)?;
             // A copy lacks what was written between it and the cut, which may have been read.
-            // After a restart, the outputs' position brings the mark of those bytes back.
-            let is_resumed =
-                generation.phase == Phase::Rotated && generation.progress.chunk.is_some();
-            let may_be = likeness == Likeness::Same || is_cut || is_resumed;
+            let may_be = likeness == Likeness::Same || is_cut;
             if likeness > best.0
                 && may_be
                 && (generation.phase == Phase::Earlier
@@ -224,6 +223,7 @@ impl Survey<'_, '_> {
         };
         if let Likeness::Shorter(marks) = likeness {
             generation.fingerprint.truncate(marks);
+            generation.is_short_copy = true;
         }
         let bytes = generation
             .unread_bytes(is_cut)

@@ -203,6 +203,10 @@ impl<'a, 'b> Survey<'a, 'b> {
             self.findings.repeat_after = Some(Duration::ZERO);
             return Ok(false);
         }
+        // Only its inode would stand for an empty file, and the next copy may get that.
+        if stat.size == 0 && !related.is_empty() {
+            return Ok(false);
+        }
         if watch.activity.skips_up_to.is_some() {
             return Ok(true);
         }
@@ -211,9 +215,6 @@ impl<'a, 'b> Survey<'a, 'b> {
                 continue;
             };
             let is_copy = is_copy_of(content, &mut original)?;
-            if is_copy && stat.size == 0 {
-                return Ok(false);
-            }
             if is_copy && uptime - doubt.since < COPY_WAIT {
                 self.findings.repeat_after = Some(COPY_WAIT);
                 return Ok(false);

@@ -154,6 +154,10 @@ fn a_format_that_cannot_be_unpacked_is_not_taken_for_lines() {
 struct NoPackedFiles;
 
 impl FileSystem for NoPackedFiles {
+    fn folder_modified(&self, folder: &str) -> std::io::Result<i64> {
+        Host.folder_modified(folder)
+    }
+
     fn stat(&self, path: &str) -> io::Result<Stat> {
         Host.stat(path)
     }

@@ -31,6 +31,8 @@ pub struct Files {
     /// A symbolic link and its target.
     pub link: Option<(String, String)>,
     pub reused_inodes: u64,
+    /// When a name may last have changed.
+    pub folder_modified: i64,
     files: Vec<File>,
 }
 

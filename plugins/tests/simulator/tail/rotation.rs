@@ -129,6 +129,12 @@ impl Log {
                 self.note("deleted generation");
             }
         }
+        if !matches!(
+            step,
+            Step::Reopen | Step::Copy(_) | Step::Cut | Step::Pack(_)
+        ) {
+            self.files.folder_modified = self.files.now;
+        }
         self.did(format_args!("{step:?}, done: {is_done}"));
         if !is_done {
             self.steps.push_front(step);

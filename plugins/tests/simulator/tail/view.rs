@@ -67,6 +67,10 @@ impl FileSystem for View {
         Ok(listed)
     }
 
+    fn folder_modified(&self, _: &str) -> io::Result<i64> {
+        Ok(self.0.lock().files.folder_modified)
+    }
+
     fn open(&self, path: &str) -> io::Result<Arc<dyn OpenFile>> {
         let mut log = self.look();
         let file = find(&log, path)?;
