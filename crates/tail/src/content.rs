@@ -61,6 +61,11 @@ impl Content {
         self.file.stat()
     }
 
+    /// Whether it is shorter than when it was opened.
+    pub fn has_shrunk(&self) -> io::Result<bool> {
+        Ok(self.stat()?.size < self.opened.size)
+    }
+
     pub fn is_packed(&self) -> bool {
         self.packed.is_some()
     }

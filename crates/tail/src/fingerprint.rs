@@ -157,7 +157,7 @@ impl Fingerprint {
         Ok(Likeness::Same)
     }
 
-    fn goes_on_after_first_line(content: &mut Content) -> io::Result<bool> {
+    pub fn goes_on_after_first_line(content: &mut Content) -> io::Result<bool> {
         match Self::of_head(content)?.0.first() {
             Some(first) => Ok(!content.read(first.end, 1)?.is_empty()),
             None => Ok(false),

@@ -13,6 +13,7 @@ use crate::fs::{FileSystem, Host, unix_nanos};
 use crate::{Grouping, Now, Paths, PosFile, Reading, Rules, Tailer, Text};
 
 mod look_alikes;
+mod odd_stats;
 mod scripts;
 mod take_over;
 

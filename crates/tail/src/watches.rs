@@ -114,6 +114,11 @@ impl Watches {
             u64::MAX
         };
         for generation in watch.generations.iter().rev().filter(|it| it.id == id) {
+            // Only the inode would speak for it, and any new file may have got that.
+            if generation.fingerprint.is_empty() && id.born.is_none() && !generation.is_being_read()
+            {
+                continue;
+            }
             if generation.fingerprint.compare(content, limit)? == Likeness::Same {
                 return Ok(Some((watch, generation)));
             }

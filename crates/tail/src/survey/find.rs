@@ -8,7 +8,7 @@ use logchute_core::api::StreamId;
 use super::relatives::Relative;
 use super::{Loss, Survey};
 use crate::content::Content;
-use crate::fingerprint::{Likeness, QUICK_LIMIT};
+use crate::fingerprint::{Fingerprint, Likeness, QUICK_LIMIT};
 use crate::fs::{FileId, Stat, if_allowed, if_found};
 use crate::names;
 use crate::watch::{Generation, Phase, Watch};
@@ -117,7 +117,10 @@ impl Survey<'_, '_> {
         }
         let (listing, fs) = (self.look_at(&generation.place)?, self.listings.fs);
         let folder = names::split(&generation.place).0;
-        let listed = listing.name_of(generation.id.inode).filter(|_| !is_unsure);
+        // A later target may have got both its inode and its header.
+        let keeps_name =
+            is_old_target && generation.fingerprint.is_weak() && generation.id.born.is_none();
+        let listed = listing.name_of(generation.id.inode).filter(|_| !keeps_name);
         let paths = [
             Some(generation.place.clone()),
             listed.map(|it| format!("{folder}{it}")),
@@ -189,11 +192,11 @@ impl Survey<'_, '_> {
         previous: Option<FileId>,
         is_cut: bool,
     ) -> io::Result<bool> {
-        // Another file with that header would be read from this one's offset.
-        let is_only_header = generation.is_short_copy && generation.fingerprint.is_weak();
-        if generation.fingerprint.is_empty() || is_only_header {
+        if generation.fingerprint.is_empty() {
             return Ok(false);
         }
+        // A longer file with the same header would be read from this one's offset.
+        let is_one_line = generation.is_short_copy && generation.fingerprint.is_weak();
         let mut best = (Likeness::None, None);
         for relative in self.candidates(generation, target, previous)? {
             let content = self.open_candidate(generation, &relative.path, relative.stat)?;
@@ -206,6 +209,7 @@ impl Survey<'_, '_> {
             let may_be = likeness == Likeness::Same || is_cut;
             if likeness > best.0
                 && may_be
+                && !(is_one_line && Fingerprint::goes_on_after_first_line(&mut content)?)
                 && (generation.phase == Phase::Earlier
                     || self
                         .watches

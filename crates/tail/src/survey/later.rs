@@ -45,7 +45,8 @@ impl Survey<'_, '_> {
         let mut later = match self.found_in_order.iter().rev().find_map(index_of) {
             Some(newest) => {
                 let shape = relatives[newest].shape.clone();
-                relatives.drain(..=newest);
+                let older = Vec::from_iter(relatives.drain(..=newest));
+                self.add_passed_over(watch, &older)?;
                 relatives.retain(|it| it.shape == shape);
                 relatives
             }
@@ -60,6 +61,29 @@ impl Survey<'_, '_> {
         for (index, relative) in later.iter().enumerate() {
             let original = original.take_if(|_| index + 1 == later.len());
             self.add_rotated(watch, &relative.path, original)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the files among `older` that were empty when later ones were found. The last is known.
+    fn add_passed_over(&mut self, watch: &mut Watch, older: &[Relative]) -> io::Result<()> {
+        let (mut next, shape) = (0, older.last().map(|it| &it.shape));
+        for relative in older.iter().rev().take_while(|it| Some(&it.shape) == shape) {
+            let known = watch
+                .generations
+                .iter()
+                .rposition(|it| it.id == relative.stat.id);
+            match known.filter(|_| self.claimed.contains(&relative.stat.id)) {
+                Some(index) if watch.generations[index].phase == Phase::Earlier => break,
+                Some(index) => next = index,
+                None if relative.has_suffix && relative.stat.modified >= watch.later_since => {
+                    let count = watch.generations.len();
+                    self.add_rotated(watch, &relative.path, None)?;
+                    let added = watch.generations.len() - count;
+                    watch.generations[next..].rotate_right(added);
+                }
+                None => break,
+            }
         }
         Ok(())
     }

@@ -134,7 +134,9 @@ impl<'a, 'b> Survey<'a, 'b> {
                 self.adopt(watch, content)?;
             }
             if let Some(current) = watch.current() {
-                self.findings.is_outdated = !current.fingerprint.still_fits(content)?;
+                // A cut before the first marks were taken shows only in the size.
+                self.findings.is_outdated =
+                    !current.fingerprint.still_fits(content)? || content.has_shrunk()?;
             }
             self.forget_old(watch);
         }

@@ -223,3 +223,17 @@ fn a_target_that_has_its_own_watch_is_not_read_through_the_link_too() {
     point_at(&rig, "a3");
     assert_eq!((rig.run(20), rig.gaps()), ("3".to_owned(), vec![]));
 }
+
+#[test]
+fn a_rotated_file_that_was_passed_over_while_empty_gives_its_late_line() {
+    let mut rig = Rig::new("a.log");
+    rig.append("a.log", "1\n");
+    assert_eq!(rig.run(1), "1");
+    for text in ["", "2\n", "3\n"] {
+        rig.rotate(false, false, text);
+    }
+    assert_eq!(rig.run(1), "2|3");
+    rig.kill();
+    rig.append("a.log.2", "late\n");
+    assert_eq!((rig.run(1), rig.gaps()), ("late".to_owned(), vec![]));
+}
