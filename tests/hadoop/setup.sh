@@ -65,6 +65,7 @@ make_node() {
 }
 
 # need_hadoop [NAME POM]
+# shellcheck disable=SC2120 # Only run-hadoop2 passes them.
 need_hadoop() {
   LOGCHUTE_TEST_HADOOP=$(cached "${1:-hadoop}" "${2:-pom.xml}" java/{HadoopClient.java,ShortLeaseNameNode.java,log4j.properties})
   python=$(cached python requirements.txt)/bin/python
