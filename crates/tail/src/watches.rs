@@ -1,5 +1,6 @@
 //! All watches of a source, by path and by the files that they have.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::ops::Bound;
@@ -16,8 +17,9 @@ use crate::watch::{Generation, Phase, Watch};
 #[derive(Default)]
 pub struct Watches {
     by_path: BTreeMap<Arc<str>, Watch>,
-    /// A file is read by one watch, however many paths lead to it.
-    owners: HashMap<FileId, Arc<str>>,
+    /// A file is read by one watch, however many paths lead to it. But a deleted file's watch may
+    /// still hold its reused inode, so there can be several, the likeliest last.
+    holders: HashMap<FileId, Vec<Arc<str>>>,
     /// The watches whose path is a link, by their target.
     links: HashMap<String, Arc<str>>,
     /// The paths at which the checkpoint is out of date.
@@ -69,9 +71,14 @@ impl Watches {
             .iter()
             .filter(|it| it.phase != Phase::Earlier)
         {
-            if !generation.is_gone() || !self.owners.contains_key(&generation.id) {
-                self.owners.insert(generation.id, path.clone());
-            }
+            let holders = self.holders.entry(generation.id).or_default();
+            let index = if generation.is_gone() {
+                0
+            } else {
+                holders.len()
+            };
+            holders.reserve_exact(1);
+            holders.insert(index, path.clone());
         }
         if watch.target != *path {
             self.links.insert(watch.target.clone(), path.clone());
@@ -87,8 +94,11 @@ impl Watches {
     fn take(&mut self, path: &Arc<str>) -> Option<Watch> {
         let watch = self.by_path.remove(path)?;
         for generation in &watch.generations {
-            if self.owners.get(&generation.id) == Some(path) {
-                self.owners.remove(&generation.id);
+            if let Entry::Occupied(mut holders) = self.holders.entry(generation.id) {
+                holders.get_mut().retain(|it| it != path);
+                if holders.get().is_empty() {
+                    holders.remove();
+                }
             }
         }
         if self.links.get(&watch.target) == Some(path) {
@@ -99,21 +109,22 @@ impl Watches {
 
     /// The path of the watch that has a file with this id, whatever its bytes are.
     pub fn holder_of(&self, id: FileId) -> Option<&Arc<str>> {
-        self.owners.get(&id)
+        self.holders.get(&id)?.last()
     }
 
     /// The watch and the generation that this file is.
     pub fn owner_of(&self, content: &mut Content) -> io::Result<Option<(&Watch, &Generation)>> {
         let id = content.opened.id;
-        let Some(watch) = self.holder_of(id).and_then(|path| self.get(path)) else {
-            return Ok(None);
-        };
+        let holders = self.holders.get(&id).into_iter().flatten().rev();
+        let generations = holders
+            .filter_map(|path| self.get(path))
+            .flat_map(|watch| watch.generations.iter().rev().map(move |it| (watch, it)));
         let limit = if content.is_packed() {
             QUICK_LIMIT
         } else {
             u64::MAX
         };
-        for generation in watch.generations.iter().rev().filter(|it| it.id == id) {
+        for (watch, generation) in generations.filter(|(_, it)| it.id == id) {
             // Only the inode would speak for it, and any new file may have got that.
             if generation.fingerprint.is_empty() && id.born.is_none() && !generation.is_being_read()
             {

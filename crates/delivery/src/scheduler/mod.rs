@@ -165,6 +165,11 @@ impl Scheduler {
     /// Begins a round, and follows the wall clock if that has stepped.
     pub fn advance(&mut self, now: Now, taking_since_millis: i64) {
         self.urgency.taking_since_millis = taking_since_millis;
+        self.follow_clock(now);
+    }
+
+    /// A job's end needs this too, since a step may be undone before the next round.
+    fn follow_clock(&mut self, now: Now) {
         let step_millis = now.wall_millis - self.reference.wall_at(now.instant);
         if step_millis.abs() < CLOCK_STEP_MILLIS {
             return;
@@ -327,6 +332,7 @@ impl Scheduler {
 
     /// Takes the result of the job for `key`, and schedules the key again.
     pub fn end(&mut self, key: &Key, kind: JobKind, result: Result<(), Failure>, now: Now) {
+        self.follow_clock(now);
         let is_delivered = kind == JobKind::Deliver && result.is_ok();
         let job = self.slots.release(key, is_delivered, now.instant);
         let (Some(job), Some(entry)) = (job, self.entries.get_mut(key)) else {

@@ -119,6 +119,16 @@ fn retries_keep_their_pace_and_their_timeout_when_the_clock_steps() {
 }
 
 #[test]
+fn a_step_that_is_undone_between_two_rounds_shortens_no_retry() {
+    let (mut scheduler, denied) = (scheduler(), Failure::file("denied"));
+    for StartedJob { key, kind, .. } in start_all(&mut scheduler, at(0)) {
+        scheduler.end(&key, kind, Err(denied.clone()), stepped(0, -2000));
+    }
+    let rounds = [500, 1000].map(|now| fail_round(&mut scheduler, now, &denied));
+    assert_eq!(rounds, ["", "abc"]);
+}
+
+#[test]
 fn after_a_step_back_new_records_wait_for_their_interval_and_no_longer() {
     let mut scheduler = empty("flush_mode interval\nflush_interval 10s", Arc::default());
     scheduler.flush(at(0));
