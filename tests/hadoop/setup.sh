@@ -24,15 +24,28 @@ cached() {
   [ -e "$folder/.complete" ] && echo "$folder"
 }
 
-# make_classpath POM
+# make_classpath POM [OPTION...]
 make_classpath() {
   MAVEN_OPTS="-XX:TieredStopAtLevel=1 ${MAVEN_OPTS:-}" mvn --batch-mode --quiet --file "$here/$1" \
     org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath \
-    -Dmdep.outputFile="$PWD/classpath"
+    -Dmdep.outputFile="$PWD/classpath" "${@:2}"
 }
 
 make_knox() {
   make_classpath knox/pom.xml
+}
+
+make_hive3() {
+  make_classpath hive3/pom.xml
+}
+
+make_hive4() {
+  make_classpath hive4/pom.xml
+}
+
+# Spark's own client needs a call that 4.0.1 has dropped.
+make_hive400() {
+  make_classpath hive4/pom.xml -Dhive.version=4.0.0
 }
 
 # make_hadoop [POM]
@@ -53,6 +66,10 @@ make_venv() {
 
 make_python() {
   make_venv "$here/requirements.txt"
+}
+
+make_readers() {
+  make_venv "$here/requirements.txt" "$here/readers.txt"
 }
 
 make_go() {
@@ -77,6 +94,20 @@ need_peers() {
   LOGCHUTE_TEST_GO=$(cached go loggers/go/{go.mod,main.go})
   LOGCHUTE_TEST_NODE=$(cached node loggers/node/{package-lock.json,logger.js})
   export LOGCHUTE_TEST_KNOX LOGCHUTE_TEST_GO LOGCHUTE_TEST_NODE
+}
+
+need_metastore() {
+  LOGCHUTE_TEST_HIVE4=$(cached hive4 hive4/pom.xml)
+  export LOGCHUTE_TEST_HIVE4
+}
+
+# Hive 3's jars, a Hive 4 that Spark can talk to, and a Python that has Spark, pyarrow and DuckDB.
+# It comes after need_hadoop, whose Python it replaces.
+need_readers() {
+  LOGCHUTE_TEST_HIVE3=$(cached hive3 hive3/pom.xml)
+  LOGCHUTE_TEST_HIVE400=$(cached hive400 hive4/pom.xml)
+  python=$(cached readers requirements.txt readers.txt)/bin/python
+  export LOGCHUTE_TEST_HIVE3 LOGCHUTE_TEST_HIVE400
 }
 
 need_logchute() {
