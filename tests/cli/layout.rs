@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each library crate, and those of this workspace that it may depend on.
-const LAYERS: [(&str, &[&str]); 12] = [
+const LAYERS: [(&str, &[&str]); 13] = [
     ("crates/regexp", &[]),
     ("crates/ruby", &["event", "regexp"]),
     ("crates/conf", &["regexp", "ruby"]),
@@ -15,13 +15,14 @@ const LAYERS: [(&str, &[&str]); 12] = [
     ("crates/core", &["conf", "event", "regexp"]),
     ("crates/net", &["conf", "event", "core"]),
     ("crates/delivery", &["conf", "event", "core", "buffer"]),
+    ("crates/parquet", &["event", "core"]),
     ("crates/tail", &["core", "buffer"]),
     ("crates/webhdfs", &["core", "simhdfs"]),
     (
         "plugins",
         &[
             "conf", "event", "core", "buffer", "net", "delivery", "tail", "webhdfs", "simhdfs",
-            "ruby",
+            "ruby", "parquet",
         ],
     ),
 ];

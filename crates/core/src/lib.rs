@@ -12,6 +12,7 @@
 //! - Nothing here opens a socket or writes a file.
 
 pub mod api;
+pub mod column;
 pub mod field;
 pub mod monitor;
 pub mod placeholder;

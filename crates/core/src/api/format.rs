@@ -1,8 +1,12 @@
 //! Formats.
 
+use std::sync::Arc;
+
 use logchute_conf::choices;
 use logchute_event::{Event, Record};
 use serde::{Deserialize, Serialize};
+
+use crate::column::Column;
 
 /// A `<format>`.
 pub trait Format: Send + Sync {
@@ -12,6 +16,65 @@ pub trait Format: Send + Sync {
     /// Set if the records are not lines but go into a SequenceFile.
     fn sequence_file(&self) -> Option<Layout> {
         None
+    }
+
+    /// Set if the records are not lines. A format that wraps another must pass this on.
+    fn container(&self) -> Option<Container> {
+        self.sequence_file().map(Container::SequenceFile)
+    }
+}
+
+/// A kind of file whose bytes a codec makes from a format's records.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Container {
+    /// Each record is a key and a line.
+    SequenceFile(Layout),
+    /// Each record is a typed row. Such a file is written in one piece, and never appended to.
+    Parquet(Arc<ParquetLayout>),
+}
+
+/// The schema of a Parquet file. It is stored in the buffer, so its fields may only be added to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ParquetLayout {
+    columns: Vec<Column>,
+    timestamps: TimestampType,
+    has_dictionaries: bool,
+}
+
+impl ParquetLayout {
+    /// A file with these columns.
+    pub fn new(columns: Vec<Column>, timestamps: TimestampType, has_dictionaries: bool) -> Self {
+        Self {
+            columns,
+            timestamps,
+            has_dictionaries,
+        }
+    }
+
+    /// All columns in the file's order. The time, tag and extra columns come first, so that a new
+    /// column at the end moves none.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// How timestamps are stored.
+    pub fn timestamps(&self) -> TimestampType {
+        self.timestamps
+    }
+
+    /// Whether repeated values are stored once.
+    pub fn has_dictionaries(&self) -> bool {
+        self.has_dictionaries
+    }
+}
+
+choices! {
+    /// How Parquet stores a timestamp.
+    #[derive(Serialize, Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    pub enum TimestampType {
+        Int96 = "int96",
+        Micros = "micros",
     }
 }
 

@@ -17,7 +17,9 @@ mod status;
 mod tail;
 
 pub use filter::{Filter, Filtered};
-pub use format::{Format, Layout, Scratch, TimeCache, Unit, ValueClass};
+pub use format::{
+    Container, Format, Layout, ParquetLayout, Scratch, TimeCache, TimestampType, Unit, ValueClass,
+};
 pub use futures_util::future::BoxFuture;
 pub use holder::{Holder, Onward, Target};
 pub use input::{Frame, Input, Router};
