@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each library crate, and those of this workspace that it may depend on.
-const LAYERS: [(&str, &[&str]); 13] = [
+const LAYERS: [(&str, &[&str]); 15] = [
     ("crates/regexp", &[]),
     ("crates/ruby", &["event", "regexp"]),
     ("crates/conf", &["regexp", "ruby"]),
@@ -17,12 +17,25 @@ const LAYERS: [(&str, &[&str]); 13] = [
     ("crates/delivery", &["conf", "event", "core", "buffer"]),
     ("crates/parquet", &["event", "core"]),
     ("crates/tail", &["core", "buffer"]),
-    ("crates/webhdfs", &["core", "simhdfs"]),
+    ("crates/kerberos", &[]),
+    ("crates/metastore", &["kerberos"]),
+    ("crates/webhdfs", &["core", "kerberos", "simhdfs"]),
     (
         "plugins",
         &[
-            "conf", "event", "core", "buffer", "net", "delivery", "tail", "webhdfs", "simhdfs",
-            "ruby", "parquet",
+            "conf",
+            "event",
+            "core",
+            "buffer",
+            "net",
+            "delivery",
+            "tail",
+            "webhdfs",
+            "simhdfs",
+            "ruby",
+            "kerberos",
+            "metastore",
+            "parquet",
         ],
     ),
 ];

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
-use logchute_core::api::{Format, Scratch};
+use logchute_core::api::{Format, LineShape, Scratch};
 use logchute_core::field::Field;
 use logchute_core::{Context, Plugin};
 use logchute_event::{Event, Value, text};
@@ -68,6 +68,13 @@ impl Csv {
 }
 
 impl Format for Rows {
+    fn line_shape(&self) -> Option<LineShape> {
+        Some(LineShape::Csv {
+            fields: self.csv.fields.iter().map(|it| it.to_string()).collect(),
+            delimiter: self.csv.delimiter.clone(),
+        })
+    }
+
     fn write(&self, _: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>) {
         let (csv, mut has_field) = (&self.csv, false);
         for (column, field) in csv.fields.iter().enumerate() {

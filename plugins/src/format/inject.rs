@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
 use logchute_core::Context;
-use logchute_core::api::{Format, Layout, Scratch};
+use logchute_core::api::{Format, Layout, LineShape, Scratch};
 use logchute_event::pack::{self, MapWriter};
 use logchute_event::{Event, Record, Time, Value};
 
@@ -170,6 +170,10 @@ impl Inject {
 }
 
 impl Format for Inject {
+    fn line_shape(&self) -> Option<LineShape> {
+        self.format.line_shape()
+    }
+
     fn write(&self, tag: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>) {
         scratch.write_rebuilt(&*self.format, (tag, event), out, |scratch, rebuilt| {
             let mut fields = std::mem::take(&mut scratch.injected);

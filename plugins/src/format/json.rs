@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
-use logchute_core::api::{Format, Scratch};
+use logchute_core::api::{Format, LineShape, Scratch};
 use logchute_core::{Context, Plugin};
 use logchute_event::Event;
 use logchute_event::json::{self, Style};
@@ -40,6 +40,10 @@ pub(super) struct Json {
 }
 
 impl Format for Json {
+    fn line_shape(&self) -> Option<LineShape> {
+        Some(LineShape::Json)
+    }
+
     fn write(&self, _: &str, event: Event<'_>, _: &mut Scratch, out: &mut Vec<u8>) {
         json::write(event.record.bytes(), self.style, out);
         out.extend_from_slice(self.ending);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
 use logchute_core::Context;
-use logchute_core::api::{Format, Layout, Scratch};
+use logchute_core::api::{Format, Layout, LineShape, Scratch};
 use logchute_event::json::Style;
 use logchute_event::{Event, Value, Zone, pack};
 
@@ -203,6 +203,10 @@ impl Line {
 }
 
 impl Format for Line {
+    fn line_shape(&self) -> Option<LineShape> {
+        self.format.line_shape()
+    }
+
     fn write(&self, tag: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>) {
         let start = out.len();
         self.format.write(self.shown_tag(tag), event, scratch, out);
@@ -223,6 +227,10 @@ struct NilAsText {
 }
 
 impl Format for NilAsText {
+    fn line_shape(&self) -> Option<LineShape> {
+        self.format.line_shape()
+    }
+
     fn write(&self, tag: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>) {
         if memchr::memchr(NIL, event.record.bytes()).is_none() {
             return self.format.write(tag, event, scratch, out);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Naming, Parameters, Section, choices, parameters};
-use logchute_core::api::{Format, Scratch};
+use logchute_core::api::{Format, LineShape, Scratch};
 use logchute_core::{Context, Plugin};
 use logchute_event::json::Style;
 use logchute_event::{Event, text};
@@ -121,6 +121,29 @@ pub(super) struct Headed {
 }
 
 impl Format for Headed {
+    fn line_shape(&self) -> Option<LineShape> {
+        let head = [
+            self.time.as_ref().map(|_| "time"),
+            self.tag.as_ref().map(|_| "tag"),
+        ];
+        let mut fields = Vec::from_iter(head.into_iter().flatten().map(str::to_owned));
+        let (rest, null_text, last_takes_rest) = match self.body.line_shape()? {
+            body if fields.is_empty() => return Some(body),
+            LineShape::Json => (vec!["record".to_owned()], String::new(), true),
+            LineShape::Delimited {
+                fields, null_text, ..
+            } => (fields, null_text, false),
+            LineShape::Csv { .. } => return None,
+        };
+        fields.extend(rest);
+        Some(LineShape::Delimited {
+            fields,
+            delimiter: String::from_utf8_lossy(&self.delimiter).into_owned(),
+            null_text,
+            last_takes_rest,
+        })
+    }
+
     fn write(&self, tag: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>) {
         if let Some(stamp) = &self.time {
             let time = event.time;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
-use logchute_core::api::{Format, Layout, Scratch, Unit, ValueClass};
+use logchute_core::api::{Format, Layout, LineShape, Scratch, Unit, ValueClass};
 use logchute_core::{Context, Plugin};
 use logchute_event::Event;
 
@@ -48,6 +48,10 @@ struct Keyed {
 }
 
 impl Format for Keyed {
+    fn line_shape(&self) -> Option<LineShape> {
+        self.line.line_shape()
+    }
+
     fn write(&self, tag: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>) {
         out.extend(event.time.ticks::<1_000>().to_be_bytes());
         let start = out.len();

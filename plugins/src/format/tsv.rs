@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
-use logchute_core::api::{Format, Scratch};
+use logchute_core::api::{Format, LineShape, Scratch};
 use logchute_core::{Context, Plugin, Warning};
 use logchute_event::{Event, Value, text};
 use memchr::memmem::Finder;
@@ -76,6 +76,15 @@ impl Columns {
 }
 
 impl Format for Columns {
+    fn line_shape(&self) -> Option<LineShape> {
+        Some(LineShape::Delimited {
+            fields: self.keys.clone(),
+            delimiter: String::from_utf8_lossy(self.delimiter.needle()).into_owned(),
+            null_text: self.null_value.clone(),
+            last_takes_rest: false,
+        })
+    }
+
     fn write(&self, _: &str, event: Event<'_>, _: &mut Scratch, out: &mut Vec<u8>) {
         let (line_start, mut has_field, mut split_key) = (out.len(), false, None);
         for (column, key) in self.keys.iter().enumerate() {

@@ -6,6 +6,7 @@ use logchute_conf::choices;
 use logchute_event::{Event, Record};
 use serde::{Deserialize, Serialize};
 
+use super::LineShape;
 use crate::column::Column;
 
 /// A `<format>`.
@@ -21,6 +22,11 @@ pub trait Format: Send + Sync {
     /// Set if the records are not lines. A format that wraps another must pass this on.
     fn container(&self) -> Option<Container> {
         self.sequence_file().map(Container::SequenceFile)
+    }
+
+    /// Set if a table can read its lines. A format that wraps another should pass this on.
+    fn line_shape(&self) -> Option<LineShape> {
+        None
     }
 }
 

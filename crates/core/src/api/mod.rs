@@ -14,6 +14,7 @@ mod output;
 mod position;
 mod receipt;
 mod status;
+mod table;
 mod tail;
 
 pub use filter::{Filter, Filtered};
@@ -31,6 +32,7 @@ pub use status::{
     BufferStatus, ClusterStatus, Count, FileStatus, Histogram, InputCounters, Losses,
     OutputCounters, OutputStatus, RetryStatus, SECONDS_BOUNDS,
 };
+pub use table::{LineShape, TableStatus};
 pub use tail::{Gap, TailStatus, TailedFile};
 
 /// Why a plugin could not start, in words that name the cause and the fix.

@@ -6,7 +6,7 @@ use std::time::Instant;
 use logchute_conf::Section;
 use logchute_event::Event;
 
-use super::{BoxFuture, OutputStatus, Position, Receipt, StartError, StreamId};
+use super::{BoxFuture, OutputStatus, Position, Receipt, StartError, StreamId, TableStatus};
 
 /// Resolves once a submitted frame is on disk. Dropping it does not withdraw the frame.
 pub type Durable = BoxFuture<'static, Result<(), Refusal>>;
@@ -43,6 +43,11 @@ pub trait Output: Send + Sync {
 
     /// Counters and backlog at this moment.
     fn status(&self) -> OutputStatus;
+
+    /// The table that it keeps in a metastore, if any.
+    fn table_status(&self) -> Option<TableStatus> {
+        None
+    }
 
     /// The `<store>` or `<secondary>` outputs inside this one, which it starts, flushes and stops itself.
     fn stores(&self) -> Vec<Arc<dyn Output>> {

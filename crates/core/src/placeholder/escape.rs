@@ -20,6 +20,20 @@ pub enum Piece<'a> {
     Value(Cow<'a, [u8]>),
 }
 
+impl Piece<'_> {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Literal(text) => text.as_bytes(),
+            Self::Value(value) => value,
+        }
+    }
+}
+
+/// No escape has an `x`, and no value keeps a `~`.
+pub fn is_shortened(text: &str) -> bool {
+    text.contains("~x")
+}
+
 fn escape(value: &[u8]) -> String {
     let mut text = String::with_capacity(value.len());
     for chunk in value.utf8_chunks() {

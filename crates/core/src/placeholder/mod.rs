@@ -6,6 +6,7 @@
 
 mod escape;
 mod origin;
+mod partition;
 mod reverse;
 mod tag_range;
 mod warnings;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use logchute_event::{FieldPath, Time, Zone};
 
 pub use origin::Origin;
+pub use partition::{DEFAULT_PARTITION, PartitionText, Partitioning};
 pub use tag_range::TagRange;
 
 use escape::Piece;
@@ -69,6 +71,7 @@ impl Part {
 pub struct PathTemplate {
     components: Vec<Vec<Part>>,
     fields: Vec<FieldPath>,
+    names_empty_partitions: bool,
 }
 
 /// The next placeholder: where it begins, its name, and where it ends.
@@ -102,6 +105,7 @@ impl PathTemplate {
         let mut template = Self {
             components: vec![Vec::new()],
             fields: Vec::new(),
+            names_empty_partitions: false,
         };
         let mut rest = path;
         while let Some((start, name, end)) = next_placeholder(rest) {
@@ -248,6 +252,7 @@ impl PathTemplate {
         Some(Self {
             components: folders[..=deepest].to_vec(),
             fields: self.fields.clone(),
+            ..*self
         })
     }
 
@@ -259,8 +264,28 @@ impl PathTemplate {
         zone: &Zone,
         values: &[&'a [u8]],
     ) -> String {
+        let mut names = Vec::new();
+        self.each_component(tag, slice, zone, values, |parts, pieces| {
+            let mut name = escape::component(pieces);
+            if self.names_empty_partitions && partition::lacks_value(parts, &name) {
+                name.push_str(DEFAULT_PARTITION);
+            }
+            names.push(name);
+        });
+        names.join("/")
+    }
+
+    /// Gives `visit` the pieces of each component of that path, and the parts that they are from.
+    fn each_component<'a>(
+        &'a self,
+        tag: &'a str,
+        slice: i64,
+        zone: &Zone,
+        values: &[&'a [u8]],
+        mut visit: impl FnMut(&[Part], &[Piece<'a>]),
+    ) {
         let value = |text: &'a str| Piece::Value(text.as_bytes().into());
-        let (mut names, mut pieces) = (Vec::new(), Vec::new());
+        let mut pieces = Vec::new();
         for parts in &self.components {
             for part in parts {
                 let piece = match part {
@@ -275,7 +300,7 @@ impl PathTemplate {
                         let mut last = words.next().unwrap_or_default();
                         for word in words {
                             pieces.push(value(std::mem::replace(&mut last, word)));
-                            names.push(escape::component(&std::mem::take(&mut pieces)));
+                            visit(parts, &std::mem::take(&mut pieces));
                         }
                         value(last)
                     }
@@ -288,10 +313,9 @@ impl PathTemplate {
                 };
                 pieces.push(piece);
             }
-            names.push(escape::component(&pieces));
+            visit(parts, &pieces);
             pieces.clear();
         }
-        names.join("/")
     }
 }
 

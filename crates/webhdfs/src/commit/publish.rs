@@ -70,7 +70,10 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             .confirm_rename(result, &from, &to, filling.file_id)
             .await?
         {
-            Renamed::Done(length) => length >= filling.bytes,
+            Renamed::Done(length) => {
+                self.store.note_published();
+                length >= filling.bytes
+            }
             Renamed::Gone => false,
             Renamed::Taken if filling.replaces => return self.publish_beside(filling, to).await,
             Renamed::Taken => return self.choose_another_target(filling).await,

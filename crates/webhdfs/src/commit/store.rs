@@ -82,6 +82,9 @@ pub trait Store {
     /// Makes `state` and `save` durable together.
     fn save(&mut self, state: &State<Self::Handle>, save: Save<Self::Handle>) -> io::Result<()>;
 
+    /// A hidden file has been made visible. The next save is the one that forgets it.
+    fn note_published(&mut self) {}
+
     /// The visible path of a new hidden file, which may hold [`super::INDEX`].
     fn draw_path(&mut self) -> String;
 

@@ -1,8 +1,6 @@
 //! Authenticates to the configured servers, and keeps credentials from all others and from logs.
 
-mod blocking;
 mod cookies;
-mod gssapi;
 mod kerberos;
 mod token;
 mod token_file;

@@ -6,12 +6,12 @@
 use std::path::Path;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use logchute_kerberos::Blocking;
 use parking_lot::Mutex;
 use reqwest::Method;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::blocking::Blocking;
 use super::token_file;
 use crate::ErrorKind;
 use crate::client::Client;

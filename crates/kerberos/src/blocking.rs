@@ -9,9 +9,10 @@ use tokio::time::timeout;
 /// A value that one blocking thread uses at a time. Work that hangs keeps the value, so however
 /// often it is asked for again, only one thread is lost to it.
 #[derive(Default)]
-pub(super) struct Blocking<T>(Arc<Mutex<T>>);
+pub struct Blocking<T>(Arc<Mutex<T>>);
 
 impl<T: Send + 'static> Blocking<T> {
+    /// Takes the value.
     pub fn new(value: T) -> Self {
         Self(Arc::new(Mutex::new(value)))
     }

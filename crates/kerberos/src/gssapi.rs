@@ -21,6 +21,10 @@ const SERVICE_NAME: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x01\x04";
 const INITIATE_ONLY: c_int = 1;
 const MAJOR_CODE: c_int = 1;
 const MINOR_CODE: c_int = 2;
+/// Mutual authentication, replay and sequence detection, confidentiality and integrity.
+const PROTECTED: u32 = 2 | 4 | 8 | 16 | 32;
+/// The bit of a major status that asks for another token.
+const CONTINUE_NEEDED: u32 = 1;
 /// The bits of a major status that mean failure.
 const FAILED: u32 = 0xffff_0000;
 
@@ -31,6 +35,16 @@ type Release = unsafe extern "C" fn(*mut u32, *mut Handle) -> u32;
 struct Buffer {
     length: usize,
     value: *const u8,
+}
+
+impl Buffer {
+    /// It must not outlive `bytes`.
+    fn of(bytes: &[u8]) -> Self {
+        Self {
+            length: bytes.len(),
+            value: bytes.as_ptr(),
+        }
+    }
 }
 
 /// The shape of an OID, a set of OIDs and a credential store alike.
@@ -55,6 +69,36 @@ fn oid(bytes: &'static [u8]) -> Oid {
 pub(super) struct Keys {
     pub keytab: CString,
     pub cache: CString,
+}
+
+/// The server's side of a context.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Service {
+    name: String,
+    form: &'static [u8],
+}
+
+impl Service {
+    /// `service/host`, in the realm that the library finds for that host.
+    pub fn on_host(service: &str, host: &str) -> Self {
+        Self {
+            name: format!("{service}@{host}"),
+            form: SERVICE_NAME,
+        }
+    }
+
+    /// A whole name, such as `hive/host@REALM`.
+    pub fn principal(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            form: PRINCIPAL_NAME,
+        }
+    }
+
+    /// Its first part, such as `HTTP`.
+    pub(super) fn kind(&self) -> &str {
+        self.name.split(['@', '/']).next().unwrap_or_default()
+    }
 }
 
 /// Declares each function once: as a field, and as the symbol that fills it.
@@ -88,6 +132,8 @@ functions! {
         *mut u32, Handle, *mut Handle, Handle, *const Oid, u32, u32, Handle, *const Buffer,
         *mut Handle, *mut Buffer, *mut u32, *mut u32
     ) -> u32;
+    gss_wrap(*mut u32, Handle, c_int, u32, *const Buffer, *mut c_int, *mut Buffer) -> u32;
+    gss_unwrap(*mut u32, Handle, *const Buffer, *mut Buffer, *mut c_int, *mut u32) -> u32;
     gss_display_status(*mut u32, u32, c_int, *const Oid, *mut u32, *mut Buffer) -> u32;
     gss_delete_sec_context(*mut u32, *mut Handle, *mut Buffer) -> u32;
     gss_release_buffer(*mut u32, *mut Buffer) -> u32;
@@ -126,42 +172,24 @@ impl Gssapi {
         Ok(LOADED.get_or_init(|| gssapi))
     }
 
-    /// The token that opens a context with `service`. It may block on the KDC.
-    ///
-    /// No flag is asked for: least of all delegation, which would hand the server our login.
+    /// A context with `service`, and the token that opens it. It may block on the KDC.
     pub fn initiate(
-        &self,
+        &'static self,
         principal: Option<&CStr>,
         keys: Option<&Keys>,
-        service: &CStr,
-    ) -> Result<Vec<u8>, String> {
-        let credential = self.credential(principal, keys)?;
-        let service = self.name(service, SERVICE_NAME)?;
-        let (mut minor, mut context) = (0, null_mut());
-        // SAFETY: the handles are live, the other pointers are to locals or null where the
-        // interface allows that, and the context is deleted once.
-        let (major, token) = self.output(|token| unsafe {
-            let major = (self.gss_init_sec_context)(
-                &mut minor,
-                credential.0,
-                &mut context,
-                service.0,
-                &oid(KERBEROS),
-                0,
-                0,
-                null_mut(),
-                null(),
-                null_mut(),
-                token,
-                null_mut(),
-                null_mut(),
-            );
-            if !context.is_null() {
-                (self.gss_delete_sec_context)(&mut 0, &mut context, null_mut());
-            }
-            major
-        });
-        self.check(major, minor).map(|()| token)
+        service: &Service,
+        is_protected: bool,
+    ) -> Result<(Context, Vec<u8>), String> {
+        let mut context = Context {
+            gssapi: self,
+            credential: self.credential(principal, keys)?,
+            service: self.name(service.name.as_bytes(), service.form)?,
+            flags: if is_protected { PROTECTED } else { 0 },
+            handle: null_mut(),
+            is_established: false,
+        };
+        let token = context.step(&[])?;
+        Ok((context, token))
     }
 
     /// Frees a cache in memory, which otherwise lasts as long as the process.
@@ -179,7 +207,7 @@ impl Gssapi {
     }
 
     fn credential(&self, principal: Option<&CStr>, keys: Option<&Keys>) -> Result<Owned, String> {
-        let name = principal.map(|name| self.name(name, PRINCIPAL_NAME));
+        let name = principal.map(|name| self.name(name.to_bytes(), PRINCIPAL_NAME));
         let name = name.transpose()?;
         let entries = keys.map(|keys| {
             [
@@ -214,11 +242,8 @@ impl Gssapi {
         self.check(major, minor).map(|()| credential)
     }
 
-    fn name(&self, text: &CStr, form: &'static [u8]) -> Result<Owned, String> {
-        let text = Buffer {
-            length: text.count_bytes(),
-            value: text.as_ptr().cast(),
-        };
+    fn name(&self, text: &[u8], form: &'static [u8]) -> Result<Owned, String> {
+        let text = Buffer::of(text);
         let (mut minor, mut name) = (0, Owned(null_mut(), self.gss_release_name));
         // SAFETY: every pointer is to a value that outlives the call, which copies the text.
         let major = unsafe { (self.gss_import_name)(&mut minor, &text, &oid(form), &mut name.0) };
@@ -254,6 +279,88 @@ impl Gssapi {
             let bytes = std::slice::from_raw_parts(buffer.value, buffer.length).to_vec();
             (self.gss_release_buffer)(&mut 0, &mut buffer);
             (major, bytes)
+        }
+    }
+}
+
+/// A security context with one service. Its calls ask no KDC, so they do not block.
+pub struct Context {
+    gssapi: &'static Gssapi,
+    credential: Owned,
+    service: Owned,
+    flags: u32,
+    handle: Handle,
+    is_established: bool,
+}
+
+// SAFETY: the library ties no handle to a thread, and `&mut self` keeps two from using one at once.
+unsafe impl Send for Context {}
+
+impl Context {
+    /// Whether the exchange of tokens is over.
+    pub fn is_established(&self) -> bool {
+        self.is_established
+    }
+
+    /// Takes the server's token, and gives the one to send back, which may be empty.
+    pub fn step(&mut self, received: &[u8]) -> Result<Vec<u8>, String> {
+        let (gssapi, mut minor) = (self.gssapi, 0);
+        // SAFETY: the handles are live, and the other pointers are to values that outlive the call,
+        // or null where the interface allows that.
+        let (major, token) = gssapi.output(|token| unsafe {
+            (gssapi.gss_init_sec_context)(
+                &mut minor,
+                self.credential.0,
+                &mut self.handle,
+                self.service.0,
+                &oid(KERBEROS),
+                self.flags,
+                0,
+                null_mut(),
+                &Buffer::of(received),
+                null_mut(),
+                token,
+                null_mut(),
+                null_mut(),
+            )
+        });
+        gssapi.check(major, minor)?;
+        self.is_established = major & CONTINUE_NEEDED == 0;
+        Ok(token)
+    }
+
+    /// Signs a message, and with `encrypts` encrypts it too.
+    pub fn wrap(&mut self, message: &[u8], encrypts: bool) -> Result<Vec<u8>, String> {
+        let (gssapi, mut minor, message) = (self.gssapi, 0, Buffer::of(message));
+        let (handle, encrypts) = (self.handle, c_int::from(encrypts));
+        // SAFETY: the library checks the handle, and the pointers are to locals or may be null.
+        let (major, token) = gssapi.output(|token| unsafe {
+            (gssapi.gss_wrap)(&mut minor, handle, encrypts, 0, &message, null_mut(), token)
+        });
+        gssapi.check(major, minor).map(|()| token)
+    }
+
+    /// The message in one of the server's tokens.
+    pub fn unwrap(&mut self, token: &[u8]) -> Result<Vec<u8>, String> {
+        let (gssapi, mut minor, token) = (self.gssapi, 0, Buffer::of(token));
+        let handle = self.handle;
+        // SAFETY: the library checks the handle, and the pointers are to locals or may be null.
+        let (major, message) = gssapi.output(|message| unsafe {
+            (gssapi.gss_unwrap)(&mut minor, handle, &token, message, null_mut(), null_mut())
+        });
+        gssapi.check(major, minor)?;
+        match major {
+            0 => Ok(message),
+            _ => Err("a message was repeated or came out of order".to_owned()),
+        }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if !self.handle.is_null() {
+            // SAFETY: the handle came from the library, and is deleted once.
+            unsafe { (self.gssapi.gss_delete_sec_context)(&mut 0, &mut self.handle, null_mut()) };
         }
     }
 }
