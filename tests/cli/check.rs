@@ -108,3 +108,18 @@ fn a_given_tag_is_traced_to_the_match_that_takes_it() {
         assert!(printed.contains(&format!("goes to {taker}")), "{printed}");
     }
 }
+
+#[test]
+fn the_late_path_is_shown_and_tried() {
+    let late = "<late>\nmax_lead 1h\npath /late/%Y/${hostname}.log\n</late>";
+    let setup = Setup::new(&format!("<match web.**>\n{OUTPUT}\n{late}\n</match>"));
+    setup.hdfs.write("/late/old", b"old");
+    let (passed, printed) = check(&setup, &[]);
+    assert!(
+        passed && printed.contains("late path /late/20"),
+        "{printed}"
+    );
+    setup.hdfs.restrict("/late", Some(Rule::Denied));
+    let (passed, printed) = check(&setup, &[]);
+    assert!(!passed && printed.contains("FAILED create"), "{printed}");
+}

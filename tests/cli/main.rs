@@ -10,6 +10,7 @@ mod compat;
 mod concat;
 mod delivery;
 mod demo;
+mod empty_markers;
 mod filters;
 mod forest;
 mod forward_output;

@@ -13,6 +13,8 @@ use logchute_event::FieldPath;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use crate::late::Late;
+
 /// Begins the name of each note in which a sink keeps unfinished work; the key follows.
 pub const WORK_NOTES: &[u8] = b"work/";
 /// Begins the name of each note of a pending completion marker; the folder follows.
@@ -51,6 +53,16 @@ pub trait Destination: Any + Send + Sync {
     /// a path. It must say all that delivery needs, so that a backlog drains after any change of
     /// the conf.
     fn key(&self, tag: &str, slice: i64, values: &[&[u8]]) -> Key;
+
+    /// Its `<late>`. If that can have a path, [`Destination::key_at`] is needed too.
+    fn late(&self) -> Option<&Late> {
+        None
+    }
+
+    /// As [`Destination::key`], with `path` in place of its own template.
+    fn key_at(&self, _path: &PathTemplate, tag: &str, slice: i64, values: &[&[u8]]) -> Key {
+        self.key(tag, slice, values)
+    }
 
     /// Makes the [`Sink`] that delivers from `buffer`, without any network traffic.
     fn carrier(

@@ -8,6 +8,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `output` | [`Buffered`], the output of a [`Destination`]. Its staging keys and formats a frame |
+//! | `late` | `<late>`: files an event whose time is out of bounds under its arrival |
 //! | `writer` | Admits a frame, appends it to the log, and answers once it is synced |
 //! | `resend`, `positions` | Recognise a frame that is sent again, by its receipt or by its position |
 //! | `scheduler` | Says which key is due, from its `schedule` and its retries |
@@ -31,6 +32,7 @@ mod destination;
 mod flusher;
 mod folder;
 mod import;
+mod late;
 mod origin;
 mod output;
 mod plan;
@@ -51,6 +53,7 @@ pub use destination::{
     Destination, Exit, Failure, FlushTiming, HELD_NOTES, Job, MARKER_NOTES, Sink, WORK_NOTES,
 };
 pub use folder::{Owner, folder_name, state_folder};
+pub use late::{Late, LateSettings};
 pub use origin::first_origin;
 pub use output::{Buffered, Preview};
 pub use plan::Plan;

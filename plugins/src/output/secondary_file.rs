@@ -48,6 +48,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         path: format!("{}/{}{index}", settings.directory, settings.basename),
         encoding,
         buffering,
+        late: None,
     };
     layout.output(PLUGIN.name, section, context, None)
 }

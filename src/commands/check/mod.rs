@@ -126,11 +126,31 @@ fn with_stores(output: &Arc<dyn Output>, tag: &str) -> Vec<(Arc<dyn Output>, Str
 
 async fn check(output: &Buffered, cluster: &Cluster, tag: &str, record: &[u8]) -> Step {
     let path = show_sample(output, tag, record)?;
+    let late_path = show_late_path(output, tag, record)?;
     let client = cluster.connect();
     let client = client.map_err(|error| report::fail("credentials", error))?;
     reach::look_up_names(&client).await?;
     reach::find_active_namenode(&client).await?;
-    scratch::exercise(&client, &path).await
+    scratch::exercise(&client, &path).await?;
+    match late_path.filter(|it| *it != path) {
+        Some(late_path) => scratch::exercise(&client, &late_path).await,
+        None => Ok(()),
+    }
+}
+
+/// Prints and returns the path that the sample would have with a time beyond the bounds of `<late>`.
+fn show_late_path(output: &Buffered, tag: &str, record: &[u8]) -> Step<Option<String>> {
+    let Some(seconds) = output.time_out_of_bounds() else {
+        return Ok(None);
+    };
+    let event = Event {
+        time: Time::from_seconds(seconds),
+        record: Record::new(record),
+    };
+    let preview = output.preview(tag, event);
+    let preview = preview.map_err(|error| report::fail("sample", error))?;
+    report::note("late path", &preview.path);
+    Ok(Some(preview.path))
 }
 
 /// Prints where and how the sample would be written, and returns its path.

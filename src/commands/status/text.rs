@@ -86,6 +86,7 @@ fn output(output: &Output) -> Vec<String> {
         (events.diverted, "given to the secondary"),
         (events.set_aside, "set aside"),
         (events.dropped, "dropped"),
+        (events.out_of_bounds, "out of time bounds"),
     ];
     let mut lines = vec![
         format!("Output {} ({})", output.id, output.kind),

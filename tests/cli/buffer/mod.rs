@@ -5,6 +5,7 @@ mod file;
 mod fluentd_chunks;
 mod folders;
 mod forest;
+mod late;
 mod limits;
 mod removed;
 mod resends;

@@ -113,6 +113,8 @@ pub struct OutputCounters {
     pub dropped: Count,
     /// Arrived after their slice was over and waited for.
     pub late: Count,
+    /// Filed under their arrival, since their time was beyond the bounds of `<late>`.
+    pub out_of_bounds: Count,
 
     /// Frames submitted.
     pub frames: Count,

@@ -98,6 +98,7 @@ fn events(out: &mut Exposition, labels: &Labels, output: &OutputCounters) {
 fn writes(out: &mut Exposition, labels: &Labels, output: &OutputCounters) {
     counters(out, "logchute_output", labels, &[
         ("late_events", &output.late, "Events that came after their slice was over and waited for."),
+        ("out_of_bounds_events", &output.out_of_bounds, "Events beyond max_age or max_lead, which were filed under their arrival."),
         ("received_bytes", &output.received_bytes, "Formatted bytes stored."),
         ("written_bytes", &output.written_bytes, "Bytes confirmed, after compression."),
         ("writes", &output.writes, "Batches confirmed."),

@@ -133,6 +133,9 @@ pub struct Events {
     pub set_aside: u64,
     /// Dropped as the conf asks.
     pub dropped: u64,
+    /// Beyond the bounds of `<late>`. These are among the others, and no part of the sum.
+    #[serde(default)]
+    pub out_of_bounds: u64,
 }
 
 /// What waits in an output.
@@ -287,6 +290,7 @@ impl Output {
                 diverted: counters.diverted.get(),
                 set_aside: counters.set_aside.get(),
                 dropped: counters.dropped.get(),
+                out_of_bounds: counters.out_of_bounds.get(),
             },
             namenodes: cluster.namenodes,
             active_namenode: cluster.active,

@@ -14,7 +14,7 @@ use logchute_core::Context;
 use logchute_core::api::{
     BoxFuture, BufferStatus, Output, OutputStatus, Position, Scratch, Staging, StartError, StreamId,
 };
-use logchute_core::placeholder;
+use logchute_core::placeholder::{self, PathTemplate};
 use logchute_event::{Event, FieldPath, text};
 use parking_lot::Mutex;
 
@@ -26,6 +26,7 @@ use crate::import::fluentd::{self, ChunkImport, Place};
 use crate::plan::Plan;
 use crate::secondary::Secondary;
 use crate::writer::BufferWriter;
+use staging::Filing;
 
 /// Where, how and when a sample event would be written.
 #[derive(Clone, Debug)]
@@ -80,6 +81,15 @@ impl Buffered {
         (&*self.plan.destination as &dyn Any).downcast_ref()
     }
 
+    /// A second that is beyond the bounds of its `<late>`, if it has one.
+    pub fn time_out_of_bounds(&self) -> Option<i64> {
+        let (late, now) = (self.plan.destination.late()?, now_millis() / 1000);
+        let within = late.judge(now, now).1;
+        // A minute more, so that it is still beyond them when it is used.
+        let before = within.start.checked_sub(60);
+        before.or(within.end.checked_add(60))
+    }
+
     /// What would become of `event` if it arrived now.
     pub fn preview(&self, tag: &str, event: Event<'_>) -> std::io::Result<Preview> {
         let Plan {
@@ -88,7 +98,9 @@ impl Buffered {
             destination,
             ..
         } = &*self.plan;
-        let slice = buffering.schedule.slice_of(event.time.seconds);
+        let now = now_millis();
+        let filing = Filing::of(&self.plan, event.time.seconds, now);
+        let (slice, late_path) = (filing.slice, filing.late_path(&self.plan));
         let text_of = |field: &FieldPath| {
             let mut value = Vec::new();
             field
@@ -96,12 +108,15 @@ impl Buffered {
                 .inspect(|&found| text::to_s(found, &mut value));
             value
         };
-        let values: Vec<Vec<u8>> = destination.fields().iter().map(text_of).collect();
+        let fields = late_path.map_or(destination.fields(), PathTemplate::fields);
+        let values: Vec<Vec<u8>> = fields.iter().map(text_of).collect();
         let values: Vec<&[u8]> = values.iter().map(Vec::as_slice).collect();
-        let key = destination.key(tag, slice, &values);
+        let key = match late_path {
+            Some(path) => destination.key_at(path, tag, slice, &values),
+            None => destination.key(tag, slice, &values),
+        };
         let mut line = Vec::new();
         format.write(tag, event, &mut Scratch::default(), &mut line);
-        let now = now_millis();
         let marks = Marks {
             first_millis: now,
             last_millis: now,

@@ -9,13 +9,15 @@ use logchute_buffer::{Lane, Sealed, Transaction};
 use logchute_core::api::{
     BoxFuture, Durable, Emitter, Position, Readiness, Receipt, Refusal, Scratch, Staging,
 };
+use logchute_core::placeholder::PathTemplate;
 use logchute_core::plural::counted;
 use logchute_event::{Event, text};
 
+use crate::late::Bound;
 use crate::origin;
 use crate::plan::Plan;
 use crate::schedule::NO_SLICE;
-use crate::writer::{BufferWriter, OpenFrame};
+use crate::writer::{BufferWriter, OpenFrame, Untimely};
 
 /// The cache of lanes is emptied at this size, since many slices and tags may share one file.
 const MAX_SIGNATURES: usize = 100_000;
@@ -39,9 +41,8 @@ pub fn begin_with(
         transaction: writer.buffer().transaction(),
         now_millis: open_frame.now_millis(),
         scratch: Scratch::default(),
-        slice: 0..0,
-        is_late: false,
-        late_events: 0,
+        filing: Filing::default(),
+        untimely: Untimely::default(),
         signature: Vec::new(),
         ends: Vec::new(),
         lanes: HashMap::new(),
@@ -51,7 +52,7 @@ pub fn begin_with(
         open_frame,
         sorter: Some(sorter),
         sealed: Sealed::default(),
-        late_events: 0,
+        untimely: Untimely::default(),
     })
 }
 
@@ -62,7 +63,45 @@ struct Staged {
     /// `None` once its records are in `sealed`.
     sorter: Option<Sorter>,
     sealed: Sealed,
-    late_events: u64,
+    untimely: Untimely,
+}
+
+/// What an event's time says about its file.
+#[derive(Default)]
+pub struct Filing {
+    /// The seconds that are filed alike. Only an event outside them costs a new look.
+    times: Range<i64>,
+    pub slice: i64,
+    /// The slice is over and waited for.
+    is_late: bool,
+    beyond: Option<Bound>,
+}
+
+impl Filing {
+    /// For an event of second `time` that arrives at `now_millis`.
+    pub fn of(plan: &Plan, time: i64, now_millis: i64) -> Self {
+        let (schedule, now) = (&plan.buffering.schedule, now_millis / 1000);
+        let unbounded = (None, i64::MIN..i64::MAX);
+        let late = plan.destination.late();
+        let (beyond, alike) = late.map_or(unbounded, |late| late.judge(time, now));
+        let (slices, moment) = (schedule.slices.as_ref(), beyond.map_or(time, |_| now));
+        let slice = slices.map_or(NO_SLICE..i64::MAX, |slices| slices.around(moment));
+        Self {
+            times: match beyond {
+                Some(_) => alike,
+                None => slice.start.max(alike.start)..slice.end.min(alike.end),
+            },
+            slice: slice.start,
+            is_late: slices.is_some() && schedule.waited_at(slice.end) < now_millis,
+            beyond,
+        }
+    }
+
+    /// The path for late data, if the event goes there.
+    pub fn late_path<'a>(&self, plan: &'a Plan) -> Option<&'a PathTemplate> {
+        self.beyond?;
+        plan.destination.late()?.path.as_ref()
+    }
 }
 
 struct Sorter {
@@ -71,11 +110,10 @@ struct Sorter {
     /// When the frame was begun.
     now_millis: i64,
     scratch: Scratch,
-    /// The slice of the last event.
-    slice: Range<i64>,
-    is_late: bool,
-    late_events: u64,
-    /// The last event's field values, tag and slice, and then where each value ends.
+    /// That of the last event.
+    filing: Filing,
+    untimely: Untimely,
+    /// The last event's field values, tag and slice, where each value ends, and which path it takes.
     signature: Vec<u8>,
     ends: Vec<usize>,
     /// The place and the origin for each signature.
@@ -86,13 +124,6 @@ struct Sorter {
 type Place = (Lane, Option<Arc<str>>);
 
 impl Sorter {
-    fn enter_slice(&mut self, moment: i64) {
-        let schedule = &self.plan.buffering.schedule;
-        let slices = schedule.slices.as_ref();
-        self.slice = slices.map_or(NO_SLICE..i64::MAX, |slices| slices.around(moment));
-        self.is_late = slices.is_some() && schedule.waited_at(self.slice.end) < self.now_millis;
-    }
-
     /// The place of `event`. Its lane is given its origin.
     fn lane(&mut self, tag: &str, event: Event<'_>) -> io::Result<Place> {
         let Self {
@@ -100,15 +131,19 @@ impl Sorter {
         } = self;
         signature.clear();
         ends.clear();
-        for field in self.plan.stored_fields() {
+        let late_path = self.filing.late_path(&self.plan);
+        let late_fields = late_path.map_or(&[][..], PathTemplate::fields);
+        let fields = || self.plan.stored_fields().chain(late_fields);
+        for field in fields() {
             if let Some(value) = field.get(event.record) {
                 text::to_s(value, signature);
             }
             ends.push(signature.len());
         }
         signature.extend_from_slice(tag.as_bytes());
-        signature.extend(self.slice.start.to_le_bytes());
+        signature.extend(self.filing.slice.to_le_bytes());
         signature.extend(ends.iter().flat_map(|end| end.to_le_bytes()));
+        signature.push(u8::from(late_path.is_some()));
         if let Some((place, origin)) = self.lanes.get(signature.as_slice()) {
             self.transaction.set_origin(place.0, origin);
             return Ok(place.clone());
@@ -119,10 +154,17 @@ impl Sorter {
             .zip(ends.iter())
             .map(|(&start, &end)| &signature[start..end])
             .collect();
-        let (destination, slice) = (&self.plan.destination, self.slice.start);
-        let key = destination.key(tag, slice, &values[..destination.fields().len()]);
+        let (destination, slice) = (&self.plan.destination, self.filing.slice);
+        let in_path = match late_path {
+            Some(_) => &values[values.len() - late_fields.len()..],
+            None => &values[..destination.fields().len()],
+        };
+        let key = match late_path {
+            Some(path) => destination.key_at(path, tag, slice, in_path),
+            None => destination.key(tag, slice, in_path),
+        };
         let lane = self.transaction.lane(&key)?;
-        let origin = origin::encode(tag, slice, self.plan.stored_fields(), &values);
+        let origin = origin::encode(tag, slice, fields(), &values);
         self.transaction.set_origin(lane, &origin);
         let limit = self.plan.buffering.settings.max_waiting_files.get();
         if self.transaction.lanes() as u64 > limit {
@@ -134,21 +176,48 @@ impl Sorter {
         if self.lanes.len() >= MAX_SIGNATURES {
             self.lanes.clear();
         }
-        let template = destination.template();
-        let empty = template.and_then(|it| it.empty_placeholder(tag, &values));
+        let template = late_path.or(destination.template());
+        let empty = template.and_then(|it| it.empty_placeholder(tag, in_path));
         let place = (lane, empty.map(Arc::from));
         self.lanes
             .insert(signature.clone(), (place.clone(), origin));
         Ok(place)
     }
 
-    fn sort(&mut self, tag: &str, events: &[Event<'_>]) -> io::Result<()> {
-        let depends_on_record = self.plan.stored_fields().next().is_some();
+    fn sort(&mut self, tag: &str, mut events: &[Event<'_>]) -> io::Result<()> {
+        while let Some(first) = events.first() {
+            let time = first.time.seconds;
+            if !self.filing.times.contains(&time) {
+                self.filing = Filing::of(&self.plan, time, self.now_millis);
+            }
+            let count = self.sort_alike(tag, events)?;
+            events = &events[count..];
+            self.untimely.late += count as u64 * u64::from(self.filing.is_late);
+            if let Some(bound) = self.filing.beyond
+                && let Some(late) = self.plan.destination.late()
+            {
+                self.untimely.out_of_bounds += count as u64;
+                late.warn(
+                    bound,
+                    tag,
+                    count as u64,
+                    time.abs_diff(self.now_millis / 1000),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Sorts the first event and those right after it that are filed alike, and says how many.
+    fn sort_alike(&mut self, tag: &str, events: &[Event<'_>]) -> io::Result<usize> {
+        let late_path = self.filing.late_path(&self.plan);
+        let depends_on_record = self.plan.stored_fields().next().is_some()
+            || late_path.is_some_and(|it| !it.fields().is_empty());
         let (mut last_place, mut empty, mut empty_events) = (None::<Place>, None, 0);
+        let mut count = 0;
         for &event in events {
-            if !self.slice.contains(&event.time.seconds) {
-                self.enter_slice(event.time.seconds);
-                last_place = None;
+            if !self.filing.times.contains(&event.time.seconds) && count > 0 {
+                break;
             }
             let (lane, placeholder) = match &last_place {
                 Some(place) if !depends_on_record => place,
@@ -160,8 +229,8 @@ impl Sorter {
             }
             let write =
                 |out: &mut Vec<u8>| self.plan.format.write(tag, event, &mut self.scratch, out);
-            self.transaction.push(*lane, self.slice.start, write)?;
-            self.late_events += u64::from(self.is_late);
+            self.transaction.push(*lane, self.filing.slice, write)?;
+            count += 1;
         }
         if let Some((name, warning)) = empty.zip(self.plan.destination.empty_placeholders()) {
             let fix = "set it in a record_transformer filter, or change the path";
@@ -170,7 +239,7 @@ impl Sorter {
             );
             warning.raise(empty_events, message);
         }
-        Ok(())
+        Ok(count)
     }
 }
 
@@ -184,7 +253,7 @@ fn refusal(plan: &Plan, error: &io::Error) -> Refusal {
 impl Staged {
     fn seal(&mut self) -> Result<(), Refusal> {
         if let Some(sorter) = self.sorter.take() {
-            self.late_events = sorter.late_events;
+            self.untimely = sorter.untimely;
             let sealed = sorter.transaction.seal(self.open_frame.now_millis());
             self.sealed = sealed.map_err(|error| refusal(&self.plan, &error))?;
         }
@@ -238,12 +307,12 @@ impl Staging for Staged {
             plan,
             open_frame,
             sealed,
-            late_events,
+            untimely,
             ..
         } = *self;
         Box::pin(async move {
             sealing?;
-            open_frame.submit(&plan, sealed, receipt, late_events).await
+            open_frame.submit(&plan, sealed, receipt, untimely).await
         })
     }
 }

@@ -33,6 +33,13 @@ enum Progress {
     Ready { has_waited: bool },
 }
 
+/// The events of a frame that are counted for their time, unless the frame is a re-send.
+#[derive(Clone, Copy, Default)]
+pub struct Untimely {
+    pub late: u64,
+    pub out_of_bounds: u64,
+}
+
 /// A frame that is being staged or admitted. The buffer is not drained while there is one.
 pub struct OpenFrame {
     writer: Arc<BufferWriter>,
@@ -90,7 +97,7 @@ impl OpenFrame {
         plan: &Plan,
         mut sealed: Sealed,
         receipt: Option<Receipt>,
-        late_events: u64,
+        untimely: Untimely,
     ) -> Result<Durable, Refusal> {
         let Self {
             writer,
@@ -114,7 +121,7 @@ impl OpenFrame {
                     Readiness::Ready => {
                         sealed.position = position.map(stored_form);
                         position.inspect(|&it| queue.positions.note(it));
-                        return Ok(writer.enqueue(queue, sealed, receipt, late_events));
+                        return Ok(writer.enqueue(queue, sealed, receipt, untimely));
                     }
                     Readiness::After(wait) => wait,
                 }
@@ -274,7 +281,7 @@ impl BufferWriter {
         queue: &mut Queue,
         sealed: Sealed,
         receipt: Option<&Receipt>,
-        late_events: u64,
+        untimely: Untimely,
     ) -> Durable {
         self.count(&sealed);
         let resent = || {
@@ -285,7 +292,8 @@ impl BufferWriter {
             Verdict::Resent(twin) => (resent(), receipt, Some(twin)),
             Verdict::Overtaken => (resent(), None, None),
             Verdict::New | Verdict::Unless(_) => {
-                self.counters.late.add(late_events);
+                self.counters.late.add(untimely.late);
+                self.counters.out_of_bounds.add(untimely.out_of_bounds);
                 (sealed, receipt, None)
             }
         };

@@ -18,7 +18,7 @@ use logchute_core::api::{OutputCounters, Position, Refusal, StreamId};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::{Notify, oneshot, watch};
 
-pub use admission::OpenFrame;
+pub use admission::{OpenFrame, Untimely};
 
 use crate::clock::{Clock, Now, SystemClock};
 use crate::plan::Plan;

@@ -8,6 +8,7 @@ use logchute_buffer::{Buffer, Key, Options};
 use logchute_core::api::{Connection, Readiness, Receipt, Refusal};
 
 use super::BufferWriter;
+use super::Untimely;
 use crate::plan::Plan;
 use crate::testing;
 
@@ -53,7 +54,7 @@ impl SmallDisk {
         let stored = async {
             self.writer
                 .open_frame()
-                .submit(&self.plan, sealed, None, 0)
+                .submit(&self.plan, sealed, None, Untimely::default())
                 .await?
                 .await
         };
@@ -139,7 +140,7 @@ async fn a_frame_and_its_resend_that_are_both_found_ready_are_stored_once() {
         };
         let readiness = frame.check(&plan, &sealed, Some(&receipt));
         assert!(matches!(readiness, Ok(Readiness::Ready)));
-        frame.submit(&plan, sealed, Some(receipt), 0)
+        frame.submit(&plan, sealed, Some(receipt), Untimely::default())
     });
     original.await.unwrap().await.unwrap();
     let (resent, ()) = tokio::join!(biased; resend, async { connections[0].end() });

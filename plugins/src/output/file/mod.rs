@@ -8,7 +8,7 @@ mod numbers;
 mod sink;
 mod writer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,9 +16,9 @@ use logchute_buffer::disk::Modes;
 use logchute_buffer::{Buffer, Key};
 use logchute_conf::{Invalid, Parameters, Section, parameters};
 use logchute_core::api::{Output, OutputCounters, StartError};
-use logchute_core::placeholder::{self, PathTemplate};
+use logchute_core::placeholder::{self, Origin, PathTemplate};
 use logchute_core::{Context, Plugin, Warning};
-use logchute_delivery::{Buffered, Buffering, Defaults, Destination, Plan, Schedule, Sink};
+use logchute_delivery::{Buffered, Buffering, Defaults, Destination, Late, Plan, Schedule, Sink};
 use logchute_event::{FieldPath, Zone};
 use nix::unistd::{AccessFlags, access};
 
@@ -39,6 +39,7 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
         logchute_delivery::Settings::DECLARATION,
         logchute_delivery::RetrySettings::DECLARATION,
         format::InjectSettings::DECLARATION,
+        logchute_delivery::LateSettings::DECLARATION,
     ],
     configure,
 };
@@ -70,11 +71,13 @@ pub(super) struct Layout {
     pub path: String,
     pub encoding: Encoding,
     pub buffering: Buffering,
+    pub late: Option<Late>,
 }
 
 struct Files {
     output: String,
     template: PathTemplate,
+    late: Option<Late>,
     empty_placeholders: Warning,
     /// What a relative path starts from.
     base: PathBuf,
@@ -110,9 +113,20 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     let slices = buffering.schedule.slices.as_ref();
     typed.warn_of_mistakes(section, "path", slices.map(|it| it.seconds));
     let link = Link::configure(section, context, &settings, &typed, slices.is_some())?;
+    let full_path = |at: &Section, path: &str| {
+        let full = settings.full_path(path, section.get("time_slice_format"), &buffering.schedule);
+        full.map_err(|message| at.error("path", message))
+    };
+    let late = Late::read(section, context, &buffering.schedule, |late, typed| {
+        let mut path = parse(late, "path", &full_path(late, typed)?, context)?;
+        path.warn_of_mistakes(late, "path", slices.map(|it| it.seconds));
+        path.push_fixed(&encoding.extension);
+        Ok(path)
+    })?;
     let layout = Layout {
         parameter: "path",
-        path: settings.full_path(section, &buffering.schedule)?,
+        path: full_path(section, &settings.path)?,
+        late,
         encoding,
         buffering: buffering.on_disk_by_default(settings.path.into()),
     };
@@ -138,9 +152,13 @@ fn time_format(timekey: Duration) -> &'static str {
 }
 
 impl Settings {
-    /// The path with its time, number and suffix, by Fluentd's rules.
-    fn full_path(&self, section: &Section, schedule: &Schedule) -> Result<String, Invalid> {
-        let (path, named) = (&self.path, section.get("time_slice_format"));
+    /// `path` with its time, number and suffix, by Fluentd's rules. `named` is `time_slice_format`.
+    fn full_path(
+        &self,
+        path: &str,
+        named: Option<&str>,
+        schedule: &Schedule,
+    ) -> Result<String, String> {
         let index = if self.append { "" } else { "_%{index}" };
         let suffix = if self.add_path_suffix {
             &self.path_suffix
@@ -161,8 +179,10 @@ impl Settings {
         } else if missing.is_empty() {
             Ok(format!("{path}{index}{suffix}"))
         } else {
-            let message = format!("the path lacks {} to tell slices apart", missing.concat());
-            Err(section.error("path", message))
+            Err(format!(
+                "the path lacks {} to tell slices apart",
+                missing.concat()
+            ))
         }
     }
 }
@@ -186,6 +206,7 @@ impl Layout {
         let files = Files {
             output: context.name().to_owned(),
             template,
+            late: self.late,
             empty_placeholders: context.warning(placeholder::EMPTY_WARNING),
             base: std::env::current_dir().unwrap_or_default(),
             zone: self.buffering.zone.clone(),
@@ -198,7 +219,7 @@ impl Layout {
             link,
         };
         // Only a warning, since a dry run may be another user's, and events wait meanwhile.
-        let sample = files.path("tag", 0, &[]);
+        let sample = files.path(&files.template, "tag", 0, &[]);
         if let Some(folder) = sample.ancestors().skip(1).find(|it| it.exists())
             && access(folder, AccessFlags::W_OK).is_err()
         {
@@ -216,9 +237,17 @@ impl Layout {
 }
 
 impl Files {
-    fn path(&self, tag: &str, slice: i64, values: &[&[u8]]) -> PathBuf {
-        let resolved = self.template.resolve(tag, slice, &self.zone, values);
-        self.base.join(resolved)
+    fn path(&self, template: &PathTemplate, tag: &str, slice: i64, values: &[&[u8]]) -> PathBuf {
+        self.base
+            .join(template.resolve(tag, slice, &self.zone, values))
+    }
+
+    /// Whether `path` is the path for late data of this origin.
+    fn is_late_path(&self, path: &str, origin: &Origin, slice: i64) -> bool {
+        let template = self.late.as_ref().and_then(|it| it.path.as_ref());
+        template.is_some_and(|it| {
+            self.path(it, origin.tag(), slice, &origin.values(it.fields())) == Path::new(path)
+        })
     }
 }
 
@@ -240,13 +269,24 @@ impl Destination for Local {
     }
 
     fn key(&self, tag: &str, slice: i64, values: &[&[u8]]) -> Key {
-        let Files { template, spec, .. } = &*self.0;
+        self.key_at(&self.0.template, tag, slice, values)
+    }
+
+    fn late(&self) -> Option<&Late> {
+        self.0.late.as_ref()
+    }
+
+    fn key_at(&self, template: &PathTemplate, tag: &str, slice: i64, values: &[&[u8]]) -> Key {
         let kind = match template.has_index() || template.is_drawn() {
             true => FileKind::Batch,
             false => FileKind::Append,
         };
-        let path = self.0.path(tag, slice, values).display().to_string();
-        let spec = spec.clone();
+        let path = self
+            .0
+            .path(template, tag, slice, values)
+            .display()
+            .to_string();
+        let spec = self.0.spec.clone();
         FileKey { kind, spec, path }.key()
     }
 

@@ -140,7 +140,9 @@ impl FileSink {
         counters.written_bytes.add(bytes);
         counters.writes.add(1);
         counters.files_created.add(u64::from(intent.start == 0));
-        if let Some((link, origin)) = link {
+        if let Some((link, origin)) = link
+            && !(self.files).is_late_path(&FileKey::decode(key)?.path, &origin, slice)
+        {
             link.point(&self.files, &origin, slice, &intent.path);
         }
         Ok(())

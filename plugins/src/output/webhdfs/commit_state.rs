@@ -9,6 +9,7 @@
 //! | `name/` and a path | its name, once that has changed |
 //! | `index/` and a path | the number of its next rolled file |
 //! | `marker/` and a folder | a pending completion marker |
+//! | `series/` and a folder | how far empty spans are marked |
 //! | `evicted` | up to when paths may have lost their `name/` note |
 
 use std::io;

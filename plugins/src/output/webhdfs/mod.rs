@@ -31,7 +31,7 @@ use logchute_conf::{Invalid, Parameters, Section};
 use logchute_core::api::{Output, OutputCounters, StartError};
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_core::{Context, Plugin, Warning};
-use logchute_delivery::{Buffered, Buffering, Destination, Plan, Sink};
+use logchute_delivery::{Buffered, Buffering, Destination, Late, Plan, Sink};
 use logchute_event::{FieldPath, Zone};
 use logchute_webhdfs::client::Client;
 use logchute_webhdfs::{ClusterStatus, commit};
@@ -42,7 +42,7 @@ use crate::output::{FileKey, FileKind};
 use cluster::Cluster;
 use cluster_buffers::BuffersByCluster;
 pub use cluster_buffers::ClusterBuffers;
-use markers::{Complete, CompleteSettings};
+use markers::{Complete, CompleteSettings, EmptySettings};
 use rolling::RollSettings;
 pub use settings::Rules;
 use settings::{Settings, buffer_defaults, check_path, file_kind};
@@ -63,6 +63,8 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
         format::InjectSettings::DECLARATION,
         RollSettings::DECLARATION,
         CompleteSettings::DECLARATION,
+        EmptySettings::DECLARATION,
+        logchute_delivery::LateSettings::DECLARATION,
     ],
     configure,
 };
@@ -72,6 +74,7 @@ pub struct WebHdfs {
     /// The cluster.
     pub cluster: Cluster,
     template: PathTemplate,
+    late: Option<Late>,
     empty_placeholders: Warning,
     zone: Zone,
     kind: FileKind,
@@ -112,12 +115,25 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
             Complete::read(&complete, context, &template, hostname, &buffering.schedule)
         })
         .transpose()?;
+    let late = Late::read(section, context, &buffering.schedule, |late, typed| {
+        let mut path = PathTemplate::parse(typed, hostname).map_err(|it| late.error("path", it))?;
+        path.push_fixed(&encoding.extension);
+        check_path(late, &path, hostname)?;
+        path.warn_of_mistakes(late, "path", slices.map(|it| it.seconds));
+        file_kind(late, &settings, &path, kind == FileKind::Rolled)?;
+        complete
+            .iter()
+            .try_for_each(|it| it.check_apart(late, &path))?;
+        Ok(path)
+    })?;
+    let late_path = late.as_ref().and_then(|it| it.path.as_ref());
+    let periods = [&template, late_path.unwrap_or(&template)].map(PathTemplate::period_seconds);
     let rules = Rules {
         output: context.name().to_owned(),
         hostname: hostname.to_owned(),
         schedule: buffering.schedule.clone(),
         lease_timeout: settings.lease_timeout,
-        period_seconds: template.period_seconds(),
+        period_seconds: periods[0].zip(periods[1]).map(|(a, b)| a.max(b)),
         table_capacity: tables::CAPACITY,
         roll,
         complete,
@@ -126,6 +142,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     let destination = WebHdfs {
         cluster,
         template,
+        late,
         empty_placeholders: context.warning(placeholder::EMPTY_WARNING),
         zone: buffering.zone.clone(),
         kind,
@@ -173,13 +190,24 @@ impl Destination for WebHdfs {
     }
 
     fn key(&self, tag: &str, slice: i64, values: &[&[u8]]) -> Key {
-        let mut path = self.template.resolve(tag, slice, &self.zone, values);
-        if self.kind == FileKind::Rolled && !self.template.has_index() && !self.template.is_drawn()
-        {
+        self.key_at(&self.template, tag, slice, values)
+    }
+
+    fn late(&self) -> Option<&Late> {
+        self.late.as_ref()
+    }
+
+    fn key_at(&self, template: &PathTemplate, tag: &str, slice: i64, values: &[&[u8]]) -> Key {
+        let mut path = template.resolve(tag, slice, &self.zone, values);
+        if self.kind == FileKind::Rolled && !template.has_index() && !template.is_drawn() {
             path = commit::with_index(&path);
         }
         FileKey {
-            kind: self.kind,
+            kind: match self.kind {
+                FileKind::Rolled => FileKind::Rolled,
+                _ if template.is_drawn() => FileKind::Batch,
+                _ => FileKind::Append,
+            },
             spec: self.spec.clone(),
             path,
         }

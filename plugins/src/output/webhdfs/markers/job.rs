@@ -16,6 +16,7 @@ use logchute_webhdfs::commit::{Halt, Times, touch};
 use parking_lot::Mutex;
 
 use super::collectors::Progress;
+use super::empty::{Candidate, EmptySpans, Run};
 use super::pending::{Pending, PendingMarkers};
 use super::unfinished::UnfinishedData;
 use super::{Collectors, Complete, verify};
@@ -28,6 +29,24 @@ const HEAD_START_MILLIS: i64 = 500;
 /// millisecond for this many of them, so that rounds take the same small share of a core at any size.
 const ENTRIES_PER_PAUSE_MILLI: usize = 10;
 
+/// The last step forward of the wall clock.
+#[derive(Clone, Copy, Default)]
+enum Step {
+    #[default]
+    None,
+    /// The clock has not been read since.
+    Unread,
+    /// The first reading after it.
+    To(i64),
+}
+
+/// What a round does about a span that may be empty.
+enum Look {
+    HadData,
+    Marked,
+    WaitsFor(String),
+}
+
 /// The markers of one buffer.
 pub struct Markers {
     output: String,
@@ -38,6 +57,8 @@ pub struct Markers {
     pending: PendingMarkers,
     unfinished: UnfinishedData,
     progress: Progress,
+    empty: Option<EmptySpans>,
+    step: Mutex<Step>,
     /// Folders that were verified before the progress that covers them was published.
     verified: Mutex<BTreeSet<String>>,
     /// From the start of the last round to the earliest start of the next.
@@ -52,8 +73,11 @@ impl Markers {
         buffers: &Arc<ClusterBuffers>,
         counters: &Arc<OutputCounters>,
     ) -> Option<Self> {
+        let complete = rules.complete.clone()?;
         Some(Self {
-            complete: rules.complete.clone()?,
+            empty: EmptySpans::new(&rules.output, buffer, &complete.spans, rules.schedule.wait),
+            step: Mutex::default(),
+            complete,
             output: rules.output.clone(),
             schedule: rules.schedule.clone(),
             counters: counters.clone(),
@@ -69,6 +93,14 @@ impl Markers {
     /// Reads the notes again, which the output before a reload may have changed.
     pub fn reread(&self) {
         self.pending.reread();
+        self.empty.iter().for_each(EmptySpans::reread);
+    }
+
+    pub fn clock_stepped(&self, step_millis: i64) {
+        *self.step.lock() = match step_millis > 0 {
+            true => Step::Unread,
+            false => Step::None,
+        };
     }
 
     /// Notes that records of `times` are in the file `path`, or with `is_withheld` never will be.
@@ -78,6 +110,9 @@ impl Markers {
         let Some(folder) = spans.folder(path, times.slice).filter(|_| is_plausible) else {
             return Ok(());
         };
+        if let Some(empty) = &self.empty {
+            empty.note_data(folder, times.slice, times.first_millis / 1000)?;
+        }
         let span_end = || spans.around(times.slice).end;
         self.pending
             .note(folder, span_end, times.last_millis, is_withheld)
@@ -98,6 +133,31 @@ impl Markers {
         waited_at.saturating_add(HEAD_START_MILLIS).max(caught_up)
     }
 
+    /// The same for a span without events. One that the clock has stepped over is waited for
+    /// again, since it has not really passed if the clock is wrong.
+    fn empty_ready_at(&self, end: i64, timing: &FlushTiming) -> i64 {
+        let mut step = self.step.lock();
+        if matches!(*step, Step::Unread) {
+            *step = Step::To(timing.now_millis);
+        }
+        let waited_at = match *step {
+            Step::To(millis) => millis + self.schedule.wait.as_millis() as i64,
+            _ => i64::MIN,
+        };
+        self.ready_at(end, timing).max(waited_at)
+    }
+
+    /// There is always a next span, so an output that is being retired stays only for those that
+    /// are due.
+    fn empty_due(&self, timing: &FlushTiming) -> Option<i64> {
+        let (empty, now_millis) = (self.empty.as_ref()?, timing.now_millis);
+        if !timing.is_finishing && empty.needs_round(now_millis / 1000) {
+            return Some(now_millis);
+        }
+        let due = self.empty_ready_at(empty.earliest_end()?, timing);
+        (!timing.is_finishing || due <= now_millis).then_some(due)
+    }
+
     pub fn due(&self, timing: &FlushTiming) -> Option<i64> {
         let now_millis = timing.now_millis;
         let progress = self
@@ -113,7 +173,10 @@ impl Markers {
             self.complete.fleet.is_some() && self.pending.next_unannounced().is_some();
         let due = match must_announce {
             true => now_millis,
-            false => self.ready_at(end?, timing),
+            false => {
+                let with_data = end.map(|end| self.ready_at(end, timing));
+                with_data.into_iter().chain(self.empty_due(timing)).min()?
+            }
         };
         // A pause that lies ahead is from before the clock was set back. A stop does not wait for one.
         let pause = self.pause_millis.lock().clone();
@@ -147,9 +210,15 @@ impl Markers {
         // The order of these two reads matters: a commit records its pending marker before it
         // clears its unfinished entry.
         let due = self.pending.begin_round(is_ready);
-        let is_wanted = |path: &str| {
-            publishing.is_some() || spans.parent(path).is_some_and(|it| due.contains(it))
+        let is_empty_ready = |end| self.empty_ready_at(end, timing) <= now_millis;
+        let runs = match &self.empty {
+            Some(empty) => empty.begin_round(now_millis / 1000, is_empty_ready)?,
+            None => Vec::new(),
         };
+        let candidates = runs.iter().flat_map(|run| &run.candidates);
+        let maybe_empty: BTreeSet<&str> = candidates.map(|it| it.folder.as_str()).collect();
+        let is_due = |folder: &str| due.contains(folder) || maybe_empty.contains(folder);
+        let is_wanted = |path: &str| publishing.is_some() || spans.parent(path).is_some_and(is_due);
         let (unfinished, entries) = self.unfinished.find(&self.buffers, is_wanted)?;
         let open: BTreeSet<&str> = unfinished
             .iter()
@@ -191,7 +260,79 @@ impl Markers {
             }
         }
         self.pause(now_millis, entries + held_up);
+        let awaited = self.mark_empty(hdfs, runs, &open, now_millis).await?;
+        result.map(|()| obstacle.or(awaited))
+    }
+
+    /// Marks the candidates that are empty, and says what holds up any other.
+    async fn mark_empty(
+        &self,
+        hdfs: &impl Hdfs,
+        mut runs: Vec<Run>,
+        open: &BTreeSet<&str>,
+        now_millis: i64,
+    ) -> Result<Option<String>, Halt> {
+        let Some(empty) = &self.empty else {
+            return Ok(None);
+        };
+        let (mut result, mut obstacle) = (Ok(()), None);
+        'series: for run in &mut runs {
+            for candidate in std::mem::take(&mut run.candidates) {
+                let Candidate { folder, span } = &candidate;
+                let look = match open.contains(folder.as_str()) || empty.is_settled(run, span) {
+                    true => Ok(Look::HadData),
+                    false => self.look_at(hdfs, &candidate, now_millis).await,
+                };
+                match look {
+                    Ok(Look::HadData) => run.pass(span, true),
+                    Ok(Look::Marked) => run.pass(span, false),
+                    Ok(Look::WaitsFor(awaited)) => {
+                        obstacle
+                            .get_or_insert(format!("the marker in {folder:?} waits for {awaited}"));
+                        break;
+                    }
+                    Err(Halt::Hdfs(error)) if error.kind.is_cluster_wide() => {
+                        result = Err(error.into());
+                        break 'series;
+                    }
+                    Err(halt) => {
+                        result = result.and(Err(halt));
+                        break;
+                    }
+                }
+            }
+        }
+        empty.end_round(runs)?;
         result.map(|()| obstacle)
+    }
+
+    /// Marks a folder for which nothing was unfinished when the round began, unless it has had data.
+    /// The notes are read only now, since a commit makes one before it clears its unfinished entry.
+    async fn look_at(
+        &self,
+        hdfs: &impl Hdfs,
+        Candidate { folder, span }: &Candidate,
+        now_millis: i64,
+    ) -> Result<Look, Halt> {
+        let has_note = |buffer: &Arc<Buffer>| Pending::read(buffer, folder).is_some();
+        if self.buffers.all().iter().any(has_note) {
+            return Ok(Look::HadData);
+        }
+        if let Some(collectors) = &self.complete.fleet {
+            let stragglers = (self.progress).stragglers(hdfs, collectors, span.end, now_millis);
+            if let Some(names) = stragglers.await? {
+                return Ok(Look::WaitsFor(names));
+            }
+            if self.progress.withheld_by(folder).is_some() {
+                return Ok(Look::HadData);
+            }
+        }
+        let marker = format!("{folder}/{}", self.complete.name);
+        if hdfs.status(&marker).await?.is_none() {
+            touch(hdfs, &marker).await?;
+            self.counters.markers.add(1);
+        }
+        Ok(Look::Marked)
     }
 
     fn pause(&self, now_millis: i64, entries: usize) {
@@ -314,6 +455,9 @@ impl Markers {
             self.counters.markers.add(1);
         }
         self.verified.lock().remove(folder);
+        if let Some(empty) = &self.empty {
+            empty.note_settled(folder, pending.end);
+        }
         Ok(self.pending.remove(folder)?)
     }
 }

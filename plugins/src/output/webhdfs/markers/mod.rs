@@ -3,8 +3,10 @@
 //! Here are the settings. `spans` maps files to folders, `pending` notes the folders that lack
 //! their marker, and `job` writes those that are due. Before that, `unfinished` looks for data that
 //! is still to come, `verify` for data that is gone, and `collectors` asks the other collectors.
+//! `empty` finds the spans that had no events.
 
 mod collectors;
+mod empty;
 mod job;
 mod pending;
 mod spans;
@@ -17,6 +19,7 @@ use logchute_core::placeholder::PathTemplate;
 use logchute_delivery::Schedule;
 
 pub use collectors::Collectors;
+pub(super) use empty::EmptySettings;
 pub(super) use job::Markers;
 pub use spans::Spans;
 
@@ -61,7 +64,9 @@ impl Complete {
         if !is_file_name(&name) {
             return Err(section.error("name", "this must be a file's name, with no `/` or `:`"));
         }
-        let spans = Spans::new(template, schedule).map_err(|reason| section.error("", reason))?;
+        let spans = Spans::new(template, schedule).map_err(|reason| section.error("", reason));
+        let mut spans = spans.inspect_err(|_| section.ignore())?;
+        spans.empty = EmptySettings::checked(section, &spans)?;
         let fleet = match (collectors, progress_folder) {
             (None, None) => None,
             (Some(collectors), Some(folder)) => Some(Collectors::checked(
@@ -70,6 +75,16 @@ impl Complete {
             _ => return Err(section.error("", "`collectors` and `progress_folder` go together")),
         };
         Ok(Self { name, spans, fleet })
+    }
+
+    /// Refuses a path for late data that could lead into a marked folder. `late` is its section.
+    pub(super) fn check_apart(&self, late: &Section, path: &PathTemplate) -> Result<(), Invalid> {
+        let message = "this path can lead into a folder that <complete> marks; put it elsewhere, \
+                       or begin its own folder with `_`, as no tag or field can";
+        match self.spans.may_hold(path) {
+            true => Err(late.error("path", message)),
+            false => Ok(()),
+        }
     }
 }
 

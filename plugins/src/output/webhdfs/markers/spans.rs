@@ -5,10 +5,14 @@ use std::ops::Range;
 use logchute_core::placeholder::PathTemplate;
 use logchute_delivery::{Schedule, Slices};
 
+use super::EmptySettings;
+
 /// Stands for a sender's values in a sample path. Escaping leaves it as it is.
 const ANY: &str = "\u{fffd}";
 /// More than any `${tag[N]}` in a path asks for.
 const SAMPLE_TAG_WORDS: usize = 16;
+/// Two seconds that differ in every unit of time.
+const UNLIKE_SECONDS: [i64; 2] = [1_000_000_000, 1_715_953_531];
 
 /// Finds the folder of a file, and its span.
 #[derive(Clone, Debug)]
@@ -19,6 +23,25 @@ pub struct Spans {
     depth_below: usize,
     /// No span is longer.
     longest_seconds: i64,
+    /// Set if the folders of empty spans are made too.
+    pub(super) empty: Option<EmptySettings>,
+}
+
+/// Whether the component `name` can be what a sample's component stands for.
+fn fits(name: &str, sample: &str) -> bool {
+    match sample.split_once(ANY) {
+        None => name == sample,
+        // Escaping keeps a value from hiding a folder.
+        Some(("", _)) => !name.starts_with(['_', '.']),
+        Some((head, _)) => name.starts_with(head),
+    }
+}
+
+/// A sample's component as the text before its values, the values with all between them, and the
+/// text after them.
+fn split_at_values(sample: &str) -> Option<(&str, &str, &str)> {
+    let (start, end) = (sample.find(ANY)?, sample.rfind(ANY)? + ANY.len());
+    Some((&sample[..start], &sample[start..end], &sample[end..]))
 }
 
 impl Spans {
@@ -43,18 +66,60 @@ impl Spans {
             longest_seconds: period + slices.seconds,
             slices,
             depth_below,
+            empty: None,
         })
     }
 
     fn sample(&self, moment: i64) -> String {
-        let values = vec![ANY.as_bytes(); self.folder.fields().len()];
+        self.sample_of(&self.folder, moment)
+    }
+
+    fn sample_of(&self, path: &PathTemplate, moment: i64) -> String {
+        let values = vec![ANY.as_bytes(); path.fields().len()];
         let tag = [ANY; SAMPLE_TAG_WORDS].join(".");
-        self.folder.resolve(
-            &tag,
-            self.slices.around(moment).start,
-            &self.slices.zone,
-            &values,
-        )
+        let slice = self.slices.around(moment).start;
+        path.resolve(&tag, slice, &self.slices.zone, &values)
+    }
+
+    /// Whether some file of `path` can be in one of the folders.
+    pub(super) fn may_hold(&self, path: &PathTemplate) -> bool {
+        let [_, moment] = UNLIKE_SECONDS;
+        let (folder, file) = (self.sample(moment), self.sample_of(path, moment));
+        let may_be_same = |(a, b): (&str, &str)| fits(a, b) || fits(b, a);
+        file.split('/').count() > folder.split('/').count()
+            && folder.split('/').zip(file.split('/')).all(may_be_same)
+    }
+
+    /// The folder of `moment`, if no tag or field has a say in it.
+    pub(super) fn only_folder(&self, moment: i64) -> Option<String> {
+        Some(self.sample(moment)).filter(|it| !it.contains(ANY))
+    }
+
+    /// Whether a folder's name has the time between two values, which [`Self::sibling`] cannot
+    /// tell apart.
+    pub(super) fn has_time_between_values(&self) -> bool {
+        let [a, b] = UNLIKE_SECONDS.map(|moment| self.sample(moment));
+        let values = |sample| split_at_values(sample).map(|(_, values, _)| values);
+        (a.split('/').map(values)).ne(b.split('/').map(values))
+    }
+
+    /// The folder that the tag and fields of `folder`, which is that of second `from`, have at
+    /// second `to`. `None` if `folder` is of another shape.
+    pub(super) fn sibling(&self, folder: &str, from: i64, to: i64) -> Option<String> {
+        let (from, to) = (self.sample(from), self.sample(to));
+        if folder.split('/').count() != from.split('/').count() {
+            return None;
+        }
+        let moved = |((name, from), to): ((&str, &str), &str)| {
+            let Some(((head, _, tail), new)) = split_at_values(from).zip(split_at_values(to))
+            else {
+                return (name == from).then(|| to.to_owned());
+            };
+            let values = name.strip_prefix(head)?.strip_suffix(tail)?;
+            Some([new.0, values, new.2].concat())
+        };
+        let names = folder.split('/').zip(from.split('/')).zip(to.split('/'));
+        Some(names.map(moved).collect::<Option<Vec<_>>>()?.join("/"))
     }
 
     pub(super) fn parent<'a>(&self, path: &'a str) -> Option<&'a str> {
@@ -65,7 +130,7 @@ impl Spans {
     /// The folder of the file `path`, unless an earlier conf gave it a path of another shape.
     pub(super) fn folder<'a>(&self, path: &'a str, slice: i64) -> Option<&'a str> {
         let (folder, sample) = (self.parent(path)?, self.sample(slice));
-        let fits = |(name, sample): (&str, &str)| name == sample || sample.contains(ANY);
+        let fits = |(name, sample)| fits(name, sample);
         let is_as_deep = folder.split('/').count() == sample.split('/').count();
         (is_as_deep && folder.split('/').zip(sample.split('/')).all(fits)).then_some(folder)
     }
@@ -123,6 +188,45 @@ mod tests {
         assert_eq!(folder("/old/web/20240517/14/h/30.log"), None);
         let monthly = spans("/%Y/%m/%d.log").unwrap().around(1_715_936_400);
         assert_eq!(monthly.end - monthly.start, 31 * 86_400);
+    }
+
+    #[test]
+    fn a_sibling_has_the_same_values_at_another_time() {
+        let spans = spans("/l/${tag}-%Y/d=%m%d.${a}.${b}/x").unwrap();
+        let sibling = |folder| spans.sibling(folder, 1_715_936_400, 0);
+        let moved = sibling("/l/a.b-2024-2024/d=0517..~2f");
+        assert_eq!(moved.unwrap(), "/l/a.b-2024-1970/d=0101..~2f");
+        for other in ["/m/a-2024/d=0517.a.b", "/l/a-2024/d=0518.a.b", "/l/a-2024"] {
+            assert_eq!(sibling(other), None, "{other}");
+        }
+        assert!(!spans.has_time_between_values());
+        assert!(
+            self::spans("/${a}%Y${b}/x")
+                .unwrap()
+                .has_time_between_values()
+        );
+    }
+
+    #[test]
+    fn a_path_that_cannot_lead_into_a_folder_has_none() {
+        let spans = spans("/l/${tag}/%Y%m%d/a").unwrap();
+        let may_hold = |path| spans.may_hold(&PathTemplate::parse(path, "h").unwrap());
+        for inside in [
+            "/l/late/%Y%m%d/a",
+            "/l/${tag}/%Y%m%d/late/a",
+            "/${k}/x${k}/%Y%m%d/b",
+        ] {
+            assert!(may_hold(inside), "{inside}");
+        }
+        for apart in [
+            "/l/_late/%Y%m%d/a",
+            "/l/${tag}/late/a",
+            "/l/${tag}/%Y%m%d",
+            "/late/a",
+        ] {
+            assert!(!may_hold(apart), "{apart}");
+        }
+        assert_eq!(spans.folder("/l/_late/20240517/a", 1_715_936_400), None);
     }
 
     #[test]

@@ -410,6 +410,9 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
 
     fn clock_stepped(&self, step_millis: i64) {
         self.clock.lock().note(step_millis);
+        if let Some(markers) = &self.markers {
+            markers.clock_stepped(step_millis);
+        }
     }
 
     fn held_events(&self) -> u64 {
