@@ -37,10 +37,12 @@ make_knox() {
 
 make_hive3() {
   make_classpath hive3/pom.xml
+  javac -proc:none -cp "$(cat "$LOGCHUTE_TEST_HADOOP/classpath"):$(cat classpath)" -d . "$here/hive3/LoopbackMetastore.java"
 }
 
 make_hive4() {
   make_classpath hive4/pom.xml
+  javac -proc:none -cp "$(cat "$LOGCHUTE_TEST_HADOOP/classpath"):$(cat classpath)" -d . "$here/hive4/DescribeTable.java"
 }
 
 # Spark's own client needs a call that 4.0.1 has dropped.
@@ -66,6 +68,12 @@ make_venv() {
 
 make_python() {
   make_venv "$here/requirements.txt"
+}
+
+# Spark has no SerDe for JSON of its own. This is the one of the Hive that it is built with.
+make_hcatalog() {
+  mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy \
+    -Dartifact=org.apache.hive.hcatalog:hive-hcatalog-core:2.3.10 -DoutputDirectory="$PWD"
 }
 
 make_readers() {
@@ -96,18 +104,20 @@ need_peers() {
   export LOGCHUTE_TEST_KNOX LOGCHUTE_TEST_GO LOGCHUTE_TEST_NODE
 }
 
+# It comes after need_hadoop.
 need_metastore() {
-  LOGCHUTE_TEST_HIVE4=$(cached hive4 hive4/pom.xml)
+  LOGCHUTE_TEST_HIVE4=$(cached hive4 hive4/{pom.xml,DescribeTable.java})
   export LOGCHUTE_TEST_HIVE4
 }
 
 # Hive 3's jars, a Hive 4 that Spark can talk to, and a Python that has Spark, pyarrow and DuckDB.
 # It comes after need_hadoop, whose Python it replaces.
 need_readers() {
-  LOGCHUTE_TEST_HIVE3=$(cached hive3 hive3/pom.xml)
+  LOGCHUTE_TEST_HIVE3=$(cached hive3 hive3/{pom.xml,LoopbackMetastore.java})
   LOGCHUTE_TEST_HIVE400=$(cached hive400 hive4/pom.xml)
   python=$(cached readers requirements.txt readers.txt)/bin/python
-  export LOGCHUTE_TEST_HIVE3 LOGCHUTE_TEST_HIVE400
+  LOGCHUTE_TEST_HCATALOG=$(cached hcatalog /dev/null)
+  export LOGCHUTE_TEST_HIVE3 LOGCHUTE_TEST_HIVE400 LOGCHUTE_TEST_HCATALOG
 }
 
 need_logchute() {
