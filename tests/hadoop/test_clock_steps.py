@@ -1,37 +1,25 @@
 """The collector's wall clock steps while a file is waited for."""
 
-from pathlib import Path
-
 import pytest
 from harness import faults
+from harness.clock import Clock
 from harness.collector import webhdfs
 from harness.scenario import ROUND, assert_delivered, send_rounds
 
 
 @pytest.fixture
 def clock(tmp_path):
-    """A file with the offset of the wall clock."""
-    clock = tmp_path / "clock"
-    clock.write_text("+0")
-    return clock
+    return Clock(tmp_path)
 
 
 @pytest.fixture
 def start(shared, proxy, folder, collect, clock):
-    env = {
-        "LD_PRELOAD": str(next(Path("/usr/lib").glob("**/faketime/libfaketimeMT.so.1"))),
-        "FAKETIME_TIMESTAMP_FILE": str(clock),
-        "FAKETIME_NO_CACHE": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    }
-    conf = shared.through(proxy).conf
+    conf, env = shared.through(proxy).conf, clock.env
     return lambda settings: collect(webhdfs(conf, f"{folder}/a.log", settings, keys="[]"), env=env)
 
 
-def step(collector, clock, offset):
-    new = clock.with_suffix(".new")
-    new.write_text(offset)
-    new.replace(clock)
+def step(collector, clock, hours):
+    clock.step(hours * 3600)
     collector.wait_for_log("the wall clock has stepped")
 
 
@@ -39,7 +27,7 @@ def test_a_step_back_does_not_keep_a_file_hidden(shared, folder, start, clock):
     collector = start("<roll>\ninterval 8\n</roll>")
     sender = collector.sender()
     send_rounds(collector, sender, 1)
-    step(collector, clock, "-1h")
+    step(collector, clock, -1)
 
     collector.wait_for("the file", lambda: shared.hdfs.contents(folder))
     assert_delivered(collector, shared.hdfs, folder, sender)
@@ -56,7 +44,7 @@ def test_a_step_forward_does_not_use_up_the_wait_for_a_lease(shared, proxy, fold
     proxy.choose = faults.Schedule(stall, limit=1)
     sender.send(ROUND)
     collector.wait_for("the wait to begin", lambda: probes() >= 2)
-    step(collector, clock, "+1h")
+    step(collector, clock, 1)
     before = probes()
     collector.wait_for("the wait to go on", lambda: probes() >= before + 2)
     stall.release()
