@@ -65,6 +65,7 @@ pub const FORMATS: Table<dyn Format> = Table { kind: "format", plugins: &[
     format::ltsv::PLUGIN,
     format::msgpack::PLUGIN,
     format::out_file::PLUGIN,
+    format::parquet::PLUGIN,
     format::sequence_file::PLUGIN,
     format::single_value::PLUGIN,
     format::stdout::PLUGIN,

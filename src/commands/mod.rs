@@ -4,6 +4,7 @@ mod buffer;
 mod check;
 mod demo;
 pub mod manual;
+mod schema;
 mod send;
 mod status;
 
@@ -62,6 +63,8 @@ enum Command {
     Send(Box<send::Arguments>),
     /// List, verify or export what a buffer holds, or queue dead letters again
     Buffer(buffer::Arguments),
+    /// Propose a table's columns for sample lines
+    Schema(Box<schema::Arguments>),
     /// Print a shell's completions
     Completions(manual::Completions),
     /// Print the man page, or write the pages of all commands into a folder
@@ -78,6 +81,7 @@ impl Command {
             Self::Status(arguments) => status::run(arguments).await,
             Self::Send(arguments) => send::run(*arguments).await,
             Self::Buffer(arguments) => buffer::run(&arguments),
+            Self::Schema(arguments) => schema::run(*arguments).await,
             Self::Completions(arguments) => manual::completions(&arguments),
             Self::Man(arguments) => manual::man(&arguments),
             Self::Parameters => manual::parameters(),

@@ -19,6 +19,7 @@ mod lost_data;
 mod mask;
 mod missing_outputs;
 mod monitoring;
+mod parquet;
 mod peers;
 mod pressure;
 mod relay;

@@ -21,6 +21,8 @@ pub const WORK_NOTES: &[u8] = b"work/";
 pub const MARKER_NOTES: &[u8] = b"marker/";
 /// Begins the name of each note with events that a filter holds.
 pub const HELD_NOTES: &[u8] = b"held/";
+/// Begins the name of each note with the schema of typed rows; its digest follows.
+pub const SCHEMA_NOTES: &[u8] = b"schema/";
 
 /// The path in a key, which is all that follows its first zero byte.
 pub fn key_path(key: &[u8]) -> io::Result<Cow<'_, str>> {
@@ -62,6 +64,12 @@ pub trait Destination: Any + Send + Sync {
     /// As [`Destination::key`], with `path` in place of its own template.
     fn key_at(&self, _path: &PathTemplate, tag: &str, slice: i64, values: &[&[u8]]) -> Key {
         self.key(tag, slice, values)
+    }
+
+    /// In a `<secondary>`: its own `key`, changed to suit records that were formatted for the
+    /// primary's key `stored`. The conf may have had another format then.
+    fn adapt_key(&self, key: Key, _stored: &[u8]) -> Key {
+        key
     }
 
     /// Makes the [`Sink`] that delivers from `buffer`, without any network traffic.

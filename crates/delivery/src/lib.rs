@@ -50,12 +50,13 @@ mod writer;
 
 pub use clock::now_millis;
 pub use destination::{
-    Destination, Exit, Failure, FlushTiming, HELD_NOTES, Job, MARKER_NOTES, Sink, WORK_NOTES,
+    Destination, Exit, Failure, FlushTiming, HELD_NOTES, Job, MARKER_NOTES, SCHEMA_NOTES, Sink,
+    WORK_NOTES,
 };
 pub use folder::{Owner, folder_name, state_folder};
 pub use late::{Late, LateSettings};
 pub use origin::first_origin;
-pub use output::{Buffered, Preview};
+pub use output::{Buffered, Preview, primary_format};
 pub use plan::Plan;
 pub use resend::{Resends, Verdict};
 pub use schedule::{FAR_AHEAD_SECONDS, NO_SLICE, Schedule, Slices};

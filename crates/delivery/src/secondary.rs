@@ -10,7 +10,7 @@ use logchute_buffer::{Buffer, Change, DeadLetterFile};
 use logchute_core::api::Output;
 use logchute_core::placeholder::Origin;
 
-use crate::destination::key_path;
+use crate::destination::{SCHEMA_NOTES, key_path};
 use crate::plan::Plan;
 use crate::writer::BufferWriter;
 use crate::{import, origin};
@@ -63,11 +63,10 @@ impl Secondary {
             });
             let fields = plan.destination.fields();
             unknown = unknown.or(fields.iter().find(|it| origin.value(it).is_none()));
-            let key = plan
-                .destination
-                .key(origin.tag(), slice, &origin.values(fields));
-            (key, slice)
+            let own = (plan.destination).key(origin.tag(), slice, &origin.values(fields));
+            (plan.destination.adapt_key(own, key), slice)
         };
+        copy_schemas(from, writer.buffer())?;
         let count = &writer.counters().received;
         import::dead_letters((from, letters), (writer, count), rekey)?;
         let output = &plan.name;
@@ -86,6 +85,17 @@ impl Secondary {
         }
         from.commit(vec![unbind(letters)])
     }
+}
+
+/// Rows may have been made for columns that the conf no longer has.
+fn copy_schemas(from: &Buffer, to: &Buffer) -> io::Result<()> {
+    for (digest, value) in from.notes(SCHEMA_NOTES) {
+        let (name, body) = ([SCHEMA_NOTES, &digest].concat(), None);
+        if to.note(&name).is_none() {
+            to.commit(vec![Change::Put { name, value, body }])?;
+        }
+    }
+    Ok(())
 }
 
 /// What the key of a record of format 1 or 2 says about it.

@@ -64,8 +64,11 @@ pub(crate) fn encode_batch(
     buffer: &Arc<Buffer>,
     span: Span,
     enough_bytes: u64,
-    write: impl FnMut(&[u8]) -> io::Result<()>,
+    write: impl FnMut(&[u8]) -> io::Result<()> + Send,
 ) -> io::Result<(u64, u64)> {
+    if let Some(parquet) = &spec.parquet {
+        return parquet.encode((buffer, span), enough_bytes, write);
+    }
     if spec.is_streamed() {
         let first_piece = Limit {
             enough_bytes: PIECE_BYTES as u64,

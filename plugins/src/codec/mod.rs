@@ -3,12 +3,14 @@
 //! A codec encodes pieces that each stand alone and may follow any other piece, so a file stays
 //! readable across appends and the pieces of one batch can be encoded in parallel. zstd and
 //! bzip2 are the exception: older readers stop after one piece, so a batch is one `stream`.
+//! And `parquet` makes a whole file of each batch.
 
 mod blocks;
 mod compression;
 mod deflate;
 mod encode;
 mod lzop;
+mod parquet;
 mod permits;
 mod pool;
 mod sequence_file;
@@ -21,13 +23,18 @@ use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, Size, choices, parameters};
 use logchute_core::Context;
-use logchute_core::api::{self, Format};
+use logchute_core::api::{self, Container, Format, ParquetLayout};
+use logchute_core::placeholder::PathTemplate;
+use logchute_parquet::PageCodec;
 use serde::{Deserialize, Serialize};
 
 use crate::format;
 use compression::Compression;
 pub use encode::encode;
 pub(crate) use encode::encode_batch;
+use parquet::ParquetSpec;
+pub(crate) use parquet::SizeEstimate;
+pub use parquet::{layout_of, store_layout};
 
 released_codec_paths!();
 
@@ -57,9 +64,30 @@ pub trait Codec: Send + Sync {
 pub struct Spec {
     compression: Compression,
     sequence_file: Option<api::Layout>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    parquet: Option<ParquetSpec>,
 }
 
 impl Spec {
+    /// Parquet files of this layout, which [`store_layout`] must have put in their buffer.
+    pub fn parquet(layout: &ParquetLayout, codec: PageCodec) -> Self {
+        Self {
+            parquet: Some(ParquetSpec::new(layout, codec)),
+            ..Self::default()
+        }
+    }
+
+    /// Whether its files are Parquet. Each is written whole, and cannot be appended to.
+    pub fn is_parquet(&self) -> bool {
+        self.parquet.is_some()
+    }
+
+    /// Whether it can encode the records that were formatted for `other`.
+    pub(crate) fn takes_records_of(&self, other: &Self) -> bool {
+        let schemas = [self, other].map(|it| it.parquet.as_ref().map(|it| &it.schema));
+        schemas[0] == schemas[1] && self.sequence_file.is_some() == other.sequence_file.is_some()
+    }
+
     /// Whether the records are the file's bytes as they are.
     pub fn is_plain(&self) -> bool {
         *self == Self::default()
@@ -119,10 +147,11 @@ parameters! {
     /// How files are compressed.
     pub struct Settings {
         /// The codec. `snappy` is snappy-java's framing, which Hadoop cannot read; `hadoop_snappy`,
-        /// `deflate` and `lz4` are Hadoop's own. `lzo_command` runs `lzop`.
+        /// `deflate` and `lz4` are Hadoop's own. `lzo_command` runs `lzop`. For Parquet it is
+        /// `snappy` unless set.
         compress: Compress = "text",
         /// Added to the path in place of the codec's own: `.gz`, `.bz2`, `.zst`, `.sz`, `.snappy`,
-        /// `.lzo`, `.deflate` or `.lz4`, and none for a SequenceFile.
+        /// `.lzo`, `.deflate` or `.lz4`, and none for a SequenceFile or Parquet.
         extension: Option<String>,
         /// The bytes in one block of `snappy` (32k unless set), `hadoop_snappy` or `lz4`. For the
         /// last two it is capped so that a block fits the 256 KiB buffer of Hadoop's reader.
@@ -146,8 +175,26 @@ pub struct Encoding {
 impl Encoding {
     /// Reads the format and the codec of a `webhdfs` output.
     pub fn configure(section: &Section, context: &Context) -> Result<Self, Invalid> {
-        let format = format::for_webhdfs(section, context);
-        Self::with_format(section, format)
+        Self::of_output(section, context, format::for_webhdfs(section, context))
+    }
+
+    /// As [`Encoding::with_format`], but a `<secondary>` writes Parquet if its primary does.
+    pub(crate) fn of_output(
+        section: &Section,
+        context: &Context,
+        format: Result<Arc<dyn Format>, Invalid>,
+    ) -> Result<Self, Invalid> {
+        let primary = logchute_delivery::primary_format(section, context);
+        let inherited = primary.filter(|it| layout_of(&**it).is_some());
+        Self::with_format(section, format.map(|own| inherited.unwrap_or(own)))
+    }
+
+    /// Gives a path what these files need of it: the extension, and a table's names for partitions.
+    pub(crate) fn complete_path(&self, path: &mut PathTemplate) {
+        path.push_fixed(&self.extension);
+        if self.spec.is_parquet() {
+            path.name_empty_partitions();
+        }
     }
 
     /// Reads the codec of an output whose format has been read.
@@ -157,7 +204,17 @@ impl Encoding {
     ) -> Result<Self, Invalid> {
         let settings = Settings::read(section)?;
         let format = format?;
-        let sequence_file = format.sequence_file();
+        let sequence_file = match format.container() {
+            None => None,
+            Some(Container::SequenceFile(layout)) => Some(layout),
+            Some(Container::Parquet(layout)) => {
+                return Ok(Self {
+                    spec: Spec::parquet(&layout, settings.page_codec(section)?),
+                    extension: settings.extension.unwrap_or_default(),
+                    format,
+                });
+            }
+        };
         let compression = settings.compression(section, sequence_file.is_some())?;
         let own_extension = match sequence_file {
             Some(_) => "",
@@ -169,12 +226,26 @@ impl Encoding {
             spec: Spec {
                 compression,
                 sequence_file,
+                parquet: None,
             },
         })
     }
 }
 
 impl Settings {
+    fn page_codec(&self, section: &Section) -> Result<PageCodec, Invalid> {
+        Ok(match self.compress {
+            Compress::Text if section.has("compress") => PageCodec::None,
+            Compress::Text | Compress::Snappy | Compress::HadoopSnappy => PageCodec::Snappy,
+            Compress::Gzip => PageCodec::Gzip,
+            Compress::Zstd => PageCodec::Zstd,
+            _ => {
+                let message = "Parquet takes snappy, gzip or zstd, or text for no compression";
+                return Err(section.error("compress", message));
+            }
+        })
+    }
+
     fn compression(&self, section: &Section, in_sequence: bool) -> Result<Compression, Invalid> {
         let block_size = |default: u32, most: u32| match self.block_size {
             Some(Size(0)) => Err(section.error("block_size", "a block must hold at least 1 byte")),

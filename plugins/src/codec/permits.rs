@@ -8,11 +8,15 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// A holder that makes no progress for this long is blocked, and others get its permits.
 const STALL: Duration = Duration::from_secs(2);
+/// The same for a row group, in which a column is compressed with no sign of progress.
+const ROW_GROUP_STALL: Duration = Duration::from_secs(10);
 
 /// One for each piece that is being encoded.
 pub static PIECES: LazyLock<Permits> = LazyLock::new(Permits::one_per_core);
 /// One for each open stream. Streams last long, so pieces do not queue behind them.
 pub static STREAMS: LazyLock<Permits> = LazyLock::new(Permits::one_per_core);
+/// One for each Parquet row group in memory. Those are large, so more cores do not bring more.
+pub static ROW_GROUPS: LazyLock<Permits> = LazyLock::new(|| Permits::new(2, ROW_GROUP_STALL));
 
 /// A semaphore that takes its permits back from a holder that is blocked, as on a hung disk.
 pub struct Permits {

@@ -261,6 +261,7 @@ fn the_stored_form_of_a_spec_stays_readable() {
         let spec = Spec {
             compression,
             sequence_file,
+            parquet: None,
         };
         assert_eq!(rmp_serde::to_vec(&spec).unwrap(), bytes);
         assert_eq!(rmp_serde::from_slice::<Spec>(bytes).unwrap(), spec);

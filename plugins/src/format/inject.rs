@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, choices, parameters};
 use logchute_core::Context;
-use logchute_core::api::{Format, Layout, LineShape, Scratch};
+use logchute_core::api::{Container, Format, Layout, LineShape, Scratch};
 use logchute_event::pack::{self, MapWriter};
 use logchute_event::{Event, Record, Time, Value};
 
@@ -186,5 +186,9 @@ impl Format for Inject {
 
     fn sequence_file(&self) -> Option<Layout> {
         self.format.sequence_file()
+    }
+
+    fn container(&self) -> Option<Container> {
+        self.format.container()
     }
 }

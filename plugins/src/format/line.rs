@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Section, parameters};
 use logchute_core::Context;
-use logchute_core::api::{Format, Layout, LineShape, Scratch};
+use logchute_core::api::{Container, Format, Layout, LineShape, Scratch};
 use logchute_event::json::Style;
 use logchute_event::{Event, Value, Zone, pack};
 
@@ -78,7 +78,7 @@ pub fn for_webhdfs(section: &Section, context: &Context) -> Result<Arc<dyn Forma
         }
     };
     Ok(Arc::new(Line {
-        end_with_newline: settings.end_with_newline && format.sequence_file().is_none(),
+        end_with_newline: settings.end_with_newline && format.container().is_none(),
         remove_prefix: settings.remove_prefix,
         default_tag: settings.default_tag.unwrap_or(default_tag.to_owned()),
         format,
@@ -217,6 +217,10 @@ impl Format for Line {
 
     fn sequence_file(&self) -> Option<Layout> {
         self.format.sequence_file()
+    }
+
+    fn container(&self) -> Option<Container> {
+        self.format.container()
     }
 }
 

@@ -14,6 +14,7 @@ mod line;
 pub(crate) mod ltsv;
 pub(crate) mod msgpack;
 pub(crate) mod out_file;
+pub(crate) mod parquet;
 mod separators;
 pub(crate) mod sequence_file;
 pub(crate) mod single_value;
@@ -58,21 +59,26 @@ pub fn configure(
     let format = match name {
         _ if name == out_file::PLUGIN.name => out_file::configure_local(holder, naming, context),
         _ if name == stdout::PLUGIN.name => stdout::configure(holder, naming, context),
+        _ if name == parquet::PLUGIN.name => (parquet::PLUGIN.configure)(holder, context),
         _ => plain(holder, "format", name, context),
     };
     inject::around_with_flat_names(format, section, context)
 }
 
-/// Configures a format that wraps no other, which the parameter `key` of `section` has named.
+/// Configures a format of lines that wraps no other, which the parameter `key` of `section` has named.
 fn plain(
     section: &Section,
     key: &str,
     name: &str,
     context: &Context,
 ) -> Result<Arc<dyn Format>, Invalid> {
-    let wrappers = [sequence_file::PLUGIN.name, stdout::PLUGIN.name];
+    let others = [
+        parquet::PLUGIN.name,
+        sequence_file::PLUGIN.name,
+        stdout::PLUGIN.name,
+    ];
     let plain = context.registry().table::<dyn Format>().plugins.iter();
-    let plain = plain.filter(|plugin| !wrappers.contains(&plugin.name));
+    let plain = plain.filter(|plugin| !others.contains(&plugin.name));
     let Some(plugin) = plain.clone().find(|plugin| plugin.name == name) else {
         let names = plain
             .map(|plugin| plugin.name)

@@ -4,6 +4,7 @@ use std::{fmt, io};
 
 use logchute_buffer::Key;
 use logchute_core::placeholder;
+use logchute_webhdfs::commit;
 
 use crate::codec::Spec;
 
@@ -40,6 +41,23 @@ impl FileKey {
         key.push(0);
         key.extend_from_slice(self.path.as_bytes());
         key.into()
+    }
+
+    /// The key under which this file takes records that were formatted for the key `stored`. If
+    /// the columns or the container have changed since, they get files of their own.
+    pub(crate) fn adapt(key: Key, stored: &[u8]) -> Key {
+        let (Ok(own), Ok(stored)) = (Self::decode(&key), Self::decode(stored)) else {
+            return key;
+        };
+        if own.spec.takes_records_of(&stored.spec) {
+            return key;
+        }
+        let (kind, path) = match own.kind {
+            FileKind::Append => (FileKind::Rolled, commit::with_index(&own.path)),
+            kind => (kind, own.path),
+        };
+        let spec = stored.spec;
+        Self { kind, spec, path }.key()
     }
 
     /// Reads the stored form.

@@ -37,10 +37,17 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         return Err(section.error("@type", message));
     };
     let settings = Settings::read(section);
-    let encoding = Encoding::with_format(section, format::configure(section, context, "out_file"));
+    let encoding = Encoding::of_output(
+        section,
+        context,
+        format::configure(section, context, "out_file"),
+    );
     let (settings, encoding) = (settings?, encoding?);
     if settings.basename.contains('/') {
         return Err(section.error("basename", "a folder belongs in `directory`"));
+    }
+    if settings.append && encoding.spec.is_parquet() {
+        return Err(section.error("append", "Parquet cannot be appended to; remove this line"));
     }
     let index = if settings.append { "" } else { ".%{index}" };
     let layout = Layout {
@@ -49,6 +56,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         encoding,
         buffering,
         late: None,
+        roll: None,
     };
     layout.output(PLUGIN.name, section, context, None)
 }

@@ -8,13 +8,16 @@ use logchute_buffer::disk::FaultyDisk;
 use logchute_core::api::Refusal;
 use logchute_delivery::Sink;
 use logchute_delivery::stepped::JobKind;
+use logchute_plugins::codec;
+use logchute_plugins::output::FileKey;
 use logchute_plugins::output::webhdfs::commit_state::{self, MARKERS};
 use parking_lot::Mutex;
 
 use crate::cluster::Cluster;
 use crate::pacing::Pacing;
+use crate::parquet;
 use crate::process::Process;
-use crate::scenario::{BUFFER, Flavour, SLICE_SECONDS, Scenario};
+use crate::scenario::{BUFFER, Encoding, Flavour, SLICE_SECONDS, Scenario};
 use crate::sender::Sender;
 use crate::tail::Source;
 use crate::verdict::{Event, Judge};
@@ -159,6 +162,14 @@ impl Simulation {
     }
 
     fn start(&mut self) -> Process {
+        let is_parquet = self.scenario.encoding == Encoding::Parquet;
+        let schema = parquet::schema(is_parquet && self.random.bool());
+        let store_layout = |buffer: Arc<Buffer>| match is_parquet {
+            true => codec::store_layout(&schema.layout(true), &buffer)
+                .ok()
+                .map(|()| buffer),
+            false => Some(buffer),
+        };
         let (buffer, second) = loop {
             match self.random.bool() {
                 true => (
@@ -175,17 +186,23 @@ impl Simulation {
             }
             let open = |disk: &FaultyDisk| Buffer::open(Arc::new(disk.clone()), BUFFER);
             let second = || self.disks.get(2).map(open).transpose();
-            match open(&self.disks[0]).and_then(|first| Ok((first, second()?))) {
-                Ok(buffers) => break buffers,
-                Err(_) if self.disks.iter().any(FaultyDisk::is_dead) => {
+            let first = open(&self.disks[0]).ok().and_then(store_layout);
+            match first.and_then(|first| Some((first, second().ok()?))) {
+                Some(buffers) => break buffers,
+                None if self.disks.iter().any(FaultyDisk::is_dead) => {
                     self.note("death in recovery")
                 }
-                Err(_) => self.disks.iter().for_each(|it| it.set_capacity(None)),
+                None => self.disks.iter().for_each(|it| it.set_capacity(None)),
             }
         };
         self.pacing = Pacing::new(self.scenario.clone());
+        let spec = self.scenario.spec(&schema);
+        let is_other = |key: &[u8]| FileKey::decode(key).is_ok_and(|it| it.spec != spec);
+        if buffer.all_waiting().iter().any(|(key, _)| is_other(key)) {
+            self.note("backlog under other columns");
+        }
         let seed = self.random.u64(..);
-        Process::start(&self.scenario, &self.cluster, buffer, second, seed)
+        Process::start(&self.scenario, &self.cluster, buffer, second, &schema, seed)
     }
 
     fn advance_to(&mut self, time: i64) {

@@ -11,6 +11,7 @@
 mod cluster;
 mod collector;
 mod pacing;
+mod parquet;
 mod process;
 mod scenario;
 mod sender;
@@ -85,6 +86,8 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
         "error hidden by a Router",
         "death in recovery",
         "silent cut",
+        "Parquet file",
+        "backlog under other columns",
         "cut with several frames open",
         "rotation by rename",
         "rotation by copytruncate",

@@ -11,6 +11,9 @@ use logchute_core::api::{BoxFuture, Format, OutputCounters, Scratch, StartError}
 use logchute_delivery::stepped::{Clock, JobKind, StartedJob, SteppedOutput};
 use logchute_delivery::{Destination, Failure, Plan, Sink};
 use logchute_event::Event;
+use logchute_parquet::{RowFormat, Schema};
+use logchute_plugins::codec::Spec;
+use logchute_plugins::output::FileKey;
 use logchute_plugins::output::webhdfs::writing::WebHdfsSink;
 use parking_lot::Mutex;
 
@@ -63,6 +66,8 @@ struct ModelOutput {
     scenario: Arc<Scenario>,
     cluster: Cluster,
     seed: u64,
+    spec: Spec,
+    rows: RowFormat,
     sink: OnceLock<Arc<WebHdfsSink<Cluster>>>,
 }
 
@@ -72,7 +77,9 @@ impl Destination for ModelOutput {
     }
 
     fn key(&self, tag: &str, slice: i64, _: &[&[u8]]) -> Key {
-        self.scenario.key(self.scenario.path(tag, slice))
+        let (kind, path) = (self.scenario.kind, self.scenario.path(tag, slice));
+        let spec = self.spec.clone();
+        FileKey { kind, spec, path }.key()
     }
 
     fn carrier(
@@ -88,9 +95,12 @@ impl Destination for ModelOutput {
 
 /// A record's one field is its line.
 impl Format for ModelOutput {
-    fn write(&self, _: &str, event: Event<'_>, _: &mut Scratch, out: &mut Vec<u8>) {
+    fn write(&self, tag: &str, event: Event<'_>, scratch: &mut Scratch, out: &mut Vec<u8>) {
+        if self.spec.is_parquet() {
+            return assert_eq!(self.rows.write(tag, event, &mut scratch.text, out), None);
+        }
         let (_, line) = event.record.entries().next().unwrap();
-        out.extend(&[0; 8][..self.scenario.time_bytes()]);
+        out.extend(&[0; 8][..self.scenario.prefix_bytes()]);
         out.extend(line.as_bytes().unwrap());
     }
 }
@@ -109,12 +119,15 @@ impl Process {
         cluster: &Cluster,
         buffer: Arc<Buffer>,
         second: Option<Arc<Buffer>>,
+        schema: &Schema,
         seed: u64,
     ) -> Self {
         let model = Arc::new(ModelOutput {
             scenario: scenario.clone(),
             cluster: cluster.clone(),
             seed,
+            spec: scenario.spec(schema),
+            rows: RowFormat::new(schema),
             sink: OnceLock::new(),
         });
         let plan = Plan {

@@ -4,18 +4,19 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use fastrand::Rng;
-use logchute_buffer::{Key, Options};
+use logchute_buffer::Options;
 use logchute_conf::Size;
 use logchute_core::placeholder::PathTemplate;
 use logchute_core::testing;
 use logchute_delivery::stepped::SlotLimits;
 use logchute_delivery::{Buffering, Defaults, Schedule, Slices};
 use logchute_event::Zone;
+use logchute_parquet::{PageCodec, Schema};
 use logchute_plugins::codec::Spec;
+use logchute_plugins::output::FileKind;
 use logchute_plugins::output::webhdfs::Rules;
 use logchute_plugins::output::webhdfs::markers::{Complete, Spans};
 use logchute_plugins::output::webhdfs::rolling::RollSettings;
-use logchute_plugins::output::{FileKey, FileKind};
 
 use crate::tail::TailScenario;
 
@@ -48,6 +49,7 @@ pub enum Encoding {
     Text,
     Gzip,
     SequenceFile,
+    Parquet,
 }
 
 #[derive(Debug)]
@@ -112,14 +114,25 @@ fn draw_files(random: &mut Rng) -> (Flavour, FileKind, Encoding) {
         (FileKind::Rolled, 2),
         (FileKind::Batch, 1),
     ];
-    match pick_weighted(random, &flavours) {
+    let (flavour, kind, encoding) = match pick_weighted(random, &flavours) {
         Shared => (Shared, FileKind::Append, Text),
         flavour => (
             flavour,
             pick_weighted(random, &kinds),
             pick(random, &[Text, Text, Gzip, SequenceFile]),
         ),
-    }
+    };
+    // It is drawn from a copy, so that the other seeds keep their course.
+    let is_parquet = kind != FileKind::Append && Rng::with_seed(!random.get_seed()).u8(..3) == 0;
+    (
+        flavour,
+        kind,
+        if is_parquet {
+            Encoding::Parquet
+        } else {
+            encoding
+        },
+    )
 }
 
 fn template(kind: FileKind) -> PathTemplate {
@@ -247,16 +260,19 @@ impl Scenario {
         self.rules.schedule.interval == Some(Duration::ZERO) && self.kind != FileKind::Rolled
     }
 
-    /// The length of the time that stands before a record's line in the buffer.
-    pub fn time_bytes(&self) -> usize {
+    /// The length of what stands before a record's line in the buffer.
+    pub fn prefix_bytes(&self) -> usize {
         match self.encoding {
+            // The headers of a map and a string, and the column's number.
+            Encoding::Parquet => 3,
             Encoding::SequenceFile => 8,
             Encoding::Text | Encoding::Gzip => 0,
         }
     }
 
-    pub fn spec(&self) -> Spec {
+    pub fn spec(&self, schema: &Schema) -> Spec {
         let stored = match self.encoding {
+            Encoding::Parquet => return Spec::parquet(&schema.layout(true), PageCodec::Snappy),
             Encoding::Text => return Spec::default(),
             Encoding::Gzip => r#"["gzip", null]"#,
             Encoding::SequenceFile => r#"["text", ["text", "record"]]"#,
@@ -266,14 +282,5 @@ impl Scenario {
 
     pub fn path(&self, tag: &str, slice: i64) -> String {
         self.template.resolve(tag, slice, &Zone::utc(), &[])
-    }
-
-    pub fn key(&self, path: String) -> Key {
-        FileKey {
-            kind: self.kind,
-            spec: self.spec(),
-            path,
-        }
-        .key()
     }
 }

@@ -9,6 +9,7 @@ use logchute_core::api::OutputCounters;
 use logchute_delivery::WORK_NOTES;
 use logchute_plugins::output::FileKind;
 
+use crate::parquet;
 use crate::process::Process;
 use crate::scenario::{Encoding, Flavour, SLICE_SECONDS, Scenario};
 use crate::tail::{Fate, Line};
@@ -122,6 +123,7 @@ impl Judge {
     fn text(&self, bytes: &[u8]) -> Option<String> {
         match self.scenario.encoding {
             Encoding::Text => String::from_utf8(bytes.to_vec()).ok(),
+            Encoding::Parquet => parquet::text(bytes),
             Encoding::Gzip => {
                 let mut text = String::new();
                 flate2::read::MultiGzDecoder::new(bytes)
@@ -130,7 +132,8 @@ impl Judge {
                     .map(|_| text)
             }
             Encoding::SequenceFile => {
-                let blank = self.scenario.spec().codec([0; 16]).header();
+                let spec = self.scenario.spec(&parquet::schema(false));
+                let blank = spec.codec([0; 16]).header();
                 let (header, mut rest) = bytes.split_at_checked(blank.len())?;
                 let (start, marker) = header.split_at(blank.len() - 16);
                 let mut text = Vec::new();
@@ -201,6 +204,10 @@ impl Judge {
             if path.ends_with("/_SUCCESS") {
                 self.check_marker(world, folder(&path));
             } else if self.scenario.kind != FileKind::Append && !is_hidden(&path) {
+                world.count(
+                    "Parquet file",
+                    (self.scenario.encoding == Encoding::Parquet).into(),
+                );
                 let bytes = world.file(&path).unwrap().bytes.clone();
                 let records = self.read(world, &path, &bytes).len() as u64;
                 let limit = self
@@ -232,6 +239,7 @@ impl Judge {
                 Encoding::Gzip => {
                     drop(flate2::read::MultiGzDecoder::new(bytes).read_to_end(&mut text))
                 }
+                Encoding::Parquet => text.extend(parquet::text(bytes).unwrap_or_default().bytes()),
                 _ => text.extend(bytes),
             }
         }
@@ -295,7 +303,7 @@ impl Judge {
             );
         }
         let mut withheld = BTreeSet::new();
-        let time_bytes = self.scenario.time_bytes();
+        let prefix_bytes = self.scenario.prefix_bytes();
         for letters in buffer
             .dead_letter_files()
             .unwrap()
@@ -306,7 +314,7 @@ impl Judge {
                 for record in records.iter() {
                     let number = self.numbers(
                         &letters.name,
-                        &String::from_utf8_lossy(&record[time_bytes..]),
+                        &String::from_utf8_lossy(&record[prefix_bytes..]),
                     )[0];
                     copies[number] += 1;
                     withheld.insert(folder(&self.events[number].path));

@@ -179,21 +179,21 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Gives `each` the intact records of `backlog`, and says what is damaged.
+    /// Gives `each` the intact records of `backlog` with their key, and says what is damaged.
     fn read_backlog(
         &self,
         backlog: &Backlog,
-        mut each: impl FnMut(Records) -> io::Result<()>,
+        mut each: impl FnMut(&[u8], Records) -> io::Result<()>,
     ) -> io::Result<Option<String>> {
         let (amount, unit) = match &backlog.place {
             Place::DeadLetters(letters) => {
                 let bytes = self
                     .buffer
-                    .read_dead_letters(letters, |_, _, it| each(it))?;
+                    .read_dead_letters(letters, |key, _, it| each(key, it))?;
                 (bytes, "byte")
             }
-            Place::Queue(key) => (self.read_queued(key, each)?, "event"),
-            Place::Held(records) => return each(records.clone()).map(|()| None),
+            Place::Queue(key) => (self.read_queued(key, |it| each(key, it))?, "event"),
+            Place::Held(records) => return each(&[], records.clone()).map(|()| None),
         };
         Ok((amount > 0)
             .then(|| format!("{} of {}", counted(amount, unit), printable(&backlog.file))))
@@ -227,7 +227,7 @@ impl Snapshot {
     fn read_backlogs<'a>(
         &self,
         backlogs: impl Iterator<Item = &'a Backlog>,
-        mut each: impl FnMut(Records) -> io::Result<()>,
+        mut each: impl FnMut(&[u8], Records) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut damage = Vec::new();
         for backlog in backlogs {
@@ -247,7 +247,7 @@ impl Snapshot {
 
     pub fn verify(&self, out: &mut impl Write) -> io::Result<()> {
         let mut events = 0;
-        let read = self.read_backlogs(self.backlogs.iter(), |records| {
+        let read = self.read_backlogs(self.backlogs.iter(), |_, records| {
             events += records.lengths.len() as u64;
             Ok(())
         });
@@ -273,8 +273,9 @@ impl Snapshot {
             Place::Queue(_) | Place::Held(_) => queued,
             Place::DeadLetters(_) => dead,
         };
-        self.read_backlogs(self.backlogs.iter().filter(is_wanted), |records| {
-            out.write_all(&records.data)
+        self.read_backlogs(self.backlogs.iter().filter(is_wanted), |key, records| {
+            let spec = FileKey::decode(key).map(|it| it.spec).unwrap_or_default();
+            out.write_all(&spec.readable(&self.buffer, records)?)
         })
     }
 

@@ -17,6 +17,7 @@ use logchute_core::api::Output;
 use logchute_core::plural::counted;
 use logchute_delivery::Buffered;
 use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, Value, json};
+use logchute_plugins::codec;
 use logchute_plugins::output::forest::Forest;
 use logchute_plugins::output::webhdfs::WebHdfs;
 use logchute_plugins::output::webhdfs::cluster::Cluster;
@@ -161,7 +162,14 @@ fn show_sample(output: &Buffered, tag: &str, record: &[u8]) -> Step<String> {
     };
     let preview = output.preview(tag, event);
     let preview = preview.map_err(|error| report::fail("sample", error))?;
-    let line = String::from_utf8_lossy(preview.line.trim_ascii_end());
+    let (label, line) = match codec::layout_of(output.format()) {
+        Some(layout) => {
+            let mut json = Vec::new();
+            logchute_parquet::write_as_json(layout.columns(), &preview.line, &mut json);
+            ("row", json)
+        }
+        None => ("line", preview.line),
+    };
     let flush = preview.flush.and_then(|at| Timestamp::try_from(at).ok());
     let flush = flush.map_or("when a size limit is reached".to_owned(), |at| {
         let wait = SignedDuration::from_secs((at.as_second() - event.time.seconds).max(0));
@@ -169,7 +177,7 @@ fn show_sample(output: &Buffered, tag: &str, record: &[u8]) -> Step<String> {
     });
     report::note("sample tag", tag);
     report::note("path", &preview.path);
-    report::note("line", line);
+    report::note(label, String::from_utf8_lossy(line.trim_ascii_end()));
     report::note("flush", flush);
     Ok(preview.path)
 }

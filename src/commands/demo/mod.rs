@@ -1,6 +1,7 @@
 //! `logchute demo`: a collector, a WebHDFS, a sender and a log file in one process.
 
 mod log_file;
+mod table;
 mod watch;
 
 use std::error::Error;
@@ -22,6 +23,9 @@ use crate::{Blueprint, Collector, ConfSource, Process};
 
 /// Only a broken demo waits this long.
 const LANDING_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The events that `demo.conf` also writes as a table.
+const TABLE_TAG: &str = "web.access";
 
 /// A tag, how many seconds ago, and a record. The first is late, and goes to its own hour's file.
 const SAMPLES: [(&str, i64, &str); 5] = [
@@ -103,12 +107,12 @@ pub async fn run(arguments: Arguments) -> Outcome {
         print_addresses(&hdfs, &files, &conf, &ports, &log)?;
         log.append_samples()?;
         send_samples(ports.reachable()).await?;
-        tokio::time::timeout(
-            LANDING_TIMEOUT,
-            watch.show(SAMPLES.len() + SAMPLE_LINES.len()),
-        )
-        .await
-        .map_err(|_| "the samples did not land; the warnings above say why")??;
+        let rows = SAMPLES.iter().filter(|(tag, ..)| *tag == TABLE_TAG).count();
+        let landing = watch.show(SAMPLES.len() + SAMPLE_LINES.len() + rows);
+        tokio::time::timeout(LANDING_TIMEOUT, landing)
+            .await
+            .map_err(|_| "the samples did not land; the warnings above say why")??;
+        table::print_query(&files)?;
         print_sender_commands(&ports, &log, arguments.once)
     };
     let shown = shown.await;

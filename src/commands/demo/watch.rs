@@ -1,4 +1,4 @@
-//! Shows lines as they land in the embedded WebHDFS.
+//! Shows lines and rows as they land in the embedded WebHDFS.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -7,7 +7,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use logchute_simhdfs::SimHdfs;
+use parquet::file::reader::{FileReader, SerializedFileReader};
 
+use super::table;
 use crate::printable::printable;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -36,7 +38,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Prints new lines until there have been `count`.
+    /// Prints new lines and rows until there have been `count`.
     pub async fn show(&mut self, count: usize) -> io::Result<()> {
         let mut seen = 0;
         while seen < count {
@@ -45,13 +47,30 @@ impl<'a> Watch<'a> {
             for path in self.hdfs.paths() {
                 let mut offset = earlier.remove(&path).unwrap_or_default();
                 // A file that has just been renamed or removed has nothing to show.
-                let (lines, total) = self.read(&path, &mut offset).unwrap_or_default();
+                let (lines, total) = match path.starts_with(table::FOLDER) {
+                    true => self.read_rows(&path, &mut offset).unwrap_or_default(),
+                    false => self.read(&path, &mut offset).unwrap_or_default(),
+                };
                 print(&path, &lines, total)?;
                 seen += total;
                 self.offsets.insert(path, offset);
             }
         }
         Ok(())
+    }
+
+    /// The first rows of a finished file that has not been read, and how many it has.
+    fn read_rows(&self, path: &str, offset: &mut u64) -> io::Result<(Vec<String>, usize)> {
+        if *offset > 0 || !table::is_file(path) {
+            return Ok(Default::default());
+        }
+        let file = File::open(self.folder.join(&path[1..]))?;
+        *offset = file.metadata()?.len();
+        let file = SerializedFileReader::new(file)?;
+        let total = file.metadata().file_metadata().num_rows() as usize;
+        let first = file.into_iter().take(SHOWN_LINES);
+        let first = first.map(|row| Ok(printable(&row?.to_string()).to_string()));
+        Ok((first.collect::<io::Result<_>>()?, total))
     }
 
     /// The first of the whole lines after `offset`, and how many there are.

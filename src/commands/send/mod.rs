@@ -7,6 +7,7 @@ mod open;
 mod parser;
 mod pieces;
 mod reader;
+mod records;
 mod resume;
 mod sender;
 #[cfg(test)]
@@ -22,8 +23,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use logchute_net::forward::{DEFAULT_PORT, Endpoint, Login};
 use logchute_net::tls::{Connector, Identity, Trust, Version};
 
-use self::files::{Files, Reading};
+pub(super) use self::files::Files;
+use self::files::Reading;
 use self::listing::Listing;
+pub(super) use self::records::read_records;
 use self::sender::Sender;
 use super::Outcome;
 

@@ -44,6 +44,9 @@ struct Options {
     /// Also measure this Fluentd, which needs fluent-plugin-webhdfs
     #[arg(long, env = "FLUENTD")]
     fluentd: Option<PathBuf>,
+    /// Also measure pyarrow, with this Python
+    #[arg(long, env = "PYARROW_PYTHON")]
+    pyarrow: Option<PathBuf>,
     /// Multiplies the time and the size of every load
     #[arg(long, default_value_t = 1.0, value_parser = positive)]
     scale: f64,
@@ -59,6 +62,8 @@ struct Options {
 struct Bench {
     /// logchute, then the peers.
     collectors: Vec<Collector>,
+    /// A Python that has pyarrow.
+    pyarrow: Option<PathBuf>,
     scratch: PathBuf,
     scale: f64,
     repeats: u8,
@@ -80,6 +85,7 @@ impl Bench {
         fs::create_dir_all(&scratch)?;
         Ok(Self {
             collectors,
+            pyarrow: options.pyarrow,
             scratch: scratch.canonicalize()?,
             scale: options.scale,
             repeats: (options.repeats).unwrap_or(if options.baseline.is_some() { 9 } else { 3 }),

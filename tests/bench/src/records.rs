@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 /// Far more than the window of gzip or LZ4, so that using them again helps neither.
 const DISTINCT_RECORDS: usize = 32_000;
+/// The same for the dictionaries of a Parquet row group.
+const DISTINCT_ROWS: usize = 400_000;
 
 /// One raw line in this many is a health check, which the loads that parse drop.
 pub const LINES_PER_HEALTH_CHECK: u64 = 20;
@@ -27,6 +29,8 @@ const CITIES: [&str; 5] = ["Zürich", "東京", "São Paulo", "Kraków", "Мос
 pub enum Log {
     /// A web server's: nine flat fields of ASCII.
     Access,
+    /// The same, with more records before they repeat.
+    LongAccess,
     /// A container's: nested, with escapes and non-ASCII.
     Container,
     /// The web server's as it writes it, in the one field `message`.
@@ -45,17 +49,16 @@ impl Log {
     /// The same records on every call.
     pub fn records(self) -> Vec<Record> {
         let mut rng = Rng::with_seed(1);
-        let make = match self {
-            Self::Access => access,
-            Self::Container => container,
+        let (make, count): (fn(&mut Rng) -> Value, _) = match self {
+            Self::Access => (access, DISTINCT_RECORDS),
+            Self::LongAccess => (access, DISTINCT_ROWS),
+            Self::Container => (container, DISTINCT_RECORDS),
             Self::Raw => {
                 let record = |line| Record::new(&json!({ "message": line }));
                 return raw_lines().into_iter().map(record).collect();
             }
         };
-        (0..DISTINCT_RECORDS)
-            .map(|_| Record::new(&make(&mut rng)))
-            .collect()
+        (0..count).map(|_| Record::new(&make(&mut rng))).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A server that only counts lines. It speaks enough WebHDFS for a writer that meets no fault,
+//! A server that only counts lines and rows. It speaks enough WebHDFS for a writer that meets no fault,
 //! and takes a plain POST from a peer that has no HDFS output.
 
 use std::collections::{HashMap, HashSet};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use flate2::bufread::MultiGzDecoder;
 use parking_lot::Mutex;
+use parquet::file::metadata::ParquetMetaDataReader;
 use serde_json::{Value, json};
 
 use crate::Result;
@@ -18,6 +19,8 @@ use crate::process::wait_for;
 const READ_BYTES: usize = 256 << 10;
 /// Longer than the flush interval: after this much silence a collector has finished.
 const QUIET: Duration = Duration::from_millis(1500);
+/// More than any footer of the benchmark's Parquet files.
+const FOOTER_BYTES: usize = 4 << 20;
 const DATANODE_MARK: &str = "&datanode=true";
 
 /// What is wrong with the pretended cluster.
@@ -75,6 +78,34 @@ impl Write for Lines {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+/// Keeps the end of the Parquet file that is written to it.
+#[derive(Default)]
+struct Footer(Vec<u8>);
+
+impl Write for Footer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() > 4 * FOOTER_BYTES {
+            self.0.drain(..self.0.len() - FOOTER_BYTES);
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Footer {
+    fn rows(&self) -> Result<u64> {
+        let (rest, &[a, b, c, d, ..]) = self.0.split_last_chunk::<8>().ok_or("no footer")?;
+        let start = rest
+            .len()
+            .checked_sub(u32::from_le_bytes([a, b, c, d]) as usize);
+        let metadata = ParquetMetaDataReader::decode_metadata(&rest[start.ok_or("no footer")?..])?;
+        Ok(metadata.file_metadata().num_rows() as u64)
     }
 }
 
@@ -217,7 +248,12 @@ impl Session {
     fn take_body(&mut self, path: &str, length: u64) -> Result<()> {
         let mut body = (&mut self.reader).take(length);
         let (mut lines, mut kept) = (Lines::default(), Vec::new());
-        let out: &mut dyn Write = if self.gzip { &mut kept } else { &mut lines };
+        let mut footer = path.contains(".parquet").then(Footer::default);
+        let out: &mut dyn Write = match &mut footer {
+            Some(footer) => footer,
+            None if self.gzip => &mut kept,
+            None => &mut lines,
+        };
         while body.limit() > 0 {
             let taken = out.write(body.fill_buf()?)?;
             if taken == 0 {
@@ -225,6 +261,7 @@ impl Session {
             }
             body.consume(taken);
         }
+        lines.0 += footer.map_or(Ok(0), |it| it.rows())?;
         let mut state = self.state.lock();
         *state.lengths.entry(path.to_owned()).or_default() += length;
         let (folder, _) = path.rsplit_once('/').unwrap_or_default();
@@ -243,6 +280,9 @@ impl Session {
         let length = self.state.lock().lengths.get(path).copied();
         Ok(match (op, length) {
             ("LISTSTATUS", _) => json_reply(200, &json!({"FileStatuses": {"FileStatus": []}})),
+            ("LISTSTATUS_BATCH", _) => {
+                exception(400, "UnsupportedOperationException", "not supported")
+            }
             ("CREATE", _) | ("APPEND", Some(_)) => {
                 let host = self.reader.get_ref().local_addr()?;
                 let location = format!("Location: http://{host}{path}?op={op}{DATANODE_MARK}\r\n");
@@ -256,6 +296,16 @@ impl Session {
             ("GETFILESTATUS", Some(length)) => {
                 let status = json!({"type": "FILE", "length": length, "pathSuffix": ""});
                 json_reply(200, &json!({"FileStatus": status}))
+            }
+            ("RENAME", Some(length)) => {
+                let mut pairs = form_urlencoded::parse(query.as_bytes());
+                let (_, to) = pairs
+                    .find(|(name, _)| name == "destination")
+                    .ok_or("no destination")?;
+                let lengths = &mut self.state.lock().lengths;
+                lengths.remove(path);
+                lengths.insert(to.into_owned(), length);
+                json_reply(200, &json!({"boolean": true}))
             }
             ("TRUNCATE", Some(length)) => exception(
                 400,

@@ -12,7 +12,8 @@ use logchute_buffer::{Marks, Waiting};
 use logchute_conf::{Invalid, Section};
 use logchute_core::Context;
 use logchute_core::api::{
-    BoxFuture, BufferStatus, Output, OutputStatus, Position, Scratch, Staging, StartError, StreamId,
+    BoxFuture, BufferStatus, Format, Output, OutputStatus, Position, Scratch, Staging, StartError,
+    StreamId,
 };
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_event::{Event, FieldPath, text};
@@ -26,6 +27,7 @@ use crate::import::fluentd::{self, ChunkImport, Place};
 use crate::plan::Plan;
 use crate::secondary::Secondary;
 use crate::writer::BufferWriter;
+pub use secondary::primary_format;
 use staging::Filing;
 
 /// Where, how and when a sample event would be written.
@@ -79,6 +81,11 @@ impl Buffered {
     /// Its destination, if that is a `T`.
     pub fn destination<T: Destination>(&self) -> Option<&T> {
         (&*self.plan.destination as &dyn Any).downcast_ref()
+    }
+
+    /// The format of its records.
+    pub fn format(&self) -> &dyn Format {
+        &*self.plan.format
     }
 
     /// A second that is beyond the bounds of its `<late>`, if it has one.

@@ -1,15 +1,28 @@
 //! Reads a `<secondary>`, and checks that it can take its primary's records.
 
+use std::sync::Arc;
+
 use logchute_conf::{Invalid, Section};
 use logchute_core::Context;
-use logchute_core::api::Output;
+use logchute_core::api::{Format, Output};
 use logchute_core::placeholder::PathTemplate;
 use logchute_event::FieldPath;
+use parking_lot::Mutex;
 
 use super::Buffered;
 use crate::plan::Plan;
 use crate::secondary::Secondary;
 use crate::settings::Primary;
+
+/// The format of the output whose `<secondary>` is being configured.
+#[derive(Default)]
+struct PrimaryFormat(Mutex<Option<Arc<dyn Format>>>);
+
+/// If `section` is a `<secondary>`, the format whose records it gets.
+pub fn primary_format(section: &Section, context: &Context) -> Option<Arc<dyn Format>> {
+    let format = context.per_conf::<PrimaryFormat>().0.lock().clone();
+    format.filter(|_| section.name() == "secondary")
+}
 
 /// The `<secondary>` of the output `section`, whose `@type` is `kind`. It tells `primary` which
 /// further fields to store.
@@ -27,6 +40,7 @@ pub fn configure(
         inner.warn("", "with `retry_forever` nothing ever goes to <secondary>");
     }
     *context.per_conf::<Primary>().0.lock() = Some(primary.buffering.clone());
+    *context.per_conf::<PrimaryFormat>().0.lock() = Some(primary.format.clone());
     let output = context.output(&inner, Some(kind))?;
     let buffered: Option<&Buffered> = output.as_any().downcast_ref();
     let buffered = buffered.expect("only outputs with a buffer pass as a secondary");
@@ -67,10 +81,10 @@ fn check_section(primary_kind: &str, section: &Section, context: &Context) -> Re
 
 /// The fields that `secondary` needs beyond those of `primary`, or why it cannot take its records.
 fn further_fields(primary: &Plan, secondary: &Plan) -> Result<Vec<FieldPath>, String> {
-    if primary.format.sequence_file() != secondary.format.sequence_file() {
+    if primary.format.container() != secondary.format.container() {
         return Err(
-            "a SequenceFile's records fit only another one; give the output and its <secondary> \
-             the same <format>"
+            "a SequenceFile's records fit only another one, and so do Parquet's; give the output \
+             and its <secondary> the same <format>"
                 .to_owned(),
         );
     }

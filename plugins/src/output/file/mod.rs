@@ -2,10 +2,12 @@
 //!
 //! Here are the settings, Fluentd's rules for names, and the `Layout` that `secondary_file` shares.
 //! `sink` gets a batch into its file once, through a `writer` that holds the file's lock.
+//! `whole` does that for Parquet.
 
 mod link;
 mod numbers;
 mod sink;
+mod whole;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +17,7 @@ use std::time::Duration;
 use logchute_buffer::disk::Modes;
 use logchute_buffer::{Buffer, Key};
 use logchute_conf::{Invalid, Parameters, Section, parameters};
-use logchute_core::api::{Output, OutputCounters, StartError};
+use logchute_core::api::{Output, OutputCounters, ParquetLayout, StartError};
 use logchute_core::placeholder::{self, Origin, PathTemplate};
 use logchute_core::{Context, Plugin, Warning};
 use logchute_delivery::{Buffered, Buffering, Defaults, Destination, Late, Plan, Schedule, Sink};
@@ -24,6 +26,7 @@ use nix::unistd::{AccessFlags, access};
 
 use crate::codec::{self, Encoding, Spec};
 use crate::format;
+use crate::output::webhdfs::rolling::RollSettings;
 use crate::output::{FileKey, FileKind};
 use link::Link;
 
@@ -39,10 +42,13 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
         logchute_delivery::Settings::DECLARATION,
         logchute_delivery::RetrySettings::DECLARATION,
         format::InjectSettings::DECLARATION,
+        RollSettings::DECLARATION,
         logchute_delivery::LateSettings::DECLARATION,
     ],
     configure,
 };
+
+const PARQUET_SUFFIX: &str = ".parquet";
 
 parameters! {
     /// The files.
@@ -54,7 +60,7 @@ parameters! {
         append: bool = "false",
         /// Whether a path without `*` ends in `path_suffix`.
         add_path_suffix: bool = "true",
-        /// That ending.
+        /// That ending. For Parquet it is `.parquet` unless set.
         path_suffix: String = ".log",
         /// A symbolic link to the newest file. It takes the placeholders that `path` has.
         symlink_path: Option<String>,
@@ -72,6 +78,8 @@ pub(super) struct Layout {
     pub encoding: Encoding,
     pub buffering: Buffering,
     pub late: Option<Late>,
+    /// Only for Parquet.
+    pub roll: Option<RollSettings>,
 }
 
 struct Files {
@@ -83,6 +91,8 @@ struct Files {
     base: PathBuf,
     zone: Zone,
     spec: Spec,
+    parquet: Option<Arc<ParquetLayout>>,
+    roll: Option<RollSettings>,
     schedule: Schedule,
     modes: Modes,
     link: Option<Link>,
@@ -93,40 +103,56 @@ struct Local(Arc<Files>);
 
 fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, Invalid> {
     let settings = Settings::read(section);
-    let encoding = Encoding::with_format(section, format::configure(section, context, "out_file"));
+    let encoding = Encoding::of_output(
+        section,
+        context,
+        format::configure(section, context, "out_file"),
+    );
     // Fluentd's switch for a buffer that holds compressed chunks.
     let _ = section.get("recompress");
-    let settings = settings?;
+    let mut settings = settings?;
     let typed = parse(section, "path", &settings.path, context)?;
     let defaults = Defaults {
         is_sliced: true,
         needs_slices: typed.has_time() || settings.path.contains('*'),
         timekey: typed.finest_unit(),
     };
-    let (buffering, mut encoding) = (Buffering::read(section, context, defaults)?, encoding?);
+    let (mut buffering, mut encoding) = (Buffering::read(section, context, defaults)?, encoding?);
     if encoding.extension == ".zst" && !section.has("extension") {
         encoding.extension = ".zstd".to_owned();
     }
-    if settings.append && encoding.format.sequence_file().is_some() {
-        return Err(section.error("append", "a local SequenceFile cannot be appended to"));
+    if settings.append && encoding.format.container().is_some() {
+        let message = "Parquet or a local SequenceFile cannot be appended to; remove this line";
+        return Err(section.error("append", message));
     }
+    let is_parquet = encoding.spec.is_parquet();
+    if is_parquet && !section.has("path_suffix") {
+        settings.path_suffix = PARQUET_SUFFIX.to_owned();
+    }
+    let roll = (is_parquet && section.section("roll").is_some())
+        .then(|| RollSettings::for_parquet(section, &mut buffering))
+        .transpose()?;
     let slices = buffering.schedule.slices.as_ref();
     typed.warn_of_mistakes(section, "path", slices.map(|it| it.seconds));
     let link = Link::configure(section, context, &settings, &typed, slices.is_some())?;
     let full_path = |at: &Section, path: &str| {
+        if let Some(own) = own_parquet_name(path).filter(|_| is_parquet) {
+            return Ok(own);
+        }
         let full = settings.full_path(path, section.get("time_slice_format"), &buffering.schedule);
         full.map_err(|message| at.error("path", message))
     };
     let late = Late::read(section, context, &buffering.schedule, |late, typed| {
         let mut path = parse(late, "path", &full_path(late, typed)?, context)?;
         path.warn_of_mistakes(late, "path", slices.map(|it| it.seconds));
-        path.push_fixed(&encoding.extension);
+        encoding.complete_path(&mut path);
         Ok(path)
     })?;
     let layout = Layout {
         parameter: "path",
         path: full_path(section, &settings.path)?,
         late,
+        roll,
         encoding,
         buffering: buffering.on_disk_by_default(settings.path.into()),
     };
@@ -140,6 +166,15 @@ fn parse(
     context: &Context,
 ) -> Result<PathTemplate, Invalid> {
     PathTemplate::parse(path, context.hostname()).map_err(|error| section.error(parameter, error))
+}
+
+/// A path that already names a Parquet file only gets a number, so that it keeps its ending.
+fn own_parquet_name(path: &str) -> Option<String> {
+    match path.strip_suffix(PARQUET_SUFFIX) {
+        _ if path.contains('*') => None,
+        _ if path.contains("%{index}") => Some(path.to_owned()),
+        stem => Some(format!("{}_%{{index}}{PARQUET_SUFFIX}", stem?)),
+    }
 }
 
 fn time_format(timekey: Duration) -> &'static str {
@@ -196,7 +231,7 @@ impl Layout {
         link: Option<Link>,
     ) -> Result<Arc<dyn Output>, Invalid> {
         let mut template = parse(section, self.parameter, &self.path, context)?;
-        template.push_fixed(&self.encoding.extension);
+        self.encoding.complete_path(&mut template);
         if !template.has_index() && !template.is_drawn() {
             self.encoding
                 .spec
@@ -211,6 +246,8 @@ impl Layout {
             base: std::env::current_dir().unwrap_or_default(),
             zone: self.buffering.zone.clone(),
             spec: self.encoding.spec,
+            parquet: codec::layout_of(&*self.encoding.format),
+            roll: self.roll,
             schedule: self.buffering.schedule.clone(),
             modes: Modes {
                 file: system.file_permission.map_or(0o644, |it| it.0),
@@ -290,11 +327,18 @@ impl Destination for Local {
         FileKey { kind, spec, path }.key()
     }
 
+    fn adapt_key(&self, key: Key, stored: &[u8]) -> Key {
+        FileKey::adapt(key, stored)
+    }
+
     fn carrier(
         &self,
         buffer: Arc<Buffer>,
         counters: Arc<OutputCounters>,
     ) -> Result<Arc<dyn Sink>, StartError> {
+        if let Some(layout) = &self.0.parquet {
+            codec::store_layout(layout, &buffer)?;
+        }
         Ok(Arc::new(sink::FileSink::new(
             self.0.clone(),
             buffer,

@@ -16,26 +16,28 @@ use serde::{Deserialize, Serialize};
 use super::Files;
 use super::numbers::Numbers;
 use super::writer::{Foreign, Writer};
-use crate::codec;
+use crate::codec::{self, SizeEstimate};
 use crate::output::{FileKey, FileKind, notes};
 
 /// Where a batch is going. It is part of the buffer's format.
 #[derive(Serialize, Deserialize)]
-struct Intent {
-    path: PathBuf,
-    start: u64,
-    span: Span,
+pub(super) struct Intent {
+    pub path: PathBuf,
+    pub start: u64,
+    pub span: Span,
 }
 
 /// The [`Sink`] of a `file` or `secondary_file` output.
 pub struct FileSink {
-    files: Arc<Files>,
-    buffer: Arc<Buffer>,
+    pub(super) files: Arc<Files>,
+    pub(super) buffer: Arc<Buffer>,
     counters: Arc<OutputCounters>,
     numbers: Numbers,
+    pub(super) sizes: SizeEstimate,
+    pub(super) started_millis: i64,
 }
 
-fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub(super) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
@@ -51,11 +53,13 @@ impl FileSink {
             buffer,
             counters,
             numbers,
+            sizes: SizeEstimate::default(),
+            started_millis: now_millis(),
         }
     }
 
     /// The file that the next batch of `file` goes to.
-    fn next_path(&self, file: &FileKey) -> PathBuf {
+    pub(super) fn next_path(&self, file: &FileKey) -> PathBuf {
         let path = placeholder::draw(&file.path, now_millis(), &mut fastrand::Rng::new());
         self.numbers.next_free(&path)
     }
@@ -69,7 +73,7 @@ impl FileSink {
         self.buffer.commit(vec![Change::Delete(notes::work(key))])
     }
 
-    fn open(&self, path: &Path) -> io::Result<Writer> {
+    pub(super) fn open(&self, path: &Path) -> io::Result<Writer> {
         Writer::open(path, self.files.modes).map_err(naming(path))
     }
 
@@ -126,7 +130,12 @@ impl FileSink {
         Ok(written)
     }
 
-    fn finish(&self, key: &Key, intent: &Intent, (records, bytes): (u64, u64)) -> io::Result<()> {
+    pub(super) fn finish(
+        &self,
+        key: &Key,
+        intent: &Intent,
+        (records, bytes): (u64, u64),
+    ) -> io::Result<()> {
         let slice = self.buffer.waiting(key).map_or(0, |it| it.marks.slice);
         let (counters, span) = (&self.counters, intent.span);
         let link = match &self.files.link {
@@ -157,6 +166,9 @@ impl FileSink {
 
     fn deliver_batch(&self, key: &Key) -> io::Result<()> {
         let file = FileKey::decode(key)?;
+        if file.spec.is_parquet() {
+            return self.deliver_whole(key, &file);
+        }
         let begun = match notes::read::<Intent>(&self.buffer, &notes::work(key))? {
             Some(intent) => Some(self.open(&intent.path).map(|writer| (intent, writer))?),
             None => self.begin(key, &file)?,
@@ -178,7 +190,7 @@ impl FileSink {
             Err(error) => {
                 // Undoing the write leaves no torn line, and frees the batch to go elsewhere.
                 if writer.undo(intent.start).is_ok() {
-                    if file.kind == FileKind::Batch {
+                    if file.kind != FileKind::Append {
                         // Otherwise each failed attempt would leave an empty file.
                         let _ = std::fs::remove_file(&intent.path);
                     }
@@ -193,9 +205,10 @@ impl FileSink {
 impl Sink for FileSink {
     fn due(&self, key: &Key, timing: &FlushTiming) -> Option<i64> {
         let is_unfinished = self.buffer.note(&notes::work(key)).is_some();
-        is_unfinished
-            .then_some(timing.now_millis)
-            .or(timing.flush_at)
+        match is_unfinished {
+            true => Some(timing.now_millis),
+            false => self.roll_due(timing),
+        }
     }
 
     fn deliver(&self, job: &mut Job) -> Result<(), Failure> {

@@ -79,6 +79,12 @@ impl Writer {
         self.length
     }
 
+    /// Empties the file.
+    pub fn clear(&mut self) -> io::Result<()> {
+        (self.length, self.position) = (0, 0);
+        self.file.set_len(0)
+    }
+
     pub fn go_to(&mut self, start: u64) -> io::Result<()> {
         self.position = start;
         match start <= self.length {

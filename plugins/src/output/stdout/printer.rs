@@ -47,6 +47,10 @@ impl Printer {
     pub(crate) fn configure(section: &Section, context: &Context) -> Result<Self, Invalid> {
         let format = format::configure(section, context, format::stdout::PLUGIN.name);
         let uses_log = Settings::read(section)?.use_logger;
+        if format.as_ref().is_ok_and(|it| it.container().is_some()) {
+            let message = "Parquet is for files; to see the rows, use `logchute check`";
+            return Err(section.error("", message));
+        }
         let is_msgpack = match section.section("format") {
             Some(own) => own.get("@type") == Some("msgpack"),
             None => section.get("format") == Some("msgpack"),

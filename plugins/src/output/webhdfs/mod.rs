@@ -28,7 +28,7 @@ use std::sync::{Arc, OnceLock};
 
 use logchute_buffer::{Buffer, Key};
 use logchute_conf::{Invalid, Parameters, Section};
-use logchute_core::api::{Output, OutputCounters, StartError};
+use logchute_core::api::{Output, OutputCounters, ParquetLayout, StartError};
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_core::{Context, Plugin, Warning};
 use logchute_delivery::{Buffered, Buffering, Destination, Late, Plan, Sink};
@@ -79,6 +79,7 @@ pub struct WebHdfs {
     zone: Zone,
     kind: FileKind,
     spec: Spec,
+    parquet: Option<Arc<ParquetLayout>>,
     rules: Arc<Rules>,
     client: OnceLock<Client>,
     buffers: Arc<ClusterBuffers>,
@@ -97,10 +98,14 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     let template =
         PathTemplate::parse(&settings.path, hostname).map_err(|it| section.error("path", it));
     let buffering = Buffering::read(section, context, buffer_defaults(template.as_ref().ok()));
-    let (cluster, encoding, roll, mut template, buffering) =
+    let (cluster, encoding, mut roll, mut template, mut buffering) =
         (cluster?, encoding?, roll?, template?, buffering?);
 
-    template.push_fixed(&encoding.extension);
+    let is_file_per_batch = !settings.append && template.has_chunk_id() && roll.is_none();
+    if encoding.spec.is_parquet() && !is_file_per_batch {
+        roll = Some(RollSettings::for_parquet(section, &mut buffering)?);
+    }
+    encoding.complete_path(&mut template);
     check_path(section, &template, hostname)?;
     let slices = buffering.schedule.slices.as_ref();
     template.warn_of_mistakes(section, "path", slices.map(|it| it.seconds));
@@ -117,7 +122,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         .transpose()?;
     let late = Late::read(section, context, &buffering.schedule, |late, typed| {
         let mut path = PathTemplate::parse(typed, hostname).map_err(|it| late.error("path", it))?;
-        path.push_fixed(&encoding.extension);
+        encoding.complete_path(&mut path);
         check_path(late, &path, hostname)?;
         path.warn_of_mistakes(late, "path", slices.map(|it| it.seconds));
         file_kind(late, &settings, &path, kind == FileKind::Rolled)?;
@@ -147,6 +152,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         zone: buffering.zone.clone(),
         kind,
         spec: encoding.spec,
+        parquet: codec::layout_of(&*encoding.format),
         rules: Arc::new(rules),
         client: OnceLock::new(),
         buffers,
@@ -214,11 +220,18 @@ impl Destination for WebHdfs {
         .key()
     }
 
+    fn adapt_key(&self, key: Key, stored: &[u8]) -> Key {
+        FileKey::adapt(key, stored)
+    }
+
     fn carrier(
         &self,
         buffer: Arc<Buffer>,
         counters: Arc<OutputCounters>,
     ) -> Result<Arc<dyn Sink>, StartError> {
+        if let Some(layout) = &self.parquet {
+            codec::store_layout(layout, &buffer)?;
+        }
         let hdfs = self.client()?.clone();
         let (rules, buffers) = (self.rules.clone(), self.buffers.clone());
         let seed = fastrand::u64(..);

@@ -3,6 +3,7 @@
 mod backlog;
 mod limits;
 mod many_files;
+mod parquet;
 mod scaling;
 mod steady;
 
@@ -67,6 +68,8 @@ pub enum Load {
     Waiting,
     /// The same with 3,000 and with 30,000 pending markers
     Markers,
+    /// The access log as Parquet beside gzip and pyarrow; a 1 GiB file; 200 files at once
+    Parquet,
 }
 
 /// Runs the chosen loads, or the usual ones if none is chosen, and prints their tables.
@@ -90,6 +93,9 @@ pub fn run(bench: &Bench, chosen: &[Load]) {
     }
     if wanted(Load::ManyFiles) {
         many_files::run(bench);
+    }
+    if wanted(Load::Parquet) {
+        parquet::run(bench);
     }
     let waiting = wanted(Load::Waiting).then_some(Pile::WaitingFiles);
     let markers = wanted(Load::Markers).then_some(Pile::PendingMarkers);

@@ -23,8 +23,8 @@ pub enum Framing {
 impl Framing {
     /// Judges by what `format` makes of a sample.
     pub fn of(format: &dyn Format) -> io::Result<Self> {
-        if format.sequence_file().is_some() {
-            return Err(damage("its lines cannot go into a SequenceFile"));
+        if format.container().is_some() {
+            return Err(damage("its lines cannot go into a SequenceFile or Parquet"));
         }
         let (time, record) = (Time::now(), Record::new(&[0x80]));
         let mut sample = Vec::new();

@@ -6,9 +6,9 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use logchute_buffer::Waiting;
+use logchute_buffer::{Limit, Waiting};
 use logchute_conf::{Invalid, Parameters, Section, Size, parameters};
-use logchute_delivery::Schedule;
+use logchute_delivery::{Buffering, Schedule};
 use logchute_webhdfs::commit::{Filling, InUse, Layout, Roll};
 
 use super::commit_state;
@@ -22,12 +22,22 @@ const LATE_FILE_MILLIS: i64 = 600_000;
 const AHEAD_MILLIS: i64 = 5000;
 /// Of a prefix or suffix, which must leave room for the name and its marks.
 const MAX_AFFIX_BYTES: usize = 32;
+/// One block of HDFS by default.
+const PARQUET_SIZE: Size = Size(128 << 20);
+/// How long the rows of a Parquet file wait if no slice ends it.
+const UNSLICED_PARQUET_INTERVAL: Duration = Duration::from_secs(3600);
+/// The same in a `<secondary>`, which should not keep what has waited so long already.
+const SECONDARY_PARQUET_INTERVAL: Duration = Duration::from_secs(1);
+/// Bounds the rows that are looked at to fill a Parquet file to its size.
+pub(super) const MAX_PARQUET_COMPRESSION: u64 = 16;
 
 parameters! {
     /// Writes numbered files that stay hidden until they are finished. Each trigger is off unless
-    /// set. A file is also finished when its slice has ended and `timekey_wait` has passed.
+    /// set. A file is also finished when its slice has ended and `timekey_wait` has passed. The
+    /// `file` output takes this section only for Parquet.
     pub struct RollSettings in "<roll>" {
-        /// Finishes a file at this many stored bytes, at a record boundary.
+        /// Finishes a file at this many stored bytes, at a record boundary. For Parquet it is
+        /// approximate, and 128m unless set.
         pub size: Option<Size>,
         /// At exactly this many records.
         pub records: Option<u64>,
@@ -76,7 +86,56 @@ impl RollSettings {
         Ok(settings)
     }
 
-    pub(super) fn layout(&self) -> Layout {
+    /// The `<roll>` of a Parquet output, with the defaults for what its conf does not say.
+    pub(crate) fn for_parquet(
+        output: &Section,
+        buffering: &mut Buffering,
+    ) -> Result<Self, Invalid> {
+        let mut roll = Self::checked(&output.section_or_empty("roll"))?;
+        roll.size.get_or_insert(PARQUET_SIZE);
+        if buffering.settings.chunk_limit_size.is_none() {
+            // Its default would finish files before their size.
+            buffering.schedule.chunk_bytes = u64::MAX;
+        }
+        if roll.interval.is_none() && roll.idle_timeout.is_none() {
+            roll.interval = Self::parquet_interval(output, &buffering.schedule);
+        }
+        // Nothing is flushed before its file is finished, which is what `check` is to show.
+        buffering.schedule.interval = roll.interval.filter(|it| !it.is_zero());
+        Ok(roll)
+    }
+
+    /// The `interval` of a Parquet output whose conf gives no time.
+    fn parquet_interval(output: &Section, schedule: &Schedule) -> Option<Duration> {
+        if output.name() == "secondary" {
+            return Some(SECONDARY_PARQUET_INTERVAL);
+        }
+        let buffer = output.section("buffer");
+        let mut flushes = [buffer.as_ref(), Some(output)].into_iter().flatten();
+        if let Some(section) = flushes.find(|it| it.has("flush_interval")) {
+            let message = "a flush does not finish a Parquet file, so its rows wait for its size \
+                           or the end of its slice; to see them sooner, set `interval` in <roll>";
+            section.warn("flush_interval", message);
+        }
+        schedule
+            .slices
+            .is_none()
+            .then_some(UNSLICED_PARQUET_INTERVAL)
+    }
+
+    /// The rows to plan one Parquet file from, and the size at which that file ends.
+    pub(crate) fn whole_file_limits(&self) -> (Limit, u64) {
+        let bytes = limit(self.size.map(|size| size.0));
+        let rows = Limit {
+            records: limit(self.records),
+            enough_bytes: bytes.saturating_mul(MAX_PARQUET_COMPRESSION),
+            ..Limit::NONE
+        };
+        (rows, bytes)
+    }
+
+    /// With `is_whole`, each file is one batch.
+    pub(super) fn layout(&self, is_whole: bool) -> Layout {
         let in_use = InUse {
             prefix: self.in_use_prefix.clone(),
             suffix: self.in_use_suffix.clone(),
@@ -84,7 +143,7 @@ impl RollSettings {
         let roll = Roll {
             records: limit(self.records),
             bytes: limit(self.size.map(|size| size.0)),
-            each_batch: false,
+            each_batch: is_whole,
             min_replicas: self.min_block_replicas.unwrap_or(0),
             max_replica_rolls: self.max_replica_rolls,
         };
@@ -92,7 +151,7 @@ impl RollSettings {
     }
 
     /// Whether what waits would fill the file, if it is stored at `ratio` of its size.
-    pub(super) fn is_filled(&self, open: Option<&Filling>, waiting: &Waiting, ratio: f64) -> bool {
+    pub(crate) fn is_filled(&self, open: Option<&Filling>, waiting: &Waiting, ratio: f64) -> bool {
         let (records, bytes) = open.map_or((0, 0), |open| (open.records, open.bytes));
         records + waiting.records >= limit(self.records)
             || bytes + (waiting.bytes as f64 * ratio) as u64 >= limit(self.size.map(|size| size.0))
@@ -101,7 +160,7 @@ impl RollSettings {
     /// When time finishes the file. `watched` is the span up to now in which the collector has
     /// run and its clock has not stepped. Idleness counts only within it, and an arrival that lies
     /// ahead, since the clock was set back, counts as its start.
-    pub(super) fn finish_at(
+    pub(crate) fn finish_at(
         &self,
         open: Option<&Filling>,
         waiting: Option<&Waiting>,

@@ -24,6 +24,7 @@ use super::markers::Markers;
 use super::rolling::OpenFiles;
 use super::tables::Tables;
 use super::{ClusterBuffers, Rules};
+use crate::codec::SizeEstimate;
 use crate::output::{FileKey, FileKind};
 use clock::ClockSteps;
 use notices::Notices;
@@ -56,6 +57,7 @@ pub struct WebHdfsSink<H> {
     buffers: Arc<ClusterBuffers>,
     random: Mutex<fastrand::Rng>,
     recent: Mutex<Recent>,
+    parquet_sizes: SizeEstimate,
     open_files: Mutex<OpenFiles>,
     notices: Notices,
     clock: Mutex<ClockSteps>,
@@ -83,6 +85,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
             buffers,
             random: Mutex::new(fastrand::Rng::with_seed(seed)),
             recent: Mutex::default(),
+            parquet_sizes: SizeEstimate::default(),
             open_files: Mutex::default(),
             notices: Notices::default(),
             clock: Mutex::default(),
@@ -166,6 +169,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
             key,
             file,
             codec: &*codec,
+            parquet_sizes: &self.parquet_sizes,
             now_millis,
             slice,
             random,
@@ -225,7 +229,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
     fn policy(&self, file: &FileKey, header: Vec<u8>) -> Policy {
         let layout = match (file.kind, &self.rules.roll) {
             (FileKind::Append, _) => Layout::Append,
-            (FileKind::Rolled, Some(roll)) => roll.layout(),
+            (FileKind::Rolled, Some(roll)) => roll.layout(file.spec.is_parquet()),
             _ => Layout::Hidden(InUse::default(), Roll::EACH_BATCH),
         };
         Policy {
@@ -269,12 +273,16 @@ impl<H: Hdfs> WebHdfsSink<H> {
         };
         let ratio = match file.spec.is_plain() {
             true => 1.0,
+            false if file.spec.is_parquet() => self.parquet_sizes.ratio(),
             false => recent.expected_ratio(),
         };
         let batch_millis = if waiting.is_some_and(|it| roll.is_filled(open, it, ratio)) {
             Some(now)
         } else if timing.is_pressed {
             timing.flush_at
+        } else if file.spec.is_parquet() {
+            // Each batch is a whole file, so a flush interval would finish it.
+            None
         } else {
             // Records wait until their file is whole if there is no flush interval, or while HDFS
             // refuses appends and each flush would make a file.

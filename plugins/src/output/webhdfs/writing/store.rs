@@ -14,10 +14,11 @@ use logchute_core::placeholder;
 use logchute_webhdfs::Body;
 use logchute_webhdfs::commit::{Batch, Notice, Room, Save, State, Store, Times};
 
-use crate::codec::{self, Codec};
+use crate::codec::{self, Codec, SizeEstimate};
 use crate::output::webhdfs::Rules;
 use crate::output::webhdfs::commit_state::{self, Handle, Sweep, times};
 use crate::output::webhdfs::markers::Markers;
+use crate::output::webhdfs::rolling::MAX_PARQUET_COMPRESSION;
 use crate::output::webhdfs::tables::Tables;
 use crate::output::{FileKey, FileKind};
 
@@ -39,6 +40,7 @@ pub(super) struct BufferStore<'a> {
     pub key: &'a Key,
     pub file: &'a FileKey,
     pub codec: &'a dyn Codec,
+    pub parquet_sizes: &'a SizeEstimate,
     pub now_millis: i64,
     /// The slice of the oldest records of this run.
     pub slice: i64,
@@ -85,7 +87,11 @@ impl BufferStore<'_> {
             },
         };
         if !self.file.spec.is_plain() {
-            limit.enough_bytes = limit.enough_bytes.saturating_mul(MAX_COMPRESSION);
+            let compression = match self.file.spec.is_parquet() {
+                true => MAX_PARQUET_COMPRESSION,
+                false => MAX_COMPRESSION,
+            };
+            limit.enough_bytes = limit.enough_bytes.saturating_mul(compression);
             let in_memory = (self.codec.piece_bytes() == usize::MAX).then_some(ONE_PIECE_BYTES);
             limit.max_bytes = [self.buffer.body_limit(), in_memory]
                 .into_iter()
@@ -115,7 +121,10 @@ impl BufferStore<'_> {
                 },
             )?;
         }
-        self.outcome.ratio = Some(bytes as f64 / planned.bytes.max(1) as f64);
+        match spec.is_parquet() {
+            true => self.parquet_sizes.learn(planned.bytes, bytes, enough_bytes),
+            false => self.outcome.ratio = Some(bytes as f64 / planned.bytes.max(1) as f64),
+        }
         self.discard_unsaved();
         Ok((*self.unsaved.insert(body.finish()?), bytes))
     }
