@@ -1,5 +1,6 @@
 //! Writes rows as a Parquet file, with the choices that old readers need.
 
+mod footer;
 mod leaf;
 mod schema;
 mod shred;
@@ -16,6 +17,7 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::file::writer::SerializedFileWriter;
 use serde::{Deserialize, Serialize};
 
+use footer::Output;
 use shred::Members;
 
 /// The level of gzipped text files.
@@ -39,7 +41,7 @@ pub enum PageCodec {
 
 /// Gathers rows into columns, and writes those as a row group when it is told to.
 pub struct FileWriter<W: Write + Send> {
-    file: SerializedFileWriter<W>,
+    file: SerializedFileWriter<Output<W>>,
     columns: Members,
     pending_bytes: usize,
 }
@@ -78,7 +80,7 @@ impl<W: Write + Send> FileWriter<W> {
     pub fn new(layout: &ParquetLayout, codec: PageCodec, out: W) -> io::Result<Self> {
         let begin = || {
             let (schema, properties) = (schema::of(layout)?, properties(layout, codec)?);
-            SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties))
+            SerializedFileWriter::new(Output::new(out), Arc::new(schema), Arc::new(properties))
         };
         Ok(Self {
             file: begin().map_err(io_error)?,
@@ -126,7 +128,10 @@ impl<W: Write + Send> FileWriter<W> {
     /// Ends the file, and returns its size.
     pub fn finish(mut self) -> io::Result<u64> {
         self.write_row_group()?;
+        self.file.inner_mut().begin_footer();
         self.file.finish().map_err(io_error)?;
+        let columns = self.file.schema_descr().num_columns();
+        self.file.inner_mut().end_footer(columns)?;
         Ok(self.written_bytes())
     }
 }

@@ -2,6 +2,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use logchute_event::Value;
 use logchute_event::pack;
+use parquet::basic::ColumnOrder;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use proptest::prelude::*;
@@ -225,6 +226,21 @@ fn each_row_group_has_statistics_and_a_dictionary() {
         assert!(column.dictionary_page_offset().is_some());
     }
     assert_eq!(file.num_row_groups(), 2);
+}
+
+#[test]
+fn floats_have_the_order_that_hive_3_knows() {
+    let file = file(
+        &schema("a:float, b:array<double>, c:timestamp"),
+        &[packed("{}")],
+        1,
+    );
+    let orders = file.metadata().file_metadata().column_orders().unwrap();
+    let is_old = |order| matches!(order, &ColumnOrder::TYPE_DEFINED_ORDER(_));
+    assert_eq!(
+        Vec::from_iter(orders.iter().map(is_old)),
+        [true, true, true, false]
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-"""Converts JSON lines to Parquet with pyarrow, and prints the seconds, CPU seconds and peak bytes."""
+"""Converts JSON lines to Parquet, and prints the seconds, the CPU seconds and the peak bytes."""
 
 import resource
 import sys
