@@ -21,7 +21,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 30
+      # Longer than the drain below.
+      terminationGracePeriodSeconds: 270
       securityContext:
         runAsNonRoot: true
         fsGroup: 24224
@@ -36,6 +37,10 @@ spec:
           ports:
             - { name: forward, containerPort: 24224 }
             - { name: status, containerPort: 24220 }
+          # A pod that is scaled away never comes back for its buffer, so each drains before it stops.
+          lifecycle:
+            preStop:
+              exec: { command: [logchute, drain, --timeout, 4m] }
           startupProbe:
             httpGet: { path: /healthz, port: status }
             periodSeconds: 2

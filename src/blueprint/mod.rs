@@ -5,11 +5,13 @@
 
 mod scope;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use logchute_conf::{Invalid, Parameters, Report, Section};
 use logchute_core::api::{Input, Output};
 use logchute_core::{Context, Plugins, Process, Running, System};
+use logchute_delivery::Owner;
 use logchute_plugins::output::missing;
 use tokio_util::task::TaskTracker;
 
@@ -39,6 +41,7 @@ pub struct Blueprint {
     pub routes_in_use: TaskTracker,
     /// Its filters that hold events. They do not count in `routes_in_use`.
     pub holders: Vec<HoldingFilter>,
+    context: Context,
 }
 
 impl Blueprint {
@@ -59,6 +62,16 @@ impl Blueprint {
     /// The `<match>` at the top level that takes `tag`.
     pub fn output_for(&self, tag: &str) -> Option<&Running<dyn Output>> {
         self.plugins.output_for(tag)
+    }
+
+    /// The folder for all that the collector keeps, where the conf names no other.
+    pub fn state_folder(&self) -> Option<PathBuf> {
+        logchute_delivery::state_folder(&self.context)
+    }
+
+    /// Each buffer on disk that it would open, with its folder.
+    pub fn buffers(&self) -> Vec<(Owner, PathBuf)> {
+        logchute_delivery::claimed_buffers(&self.context)
     }
 
     fn assemble(
@@ -126,6 +139,7 @@ impl Blueprint {
             routes,
             routes_in_use,
             holders,
+            context,
         })
     }
 }

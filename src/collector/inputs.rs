@@ -80,6 +80,16 @@ impl Inputs {
         Ok(())
     }
 
+    /// Leaves those that report on the collector, so that a drain can be watched.
+    pub(super) async fn stop_all_but_monitors(&mut self) {
+        let is_monitor = |it: &RoutedInput| {
+            it.input.kind == "monitor_agent" || it.input.kind.starts_with("prometheus")
+        };
+        let feeding = self.0.iter().filter(|it| !is_monitor(it));
+        join_all(feeding.map(RoutedInput::stop)).await;
+        self.0.retain(is_monitor);
+    }
+
     pub(super) async fn stop(&self) {
         join_all(self.0.iter().map(RoutedInput::stop)).await;
     }

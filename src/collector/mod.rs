@@ -5,6 +5,8 @@
 //! - A reload takes effect entirely or not at all. The first start takes the same steps.
 //! - An output that a reload has replaced runs until no frame can reach it and it has drained.
 
+mod control;
+mod drain;
 mod holders;
 mod inputs;
 mod outputs;
@@ -20,6 +22,9 @@ use sd_notify::NotifyState;
 use tokio::time::{timeout, timeout_at};
 
 use crate::{Blueprint, ConfSource, logging};
+use control::Control;
+pub use control::RunningCollector;
+pub use drain::{Account, MAX_TIMEOUT};
 use inputs::Inputs;
 use outputs::Outputs;
 use own_log::OwnLog;
@@ -37,16 +42,14 @@ pub struct Collector {
     outputs: Outputs,
     own_log: OwnLog,
     signals: Signals,
+    control: Option<Control>,
 }
 
 impl Collector {
-    /// Starts the outputs, then the inputs. A signal is held until [`Collector::serve`] runs.
-    pub async fn start(blueprint: Blueprint) -> Result<Self, StartError> {
+    fn new(blueprint: &Blueprint) -> Result<Self, StartError> {
         let signals = Signals::listen()
             .map_err(|error| StartError(format!("cannot listen for signals: {error}")))?;
-        logging::configure(&blueprint.log)?;
-        logging::report(&blueprint.warnings);
-        let mut collector = Self {
+        Ok(Self {
             conf_source: blueprint.conf_source.clone(),
             process: blueprint.process.clone(),
             shutdown_timeout: blueprint.system.shutdown_timeout,
@@ -54,10 +57,31 @@ impl Collector {
             outputs: Outputs::new(blueprint.process.pipeline().clone()),
             own_log: OwnLog::start(),
             signals,
-        };
+            control: None,
+        })
+    }
+
+    /// Starts the outputs, then the inputs. A signal is held until [`Collector::serve`] runs.
+    pub async fn start(blueprint: Blueprint) -> Result<Self, StartError> {
+        let mut collector = Self::new(&blueprint)?;
+        logging::configure(&blueprint.log)?;
+        logging::report(&blueprint.warnings);
+        let state_folder = blueprint.state_folder();
         if let Err(error) = collector.switch_to(blueprint).await {
             collector.stop().await;
             return Err(error);
+        }
+        // A conf without a buffer on disk has no need of a state folder, and gets none for this.
+        if let Some(folder) = state_folder.filter(|it| it.is_dir())
+            && let Some(conf) = &collector.conf_source.path
+        {
+            match Control::listen(&folder, conf).await {
+                Ok(control) => collector.control = Some(control),
+                Err(error) => tracing::warn!(
+                    folder = %folder.display(), %error,
+                    "`logchute drain` cannot reach this collector, and works only once it is stopped"
+                ),
+            }
         }
         collector.process.pipeline().set_ready(true);
         let version = env!("CARGO_PKG_VERSION");
@@ -71,10 +95,15 @@ impl Collector {
         self.outputs.flush();
     }
 
-    /// Answers signals until TERM or INT, and then stops.
+    /// Answers signals until TERM, INT or a drain, and then stops.
     pub async fn serve(mut self) {
         loop {
-            match self.signals.next().await {
+            let caller = async { self.control.as_mut()?.next().await };
+            let request = tokio::select! {
+                request = self.signals.next() => request,
+                Some(caller) = caller => return self.drain_for(caller).await,
+            };
+            match request {
                 Request::Flush => {
                     logging::reopen();
                     tracing::debug!("flushing the buffers");

@@ -85,6 +85,11 @@ impl Outputs {
         });
     }
 
+    /// Has the filters let go of all that they hold, and resolves once the outputs have it.
+    pub(super) async fn release_held_events(&self) {
+        self.current.holders.drained().await;
+    }
+
     pub(super) fn adopt(&mut self, next: Generation, stop_timeout: Duration) {
         next.holders.0.iter().for_each(HoldingFilter::connect);
         let previous = std::mem::replace(&mut self.current, next);

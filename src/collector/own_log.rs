@@ -43,9 +43,10 @@ impl OwnLog {
     pub(super) async fn stop(&mut self) {
         self.lines = None;
         logging::send_events_to(None);
-        if tokio::time::timeout(STOP_TIMEOUT, &mut self.task)
-            .await
-            .is_err()
+        if !self.task.is_finished()
+            && tokio::time::timeout(STOP_TIMEOUT, &mut self.task)
+                .await
+                .is_err()
         {
             self.task.abort();
         }

@@ -3,6 +3,7 @@
 mod buffer;
 mod check;
 mod demo;
+mod drain;
 pub mod manual;
 mod schema;
 mod send;
@@ -61,6 +62,8 @@ enum Command {
     Status(status::Arguments),
     /// Send JSON lines or plain lines to a collector, and wait for its acks
     Send(Box<send::Arguments>),
+    /// Retire a collector: deliver all that it holds, finish its files and stop it
+    Drain(drain::Arguments),
     /// List, verify or export what a buffer holds, or queue dead letters again
     Buffer(buffer::Arguments),
     /// Propose a table's columns for sample lines
@@ -80,6 +83,7 @@ impl Command {
             Self::Check(arguments) => check::run(arguments).await,
             Self::Status(arguments) => status::run(arguments).await,
             Self::Send(arguments) => send::run(*arguments).await,
+            Self::Drain(arguments) => drain::run(arguments).await,
             Self::Buffer(arguments) => buffer::run(&arguments),
             Self::Schema(arguments) => schema::run(*arguments).await,
             Self::Completions(arguments) => manual::completions(&arguments),

@@ -10,6 +10,7 @@ mod compat;
 mod concat;
 mod delivery;
 mod demo;
+mod drain;
 mod empty_markers;
 mod filters;
 mod forest;

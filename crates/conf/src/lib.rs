@@ -42,6 +42,7 @@ mod value;
 pub use conf::Conf;
 pub use declare::{Declaration, Naming, Parameter, Parameters};
 pub use draft::Draft;
+pub use logchute_ruby::{assume_hostname, hostname};
 pub use report::{Finding, Invalid, Location, Report, Severity, did_you_mean};
 pub use secret::Secret;
 pub use section::Section;

@@ -36,6 +36,11 @@ pub trait Destination: Any + Send + Sync {
     /// Equal for two outputs if either may deliver the other's backlog. It holds no secret.
     fn identity(&self) -> String;
 
+    /// The name under which it writes, where collectors share a destination.
+    fn writer(&self) -> Option<&str> {
+        None
+    }
+
     /// The record fields that [`Destination::key`] needs.
     fn fields(&self) -> &[FieldPath] {
         &[]
@@ -122,6 +127,15 @@ pub trait Sink: Send + Sync {
     /// The wall clock has jumped by this much. Every key's due time is asked for again.
     fn clock_stepped(&self, _step_millis: i64) {}
 
+    /// The process is being drained, and goes on to the next stage once no key is due at any time.
+    /// So work that cannot be done soon must stop being due, and be among the [`Sink::remarks`].
+    fn enter(&self, _stage: DrainStage) {}
+
+    /// What a drain has had to leave undone, in words. None of it may hold events.
+    fn remarks(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Events that have left the queue and are not delivered yet.
     fn held_events(&self) -> u64 {
         0
@@ -131,6 +145,18 @@ pub trait Sink: Send + Sync {
     fn describe(&self, key: &Key) -> String {
         key_path(key).map_or_else(|_| "(unknown)".to_owned(), |it| placeholder::display(&it))
     }
+}
+
+/// How far a drain is. Each stage begins once all sinks have done the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DrainStage {
+    /// No more events come in. What waits is delivered, and open files are finished.
+    Emptying,
+    /// What follows the data is written, as far as it is due. This stage also begins when time
+    /// runs short, so data may be left.
+    Marking,
+    /// No buffer of this process holds anything, which other collectors may be told.
+    Leaving,
 }
 
 /// How records leave a buffer undelivered.

@@ -13,6 +13,7 @@
 //! | `resend`, `positions` | Recognise a frame that is sent again, by its receipt or by its position |
 //! | `scheduler` | Says which key is due, from its `schedule` and its retries |
 //! | `flusher` | Runs the sink for each key that is due, and gives up when retries run out |
+//! | `drain` | Takes every flusher of a process through the stages of `logchute drain` |
 //! | `origin` | Stores the tag, slice and key values of each record, for other paths than its own |
 //! | `secondary`, `import` | Move records to `<secondary>`, and in from dead letters and Fluentd's chunks |
 //! | `settings`, `folder` | `<buffer>`, and where its folder is |
@@ -29,6 +30,7 @@
 mod clock;
 mod compat;
 mod destination;
+mod drain;
 mod flusher;
 mod folder;
 mod import;
@@ -50,10 +52,12 @@ mod writer;
 
 pub use clock::now_millis;
 pub use destination::{
-    Destination, Exit, Failure, FlushTiming, HELD_NOTES, Job, MARKER_NOTES, SCHEMA_NOTES, Sink,
-    WORK_NOTES,
+    Destination, DrainStage, Exit, Failure, FlushTiming, HELD_NOTES, Job, MARKER_NOTES,
+    SCHEMA_NOTES, Sink, WORK_NOTES,
 };
-pub use folder::{Owner, folder_name, state_folder};
+pub use drain::Drain;
+pub use flusher::BufferAccount;
+pub use folder::{Owner, Relocation, claimed_buffers, folder_name, state_folder};
 pub use late::{Late, LateSettings};
 pub use origin::first_origin;
 pub use output::{Buffered, Preview, primary_format};

@@ -1,20 +1,15 @@
 //! `logchute buffer`: looks into buffers, also while a collector uses them.
 
+pub(super) mod folders;
 mod snapshot;
 
-use std::fs;
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use logchute_buffer::Buffer;
-use logchute_buffer::disk::Folder;
 use logchute_core::plural::counted;
 
 use self::snapshot::Snapshot;
 use super::Outcome;
-
-/// Enough to reach a buffer from `root_dir`, and a secondary's from there.
-const SEARCH_DEPTH: usize = 3;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -71,7 +66,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     | Action::Requeue(choice)) = &arguments.action;
     let mut out = BufWriter::new(io::stdout().lock());
     let mut faulty = 0;
-    for folder in choice.folders()? {
+    for folder in folders::named(&choice.folder)? {
         let done = Snapshot::take(&folder, choice.file.as_deref()).and_then(|snapshot| {
             match arguments.action {
                 Action::List(_) => snapshot.list(&mut out),
@@ -94,34 +89,5 @@ pub fn run(arguments: &Arguments) -> Outcome {
     match faulty {
         0 => Ok(()),
         _ => Err(format!("faults in {}", counted(faulty, "buffer")).into()),
-    }
-}
-
-impl Choice {
-    fn folders(&self) -> Result<Vec<PathBuf>, String> {
-        let (mut found, name) = (Vec::new(), self.folder.display());
-        fs::read_dir(&self.folder).map_err(|error| format!("cannot read {name}: {error}"))?;
-        search(&self.folder, SEARCH_DEPTH, &mut found);
-        found.sort();
-        found.dedup();
-        if found.is_empty() {
-            return Err(format!(
-                "{name} holds no buffer that this user can read; a collector logs the folder of \
-                 each as it starts"
-            ));
-        }
-        Ok(found)
-    }
-}
-
-fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
-    if Folder::read_only(folder).is_ok_and(|disk| Buffer::is_in(&disk)) {
-        found.extend(folder.canonicalize());
-    }
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    for path in entries.map(|entry| entry.path()) {
-        if depth > 0 && path.is_dir() {
-            search(&path, depth - 1, found);
-        }
     }
 }

@@ -104,7 +104,7 @@ impl Context {
         conf_path: Option<PathBuf>,
         labels: Vec<String>,
     ) -> Self {
-        let hostname = hostname::get().unwrap_or_else(|_| "localhost".into());
+        let hostname = logchute_conf::hostname().unwrap_or_else(|_| "localhost".into());
         let load = Load {
             process,
             system,

@@ -85,6 +85,16 @@ impl Dispatcher {
         self.importer.lock().run(self, budget);
     }
 
+    /// Whether chunks of Fluentd's are yet to be imported or removed, or an import is running.
+    pub fn has_chunks_to_import(&self) -> bool {
+        (self.importer.try_lock()).is_none_or(|importer| importer.chunks.has_work())
+    }
+
+    /// The chunks of Fluentd's that are not in the buffer, in words.
+    pub fn chunks_left(&self) -> Vec<String> {
+        self.importer.lock().chunks.left()
+    }
+
     /// Makes all that waits due now.
     pub fn flush(&self) {
         self.scheduler.lock().flush_and_retry(self.now());

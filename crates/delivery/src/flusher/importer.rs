@@ -10,7 +10,7 @@ use crate::import::fluentd::ChunkImport;
 use crate::{import, secondary};
 
 pub struct Importer {
-    chunks: ChunkImport,
+    pub chunks: ChunkImport,
     /// The last error, so that one that repeats is logged only once.
     last_error: String,
 }

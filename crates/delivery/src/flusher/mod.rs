@@ -9,6 +9,7 @@
 //!
 //! This file has the threads and timers. Every decision is the [`Dispatcher`]'s.
 
+mod account;
 mod dispatcher;
 mod give_up;
 mod importer;
@@ -16,6 +17,7 @@ mod importer;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use logchute_core::api::{BufferStatus, OutputCounters, StartError};
@@ -24,6 +26,7 @@ use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+pub use account::{BufferAccount, dead_letters_left, is_bound};
 pub use dispatcher::Dispatcher;
 
 use crate::destination::{Failure, Job};
@@ -60,6 +63,8 @@ pub struct Flusher {
     /// Once it is cancelled, the running jobs are dropped.
     cancelled: CancellationToken,
     task: Mutex<Option<JoinHandle<()>>>,
+    /// `logchute drain` has later stages for it, so an empty scheduler does not end it.
+    is_kept: AtomicBool,
 }
 
 impl Flusher {
@@ -78,6 +83,7 @@ impl Flusher {
             stopping: CancellationToken::new(),
             cancelled: CancellationToken::new(),
             task: Mutex::default(),
+            is_kept: AtomicBool::new(false),
         });
         flusher.take_buffer();
         *flusher.task.lock() = Some(tokio::spawn(flusher.clone().run()));
@@ -108,7 +114,7 @@ impl Flusher {
         }
     }
 
-    fn has_buffer(&self) -> bool {
+    pub fn has_buffer(&self) -> bool {
         self.writer().flushers.borrow().last() == Some(&self.id)
     }
 
@@ -126,7 +132,7 @@ impl Flusher {
             self.dispatcher.finish();
         }
         while self.has_buffer() {
-            if self.dispatcher.is_drained() {
+            if self.dispatcher.is_drained() && !self.is_kept.load(Ordering::SeqCst) {
                 return true;
             }
             tokio::time::sleep(DRAIN_POLL).await;

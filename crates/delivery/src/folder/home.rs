@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use logchute_conf::Invalid;
 use logchute_core::Context;
 
+use super::Relocation;
 use crate::settings::{BufferType, Buffering, folder_at, spelling};
 
 /// Leaves room for two digests in a file system's 255 bytes, and stays readable.
@@ -56,7 +57,9 @@ pub fn state_folder(context: &Context) -> Option<PathBuf> {
         .root_dir
         .as_ref()
         .map(|root| root.join("logchute"));
-    root.or_else(|| env::split_paths(&variable("STATE_DIRECTORY")?).next())
+    (Relocation::of(context).map(|it| it.state_folder))
+        .or(root)
+        .or_else(|| env::split_paths(&variable("STATE_DIRECTORY")?).next())
         .or_else(|| Some(PathBuf::from(variable("XDG_STATE_HOME")?).join("logchute")))
         .or_else(|| Some(env::home_dir()?.join(".local/state/logchute")))
 }

@@ -7,6 +7,7 @@
 
 mod home;
 mod orphans;
+mod relocation;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use home::{folder_name, state_folder};
 pub use orphans::OpenLock;
+pub use relocation::Relocation;
 
 use crate::settings::{Buffering, spelling};
 use crate::writer::BufferWriter;
@@ -39,12 +41,28 @@ pub struct Owner {
     /// Its type, and where it delivers to.
     pub destination: String,
     conf: Option<PathBuf>,
+    /// The machine's name. Releases before format 5 did not note it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    host: Option<String>,
+    /// See [`Destination::writer`](crate::Destination::writer).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    writer: Option<String>,
 }
 
 impl Owner {
     /// The output's `@type`.
-    fn kind(&self) -> &str {
+    pub fn kind(&self) -> &str {
         self.destination.split(' ').next().unwrap_or_default()
+    }
+
+    /// The machine that it ran on.
+    pub fn host(&self) -> Option<&str> {
+        self.host.as_deref()
+    }
+
+    /// The name under which it wrote.
+    pub fn writer(&self) -> Option<&str> {
+        self.writer.as_deref()
     }
 
     /// Reads the owner of the buffer in `folder`.
@@ -61,12 +79,31 @@ struct Claims(Mutex<Vec<(Owner, Home)>>);
 #[derive(Default)]
 struct OpenBuffers(Mutex<HashMap<PathBuf, Weak<BufferWriter>>>);
 
+/// Each buffer on disk that the conf of `context` has claimed, and its folder, which may not exist.
+pub fn claimed_buffers(context: &Context) -> Vec<(Owner, PathBuf)> {
+    let (claims, places) = (
+        context.per_conf::<Claims>().0.lock().clone(),
+        Places::of(context),
+    );
+    let with_folder =
+        |claim: &(Owner, Home)| Some((claim.0.clone(), places.folder(&claims, claim)?));
+    claims.iter().filter_map(with_folder).collect()
+}
+
+/// Where buffers are looked for.
+#[derive(Clone)]
+struct Places {
+    state_folder: Option<PathBuf>,
+    /// See [`Relocation::mounted`].
+    mounted: Option<Vec<PathBuf>>,
+}
+
 /// An output's claim to a buffer.
 #[derive(Clone)]
 pub struct Claim {
     owner: Owner,
     home: Home,
-    state_folder: Option<PathBuf>,
+    places: Places,
     modes: Modes,
     all: Arc<Claims>,
     open: Arc<OpenBuffers>,
@@ -82,46 +119,12 @@ fn modes(context: &Context, buffering: &Buffering) -> Modes {
     }
 }
 
-impl Claim {
-    /// Claims a buffer without opening it. No two outputs of a conf may name one `path`.
-    pub fn new(
-        context: &Context,
-        buffering: &Buffering,
-        destination: String,
-    ) -> Result<Self, Invalid> {
-        let home = Home::choose(context, buffering)?;
-        let conf = context
-            .conf_path()
-            .and_then(|path| std::path::absolute(path).ok());
-        let owner = Owner {
-            output: context.name().to_owned(),
-            destination,
-            conf,
-        };
-        let all = context.per_conf::<Claims>();
-        let mut claims = all.0.lock();
-        if let Some((other, _)) = claims
-            .iter()
-            .find(|(_, it)| matches!(it, Home::At(_)) && *it == home)
-        {
-            let message = format!(
-                "{} has this buffer path too; give each its own",
-                other.output
-            );
-            return Err(buffering
-                .section
-                .error(spelling(&buffering.section, "path", "buffer_path"), message));
-        }
-        claims.push((owner.clone(), home.clone()));
-        drop(claims);
-        Ok(Self {
-            owner,
-            home,
+impl Places {
+    fn of(context: &Context) -> Self {
+        Self {
             state_folder: state_folder(context),
-            modes: modes(context, buffering),
-            all,
-            open: context.shared(),
-        })
+            mounted: Relocation::of(context).and_then(|it| it.mounted),
+        }
     }
 
     /// The folder of a claim. An output keeps its folder when its destination is edited, unless
@@ -129,6 +132,7 @@ impl Claim {
     fn folder(&self, claims: &[(Owner, Home)], (owner, home): &(Owner, Home)) -> Option<PathBuf> {
         let state = match home {
             Home::Memory => return None,
+            _ if self.mounted.is_some() => return self.mounted_folder(owner),
             Home::At(folder) if Owner::of(folder).is_some_and(|it| it.kind() != owner.kind()) => {
                 return Some(folder.with_added_extension(owner.kind()));
             }
@@ -150,11 +154,85 @@ impl Claim {
         Some(if is_taken || own.exists() { own } else { plain })
     }
 
+    /// The buffer that `owner` used on the mounted disk, or else a folder that holds none.
+    fn mounted_folder(&self, owner: &Owner) -> Option<PathBuf> {
+        let is_own = |folder: &&PathBuf| {
+            Owner::of(folder).is_some_and(|last| {
+                (&last.output, &last.destination) == (&owner.output, &owner.destination)
+                    && (last.host.is_none() || last.host == owner.host)
+            })
+        };
+        let found = self.mounted.iter().flatten().find(is_own).cloned();
+        let name = format!(
+            "{}.{:08x}",
+            folder_name(&owner.output),
+            digest(&owner.destination)
+        );
+        found.or_else(|| Some(self.state_folder.as_ref()?.join(name)))
+    }
+}
+
+impl Claim {
+    /// Claims a buffer without opening it. No two outputs of a conf may name one `path`.
+    pub fn new(
+        context: &Context,
+        buffering: &Buffering,
+        destination: String,
+        writer: Option<&str>,
+    ) -> Result<Self, Invalid> {
+        let home = Home::choose(context, buffering)?;
+        let conf = context
+            .conf_path()
+            .and_then(|path| std::path::absolute(path).ok());
+        let owner = Owner {
+            output: context.name().to_owned(),
+            destination,
+            conf,
+            host: Some(context.hostname().to_owned()),
+            writer: writer.map(Into::into),
+        };
+        let all = context.per_conf::<Claims>();
+        let mut claims = all.0.lock();
+        if let Some((other, _)) = claims
+            .iter()
+            .find(|(_, it)| matches!(it, Home::At(_)) && *it == home)
+        {
+            let message = format!(
+                "{} has this buffer path too; give each its own",
+                other.output
+            );
+            return Err(buffering
+                .section
+                .error(spelling(&buffering.section, "path", "buffer_path"), message));
+        }
+        claims.push((owner.clone(), home.clone()));
+        drop(claims);
+        Ok(Self {
+            owner,
+            home,
+            places: Places::of(context),
+            modes: modes(context, buffering),
+            all,
+            open: context.shared(),
+        })
+    }
+
+    /// The folder of this output's buffer, unless that is in memory.
+    pub fn folder(&self) -> Option<PathBuf> {
+        let claims = self.all.0.lock().clone();
+        (self.places).folder(&claims, &(self.owner.clone(), self.home.clone()))
+    }
+
+    /// Whether its buffer is on another host's disk.
+    pub fn is_mounted(&self) -> bool {
+        self.places.mounted.is_some()
+    }
+
     /// Opens this output's buffer, and the unclaimed ones that it is to drain. It blocks.
     pub fn open(&self) -> Result<(Arc<BufferWriter>, Vec<Orphan>), StartError> {
         let claims = self.all.0.lock().clone();
         let output = &self.owner.output;
-        let writer = match self.folder(&claims, &(self.owner.clone(), self.home.clone())) {
+        let writer = match self.folder() {
             Some(folder) => self
                 .open_own(&folder)
                 .map_err(|error| cannot_open(output, &folder, &error))?,
@@ -179,7 +257,9 @@ impl Claim {
         if let Err(error) = writer.buffer().keep_file(OWNER_FILE, owner) {
             tracing::warn!(buffer = %folder.display(), %error, "the buffer's owner cannot be noted");
         }
-        if let (Home::At(_), Some(state)) = (&self.home, &self.state_folder) {
+        if let (Home::At(_), Some(state)) = (&self.home, &self.places.state_folder)
+            && !self.is_mounted()
+        {
             orphans::link_from(state, folder);
         }
         let events = writer.buffer().usage().records;

@@ -5,14 +5,13 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use logchute_buffer::Buffer;
 use logchute_buffer::disk::Folder;
-use logchute_buffer::{Buffer, DeadLetterFile, DeadLetterKind};
 
 use super::home::{Home, digest};
 use super::{Claim, Owner};
 use crate::destination::{HELD_NOTES, MARKER_NOTES, WORK_NOTES};
-use crate::flusher::Flusher;
-use crate::secondary::is_diverted;
+use crate::flusher::{BufferAccount, Flusher, dead_letters_left, is_bound};
 use crate::writer::BufferWriter;
 
 /// Begins the name of a link in the state folder to a buffer with a `path` of its own.
@@ -30,6 +29,10 @@ pub fn link_from(state_folder: &Path, folder: &Path) {
     let name = format!("{LINK_PREFIX}{:08x}", digest(&folder.to_string_lossy()));
     let _ = fs::create_dir_all(state_folder)
         .and_then(|()| std::os::unix::fs::symlink(folder, state_folder.join(name)));
+}
+
+fn has_notes(buffer: &Buffer, prefixes: &[&[u8]]) -> bool {
+    prefixes.iter().any(|it| !buffer.notes(it).is_empty())
 }
 
 impl Claim {
@@ -57,19 +60,58 @@ impl Claim {
 
     /// Those in the state folder or linked from it, each with its last owner.
     fn unclaimed_folders(&self, claims: &[(Owner, Home)]) -> Vec<(PathBuf, Owner)> {
-        let claimed = claims.iter().filter_map(|claim| self.folder(claims, claim));
+        let claimed = claims
+            .iter()
+            .filter_map(|claim| self.places.folder(claims, claim));
         // A symbolic link or a `..` gives one folder several names.
         let claimed: Vec<PathBuf> = claimed.flat_map(fs::canonicalize).collect();
-        let unclaimed = |entry: fs::DirEntry| {
-            let link = fs::read_link(entry.path()).ok();
-            let folder = link.clone().unwrap_or_else(|| entry.path());
+        let unclaimed = |entry: PathBuf| {
+            let link = fs::read_link(&entry).ok();
+            let folder = link.clone().unwrap_or(entry);
             let last = Owner::of(&folder)?;
             let is_of_another_conf = link.is_some() && last.conf != self.owner.conf;
             let is_claimed = claimed.contains(&folder.canonicalize().ok()?);
             (!is_of_another_conf && !is_claimed && !self.is_open(&folder)).then_some((folder, last))
         };
-        let entries = self.state_folder.iter().flat_map(fs::read_dir);
-        entries.flatten().flatten().filter_map(unclaimed).collect()
+        let entries = self.places.mounted.clone().unwrap_or_else(|| {
+            let entries = self.places.state_folder.iter().flat_map(fs::read_dir);
+            entries.flatten().flatten().map(|it| it.path()).collect()
+        });
+        entries.into_iter().filter_map(unclaimed).collect()
+    }
+
+    /// What is left in the buffers that no output has open.
+    pub fn unclaimed_accounts(&self) -> Vec<BufferAccount> {
+        let account = |(folder, last): (PathBuf, Owner)| {
+            let mut account = BufferAccount {
+                folder: folder.display().to_string(),
+                ..BufferAccount::default()
+            };
+            match self.inspect(&folder) {
+                Ok(buffer) => {
+                    account.waiting_events = buffer.usage().records;
+                    account.left = dead_letters_left(&buffer);
+                    if account.waiting_events > 0 || has_notes(&buffer, &[WORK_NOTES, HELD_NOTES]) {
+                        account.left.push(format!(
+                            "no output of this conf delivers to {}; add one, or see \
+                             `logchute buffer redirect`",
+                            last.destination
+                        ));
+                    }
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(error) => account.left.push(format!("it cannot be read: {error}")),
+            }
+            account.output = last.output;
+            (!account.is_drained()).then_some(account)
+        };
+        let claims = self.all.0.lock().clone();
+        let folders = self.unclaimed_folders(&claims).into_iter();
+        folders.filter_map(account).collect()
+    }
+
+    fn inspect(&self, folder: &Path) -> io::Result<Arc<Buffer>> {
+        Buffer::inspect(Arc::new(Folder::lock(folder, self.modes)?)).map_err(io::Error::other)
     }
 
     fn is_open(&self, folder: &Path) -> bool {
@@ -78,16 +120,11 @@ impl Claim {
     }
 
     fn adopt(&self, folder: &Path, last: &Owner, can_drain: bool) -> io::Result<Option<Orphan>> {
-        let found = Buffer::inspect(Arc::new(Folder::lock(folder, self.modes)?))
-            .map_err(io::Error::other)?;
+        let found = self.inspect(folder)?;
         let (buffer, events) = (folder.display(), found.usage().records);
-        let is_bound = |letters: &DeadLetterFile| {
-            letters.kind == DeadLetterKind::Requeued || is_diverted(&found, letters)
-        };
-        let has_work = [WORK_NOTES, MARKER_NOTES, HELD_NOTES]
-            .iter()
-            .any(|prefix| !found.notes(prefix).is_empty());
-        if events == 0 && !has_work && !found.dead_letter_files()?.iter().any(is_bound) {
+        let has_work = has_notes(&found, &[WORK_NOTES, MARKER_NOTES, HELD_NOTES]);
+        let letters = found.dead_letter_files()?;
+        if events == 0 && !has_work && !letters.iter().any(|it| is_bound(&found, it)) {
             return Ok(None);
         }
         drop(found);
@@ -95,7 +132,7 @@ impl Claim {
             tracing::warn!(
                 %buffer, events, output = last.output, destination = last.destination,
                 "no output claims this buffer or has its destination; add one that has, \
-                 or see `logchute buffer export`"
+                 or see `logchute buffer redirect` and `logchute buffer export`"
             );
             return Ok(None);
         }

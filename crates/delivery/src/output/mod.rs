@@ -21,6 +21,7 @@ use parking_lot::Mutex;
 
 use crate::clock::{now_millis, system_time};
 use crate::destination::{Destination, key_path};
+use crate::drain::Started;
 use crate::flusher::Flusher;
 use crate::folder::{Claim, OpenLock};
 use crate::import::fluentd::{self, ChunkImport, Place};
@@ -47,6 +48,7 @@ pub struct Buffered {
     plan: Arc<Plan>,
     claim: Claim,
     open_lock: Arc<OpenLock>,
+    started: Arc<Started>,
     secondary: Option<Secondary>,
     chunk_places: Vec<Place>,
     writer: Arc<OnceLock<Arc<BufferWriter>>>,
@@ -63,13 +65,19 @@ impl Buffered {
         mut plan: Plan,
     ) -> Result<Arc<dyn Output>, Invalid> {
         let identity = format!("{kind} {}", plan.destination.identity());
-        let claim = Claim::new(context, &plan.buffering, identity);
+        let claim = Claim::new(
+            context,
+            &plan.buffering,
+            identity,
+            plan.destination.writer(),
+        );
         let secondary = secondary::configure(kind, section, context, &mut plan);
         let (writer, flushers) = Default::default();
         Ok(Arc::new(Self {
             kind,
             claim: claim?,
             open_lock: context.shared(),
+            started: context.shared(),
             secondary: secondary?,
             chunk_places: fluentd::places(&plan.buffering, context),
             plan: Arc::new(plan),
@@ -172,9 +180,16 @@ impl Buffered {
             let flusher = Flusher::start(plan, writer.clone(), counters.clone(), secondary, chunks);
             let flusher = flusher.inspect_err(|_| writer.close_if_unused())?;
             self.flushers.lock().push(flusher.clone());
+            self.started.add(&flusher);
             Ok::<_, StartError>(flusher)
         };
-        let own = start(&writer, ChunkImport::new(self.chunk_places.clone()))?;
+        // Chunks at the conf's paths are this host's, and not those of a mounted disk's.
+        let chunks = match self.claim.is_mounted() {
+            true => ChunkImport::default(),
+            false => ChunkImport::new(self.chunk_places.clone()),
+        };
+        let own = start(&writer, chunks)?;
+        *self.started.claim.lock() = Some(self.claim.clone());
         for orphan in orphans {
             counters
                 .recovered

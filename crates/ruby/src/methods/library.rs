@@ -41,7 +41,7 @@ pub(crate) fn function<'a>(
         ("use_nil", _) => return Err(Exception::UseNil),
         ("use_default", _) => return Err(Exception::UseDefault),
         ("Socket.gethostname", _) => {
-            let name = hostname::get()
+            let name = crate::hostname()
                 .map_err(|cause| error(format!("cannot learn the host name: {cause}")))?;
             Text::owned(name.into_vec()).into()
         }

@@ -183,6 +183,10 @@ impl Destination for WebHdfs {
         self.cluster.identity()
     }
 
+    fn writer(&self) -> Option<&str> {
+        Some(&self.rules.hostname)
+    }
+
     fn fields(&self) -> &[FieldPath] {
         self.template.fields()
     }

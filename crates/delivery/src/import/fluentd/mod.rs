@@ -8,10 +8,12 @@ mod place;
 
 use std::collections::VecDeque;
 use std::io;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use logchute_buffer::{Key, Transaction};
 use logchute_core::placeholder::Origin;
+use logchute_core::plural::counted;
 
 use super::Source;
 use crate::clock::now_millis;
@@ -36,6 +38,8 @@ pub struct ChunkImport {
     places: Vec<Place>,
     found: VecDeque<Chunk>,
     imported: Vec<Imported>,
+    /// Those that cannot be delivered.
+    refused: Vec<PathBuf>,
 }
 
 impl ChunkImport {
@@ -44,6 +48,21 @@ impl ChunkImport {
             places,
             ..Self::default()
         }
+    }
+
+    pub fn has_work(&self) -> bool {
+        !(self.places.is_empty() && self.found.is_empty() && self.imported.is_empty())
+    }
+
+    /// The chunks that are not in the buffer, in words.
+    pub fn left(&self) -> Vec<String> {
+        let found = self.found.iter().map(|chunk| &chunk.path);
+        let left = Vec::from_iter(self.refused.iter().chain(found));
+        let describe = |first: &&PathBuf| {
+            let (chunks, first) = (counted(left.len() as u64, "chunk"), first.display());
+            format!("{chunks} of Fluentd's, such as {first}")
+        };
+        left.first().map(describe).into_iter().collect()
     }
 
     /// Removes the chunks that are delivered, and imports more while there is room and time.
@@ -69,12 +88,15 @@ impl ChunkImport {
                 }),
                 // The output that had the buffer before a reload has dealt with it.
                 Err(_) if !chunk.path.exists() => {}
-                Err(error) if error.kind() == io::ErrorKind::InvalidData => tracing::error!(
-                    output = plan.name,
-                    chunk = %chunk.path.display(),
-                    reason = %error,
-                    "a chunk of Fluentd's cannot be delivered, and is left where it is"
-                ),
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    tracing::error!(
+                        output = plan.name,
+                        chunk = %chunk.path.display(),
+                        reason = %error,
+                        "a chunk of Fluentd's cannot be delivered, and is left where it is"
+                    );
+                    self.refused.push(chunk.path.clone());
+                }
                 Err(error) => return Err(error),
             }
             self.found.pop_front();

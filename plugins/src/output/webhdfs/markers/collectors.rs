@@ -2,9 +2,11 @@
 //!
 //! Each keeps one empty file, `HOST@SECONDS`, in the progress folder: all its spans that end by
 //! that Unix time are finished. For each folder that lacks some of its events it first adds
-//! `HOST@withheld-DIGEST`. One listing shows all collectors.
+//! `HOST@withheld-DIGEST`. One that is drained adds `HOST@drained`, and is not waited for until it
+//! starts again and deletes that. One listing shows all collectors.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
 
 use logchute_conf::{Invalid, Section};
@@ -13,6 +15,7 @@ use logchute_webhdfs::Hdfs;
 use logchute_webhdfs::commit::{Halt, touch};
 use parking_lot::Mutex;
 
+use super::handover::Handover;
 use super::unfinished::Unfinished;
 use super::{Spans, is_file_name};
 
@@ -24,6 +27,7 @@ const LISTINGS_PER_WAIT: i64 = 8;
 const OVERDUE_MILLIS: i64 = 60_000;
 /// Comes between `HOST@` and the digest of a folder.
 const WITHHELD: &str = "withheld-";
+const DRAINED: &str = "drained";
 
 /// The collectors that write into the same folders.
 #[derive(Clone, Debug)]
@@ -97,29 +101,30 @@ impl Collectors {
                 listing.withheld.insert(digest.to_owned(), host.to_owned());
             } else if let Ok(seconds) = rest.parse() {
                 listing.reached.insert((host.to_owned(), seconds));
+            } else if rest == DRAINED {
+                listing.drained.insert(host.to_owned());
+            } else {
+                listing.handovers.extend(Handover::of(self, &entry));
             }
         }
         Ok(listing)
     }
 
-    /// The times that this collector has published.
-    async fn list_own(&self, hdfs: &impl Hdfs) -> Result<Vec<i64>, Halt> {
-        let reached = self.list(hdfs).await?.reached.into_iter();
-        let own = reached.filter(|(host, _)| *host == self.me);
-        Ok(own.map(|(_, seconds)| seconds).collect())
+    pub(super) async fn say_drained(&self, hdfs: &impl Hdfs) -> Result<(), Halt> {
+        touch(hdfs, &self.own_path(DRAINED)).await
     }
 
     /// The file that tells the others that `folder` lacks events of this collector.
     pub(super) fn withheld_path(&self, folder: &str) -> String {
-        format!("{}/{}@{WITHHELD}{}", self.folder, self.me, digest(folder))
+        self.own_path(format_args!("{WITHHELD}{}", digest(folder)))
     }
 
-    fn path(&self, seconds: i64) -> String {
-        format!("{}/{}@{seconds}", self.folder, self.me)
+    pub(super) fn own_path(&self, ending: impl Display) -> String {
+        format!("{}/{}@{ending}", self.folder, self.me)
     }
 }
 
-fn digest(folder: &str) -> String {
+pub(super) fn digest(folder: &str) -> String {
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(folder.as_bytes()))
 }
 
@@ -129,6 +134,8 @@ struct Listing {
     reached: BTreeSet<(String, i64)>,
     /// The digests of folders, each with a collector that withholds its marker.
     withheld: BTreeMap<String, String>,
+    drained: BTreeSet<String>,
+    handovers: Vec<Handover>,
 }
 
 /// A wait for other collectors.
@@ -145,14 +152,24 @@ struct Known {
     reached: BTreeMap<String, i64>,
     /// [`Listing::withheld`] of the last listing.
     withheld: BTreeMap<String, String>,
+    /// [`Listing::drained`] of the last listing.
+    drained: BTreeSet<String>,
+    /// Those of any listing that have not been looked at.
+    handovers: Vec<Handover>,
+    /// Any `HOST@drained` of this collector's has been deleted.
+    has_rejoined: bool,
     listed_millis: i64,
     wait: Option<Wait>,
 }
 
 impl Known {
-    /// The collectors that are not known to be past `end`.
+    fn has_reached(&self, name: &str, end: i64) -> bool {
+        self.reached.get(name).is_some_and(|&it| it >= end)
+    }
+
+    /// The collectors that are not known to be past `end`, or drained.
     fn behind<'a>(&self, collectors: &'a Collectors, end: i64) -> Vec<&'a str> {
-        let is_behind = |name: &&str| self.reached.get(*name).is_none_or(|&it| it < end);
+        let is_behind = |name: &&str| !self.has_reached(name, end) && !self.drained.contains(*name);
         collectors
             .others
             .iter()
@@ -169,7 +186,13 @@ impl Known {
         let pause =
             (waited / LISTINGS_PER_WAIT).clamp(*LISTING_MILLIS.start(), *LISTING_MILLIS.end());
         // A clock that is set back must not put the listing off.
-        !self.behind(collectors, end).is_empty() && (now_millis - self.listed_millis).abs() >= pause
+        let age_millis = (now_millis - self.listed_millis).abs();
+        if !self.behind(collectors, end).is_empty() {
+            return age_millis >= pause;
+        }
+        // A drained collector may have come back since.
+        let have_all_reached = collectors.others.iter().all(|it| self.has_reached(it, end));
+        !have_all_reached && age_millis >= *LISTING_MILLIS.start()
     }
 
     /// Notes that the collectors `names` are waited for, and warns once if that takes long.
@@ -212,6 +235,58 @@ impl Progress {
         Some(format!("the collector {host}"))
     }
 
+    /// Whether there is something to do that does not wait for the end of a span.
+    pub fn has_errand(&self) -> bool {
+        let known = self.0.lock();
+        !known.has_rejoined || !known.handovers.is_empty()
+    }
+
+    /// Has the others wait for this collector again, in case it was drained.
+    pub async fn rejoin(&self, hdfs: &impl Hdfs, collectors: &Collectors) -> Result<(), Halt> {
+        if !self.0.lock().has_rejoined {
+            hdfs.delete(&collectors.own_path(DRAINED)).await?;
+            self.0.lock().has_rejoined = true;
+        }
+        Ok(())
+    }
+
+    /// One that is not dealt with comes again with the next listing.
+    pub fn take_handovers(&self) -> Vec<Handover> {
+        std::mem::take(&mut self.0.lock().handovers)
+    }
+
+    /// The times that this collector has published.
+    async fn list_own(&self, hdfs: &impl Hdfs, collectors: &Collectors) -> Result<Vec<i64>, Halt> {
+        let listing = collectors.list(hdfs).await?;
+        let mut known = self.0.lock();
+        known.handovers = listing.handovers;
+        // A request of an earlier drain may have landed late.
+        known.has_rejoined &= !listing.drained.contains(&collectors.me);
+        let own = (listing.reached.into_iter()).filter(|(host, _)| *host == collectors.me);
+        Ok(own.map(|(_, seconds)| seconds).collect())
+    }
+
+    /// Learns how far the others are.
+    pub async fn list(
+        &self,
+        hdfs: &impl Hdfs,
+        collectors: &Collectors,
+        now_millis: i64,
+    ) -> Result<(), Halt> {
+        let listing = collectors.list(hdfs).await?;
+        let mut known = self.0.lock();
+        // The listing is in order, so of a collector's two files the later one counts.
+        (known.reached, known.listed_millis) = (listing.reached.into_iter().collect(), now_millis);
+        (known.withheld, known.drained) = (listing.withheld, listing.drained);
+        known.handovers = listing.handovers;
+        Ok(())
+    }
+
+    /// Whether the others were past `end`, or drained, at the last listing.
+    pub fn are_past(&self, collectors: &Collectors, end: i64) -> bool {
+        self.0.lock().behind(collectors, end).is_empty()
+    }
+
     /// Publishes how far this collector is, if that has changed, and says what holds it back.
     /// [`Progress::next_end`] must be ready.
     pub async fn publish(
@@ -225,7 +300,7 @@ impl Progress {
     ) -> Result<Option<String>, Halt> {
         let own = match self.next_span(now_millis) {
             Some(span) => vec![span.start],
-            None => collectors.list_own(hdfs).await?,
+            None => self.list_own(hdfs, collectors).await?,
         };
         // A time that lies ahead was published by a wrong clock, and is taken back.
         let is_past = |seconds: &i64| *seconds <= now_millis / 1000;
@@ -250,10 +325,10 @@ impl Progress {
             .map_or(reached, |(_, slice)| spans.around(*slice).start)
             .max(published);
         if reached > published || !own.iter().all(is_past) {
-            touch(hdfs, &collectors.path(reached)).await?;
-            let own = collectors.list_own(hdfs).await?;
+            touch(hdfs, &collectors.own_path(reached)).await?;
+            let own = self.list_own(hdfs, collectors).await?;
             for seconds in own.into_iter().filter(|&it| it != reached) {
-                hdfs.delete(&collectors.path(seconds)).await?;
+                hdfs.delete(&collectors.own_path(seconds)).await?;
             }
         }
         self.0.lock().next_span = Some(spans.around(reached));
@@ -270,12 +345,8 @@ impl Progress {
         now_millis: i64,
     ) -> Result<Option<String>, Halt> {
         if self.0.lock().wants_listing(collectors, end, now_millis) {
-            let listing = collectors.list(hdfs).await?;
+            self.list(hdfs, collectors, now_millis).await?;
             let mut known = self.0.lock();
-            // The listing is in order, so of a collector's two files the later one counts.
-            (known.reached, known.listed_millis) =
-                (listing.reached.into_iter().collect(), now_millis);
-            known.withheld = listing.withheld;
             if known.behind(collectors, end).is_empty() {
                 known.wait = None;
             }

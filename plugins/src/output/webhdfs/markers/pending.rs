@@ -172,6 +172,13 @@ impl PendingMarkers {
         paths.map(|(path, bytes)| (path.clone(), *bytes)).collect()
     }
 
+    /// The folders that are to get a marker, oldest first.
+    pub fn unwritten(&self) -> Vec<String> {
+        let notes = self.index.lock().by_due_end.clone().into_iter();
+        let is_wanted = |folder: &String| self.get(folder).is_some_and(|it| !it.is_withheld);
+        notes.map(|(_, folder)| folder).filter(is_wanted).collect()
+    }
+
     pub fn earliest_due_end(&self) -> Option<i64> {
         self.index.lock().by_due_end.first().map(|(end, _)| *end)
     }

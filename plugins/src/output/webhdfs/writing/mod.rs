@@ -9,12 +9,13 @@ mod notices;
 mod recent;
 mod store;
 
+use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change, Key};
 use logchute_core::api::OutputCounters;
-use logchute_delivery::{Exit, Failure, FlushTiming, Job, NO_SLICE, Sink};
+use logchute_delivery::{DrainStage, Exit, Failure, FlushTiming, Job, NO_SLICE, Sink};
 use logchute_webhdfs::Hdfs;
 use logchute_webhdfs::commit::{Due, Halt, InUse, Layout, Policy, Roll, State, Work, Writer};
 use parking_lot::Mutex;
@@ -61,6 +62,8 @@ pub struct WebHdfsSink<H> {
     open_files: Mutex<OpenFiles>,
     notices: Notices,
     clock: Mutex<ClockSteps>,
+    /// In a drain, the stray files that have been looked for in this stage. It waits for no more.
+    swept: Mutex<Option<HashSet<Key>>>,
 }
 
 impl<H: Hdfs> WebHdfsSink<H> {
@@ -89,6 +92,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
             open_files: Mutex::default(),
             notices: Notices::default(),
             clock: Mutex::default(),
+            swept: Mutex::default(),
         };
         let mut keys = commit_state::unfinished(&sink.buffer);
         keys.sort_by_cached_key(|key| sink.last_record_millis(key));
@@ -304,7 +308,13 @@ impl<H: Hdfs> WebHdfsSink<H> {
         Ok(match Task::of(key)? {
             Task::Markers => self.markers.as_ref().and_then(|it| it.due(timing)),
             Task::Sweep(_) => {
-                Sweep::read(&self.buffer, key)?.map(|sweep| sweep.due(timing.now_millis))
+                let sweep = Sweep::read(&self.buffer, key)?;
+                match &*self.swept.lock() {
+                    Some(swept) => sweep
+                        .filter(|_| !swept.contains(key))
+                        .map(|_| timing.now_millis),
+                    None => sweep.map(|sweep| sweep.due(timing.now_millis)),
+                }
             }
             Task::File(file) => {
                 let state = commit_state::state(&self.buffer, key)?;
@@ -339,6 +349,9 @@ impl<H: Hdfs> WebHdfsSink<H> {
             return Ok(());
         };
         let was_there = self.hdfs.delete(&sweep.stray.path).await?;
+        if let Some(swept) = &mut *self.swept.lock() {
+            swept.insert(key.clone());
+        }
         // Only the planned pauses count, so that a step of the clock does not end the search.
         let age_millis = sweep.next_millis - sweep.since_millis;
         let change = if was_there || !sweep.stray.may_appear || age_millis >= SWEEP_MILLIS {
@@ -421,6 +434,15 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
         if let Some(markers) = &self.markers {
             markers.clock_stepped(step_millis);
         }
+    }
+
+    fn enter(&self, stage: DrainStage) {
+        *self.swept.lock() = Some(HashSet::new());
+        self.markers.iter().for_each(|it| it.enter(stage));
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        self.markers.iter().filter_map(Markers::remark).collect()
     }
 
     fn held_events(&self) -> u64 {

@@ -3,6 +3,9 @@
 //! A marker is written only while nothing for its folder is unfinished or known to be lost, in any
 //! buffer of the cluster or at any other collector.
 
+mod departure;
+mod empty_spans;
+
 use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
@@ -16,11 +19,13 @@ use logchute_webhdfs::commit::{Halt, Times, touch};
 use parking_lot::Mutex;
 
 use super::collectors::Progress;
-use super::empty::{Candidate, EmptySpans, Run};
+use super::empty::EmptySpans;
 use super::pending::{Pending, PendingMarkers};
 use super::unfinished::UnfinishedData;
 use super::{Collectors, Complete, verify};
 use crate::output::webhdfs::{ClusterBuffers, Rules};
+use departure::Departure;
+use empty_spans::Step;
 
 /// Markers are due this much later than the last write of their span, so that they usually have
 /// nothing to wait for.
@@ -28,24 +33,6 @@ const HEAD_START_MILLIS: i64 = 500;
 /// A round looks at every waiting file and every marker that is held up. The next one waits a
 /// millisecond for this many of them, so that rounds take the same small share of a core at any size.
 const ENTRIES_PER_PAUSE_MILLI: usize = 10;
-
-/// The last step forward of the wall clock.
-#[derive(Clone, Copy, Default)]
-enum Step {
-    #[default]
-    None,
-    /// The clock has not been read since.
-    Unread,
-    /// The first reading after it.
-    To(i64),
-}
-
-/// What a round does about a span that may be empty.
-enum Look {
-    HadData,
-    Marked,
-    WaitsFor(String),
-}
 
 /// The markers of one buffer.
 pub struct Markers {
@@ -59,6 +46,7 @@ pub struct Markers {
     progress: Progress,
     empty: Option<EmptySpans>,
     step: Mutex<Step>,
+    departure: Mutex<Departure>,
     /// Folders that were verified before the progress that covers them was published.
     verified: Mutex<BTreeSet<String>>,
     /// From the start of the last round to the earliest start of the next.
@@ -77,6 +65,7 @@ impl Markers {
         Some(Self {
             empty: EmptySpans::new(&rules.output, buffer, &complete.spans, rules.schedule.wait),
             step: Mutex::default(),
+            departure: Mutex::default(),
             complete,
             output: rules.output.clone(),
             schedule: rules.schedule.clone(),
@@ -94,13 +83,6 @@ impl Markers {
     pub fn reread(&self) {
         self.pending.reread();
         self.empty.iter().for_each(EmptySpans::reread);
-    }
-
-    pub fn clock_stepped(&self, step_millis: i64) {
-        *self.step.lock() = match step_millis > 0 {
-            true => Step::Unread,
-            false => Step::None,
-        };
     }
 
     /// Notes that records of `times` are in the file `path`, or with `is_withheld` never will be.
@@ -133,33 +115,14 @@ impl Markers {
         waited_at.saturating_add(HEAD_START_MILLIS).max(caught_up)
     }
 
-    /// The same for a span without events. One that the clock has stepped over is waited for
-    /// again, since it has not really passed if the clock is wrong.
-    fn empty_ready_at(&self, end: i64, timing: &FlushTiming) -> i64 {
-        let mut step = self.step.lock();
-        if matches!(*step, Step::Unread) {
-            *step = Step::To(timing.now_millis);
-        }
-        let waited_at = match *step {
-            Step::To(millis) => millis + self.schedule.wait.as_millis() as i64,
-            _ => i64::MIN,
-        };
-        self.ready_at(end, timing).max(waited_at)
-    }
-
-    /// There is always a next span, so an output that is being retired stays only for those that
-    /// are due.
-    fn empty_due(&self, timing: &FlushTiming) -> Option<i64> {
-        let (empty, now_millis) = (self.empty.as_ref()?, timing.now_millis);
-        if !timing.is_finishing && empty.needs_round(now_millis / 1000) {
-            return Some(now_millis);
-        }
-        let due = self.empty_ready_at(empty.earliest_end()?, timing);
-        (!timing.is_finishing || due <= now_millis).then_some(due)
-    }
-
     pub fn due(&self, timing: &FlushTiming) -> Option<i64> {
         let now_millis = timing.now_millis;
+        if let Some((_, is_done)) = *self.departure.lock() {
+            return (!is_done).then_some(now_millis);
+        }
+        if self.publishing(timing).is_some() && self.progress.has_errand() {
+            return Some(now_millis);
+        }
         let progress = self
             .publishing(timing)
             .map(|_| self.progress.next_end(now_millis));
@@ -203,6 +166,18 @@ impl Markers {
         hdfs: &impl Hdfs,
         timing: &FlushTiming,
     ) -> Result<Option<String>, Halt> {
+        let departure = *self.departure.lock();
+        if let Some((stage, _)) = departure {
+            return self.depart(hdfs, stage, timing).await.map(|()| None);
+        }
+        if let Some(collectors) = self.publishing(timing) {
+            self.progress.rejoin(hdfs, collectors).await?;
+            self.take_over(hdfs, |_| true).await?;
+        }
+        self.round(hdfs, timing).await
+    }
+
+    async fn round(&self, hdfs: &impl Hdfs, timing: &FlushTiming) -> Result<Option<String>, Halt> {
         let (spans, now_millis) = (&self.complete.spans, timing.now_millis);
         let is_ready = |end| self.ready_at(end, timing) <= now_millis;
         let publishing =
@@ -262,77 +237,6 @@ impl Markers {
         self.pause(now_millis, entries + held_up);
         let awaited = self.mark_empty(hdfs, runs, &open, now_millis).await?;
         result.map(|()| obstacle.or(awaited))
-    }
-
-    /// Marks the candidates that are empty, and says what holds up any other.
-    async fn mark_empty(
-        &self,
-        hdfs: &impl Hdfs,
-        mut runs: Vec<Run>,
-        open: &BTreeSet<&str>,
-        now_millis: i64,
-    ) -> Result<Option<String>, Halt> {
-        let Some(empty) = &self.empty else {
-            return Ok(None);
-        };
-        let (mut result, mut obstacle) = (Ok(()), None);
-        'series: for run in &mut runs {
-            for candidate in std::mem::take(&mut run.candidates) {
-                let Candidate { folder, span } = &candidate;
-                let look = match open.contains(folder.as_str()) || empty.is_settled(run, span) {
-                    true => Ok(Look::HadData),
-                    false => self.look_at(hdfs, &candidate, now_millis).await,
-                };
-                match look {
-                    Ok(Look::HadData) => run.pass(span, true),
-                    Ok(Look::Marked) => run.pass(span, false),
-                    Ok(Look::WaitsFor(awaited)) => {
-                        obstacle
-                            .get_or_insert(format!("the marker in {folder:?} waits for {awaited}"));
-                        break;
-                    }
-                    Err(Halt::Hdfs(error)) if error.kind.is_cluster_wide() => {
-                        result = Err(error.into());
-                        break 'series;
-                    }
-                    Err(halt) => {
-                        result = result.and(Err(halt));
-                        break;
-                    }
-                }
-            }
-        }
-        empty.end_round(runs)?;
-        result.map(|()| obstacle)
-    }
-
-    /// Marks a folder for which nothing was unfinished when the round began, unless it has had data.
-    /// The notes are read only now, since a commit makes one before it clears its unfinished entry.
-    async fn look_at(
-        &self,
-        hdfs: &impl Hdfs,
-        Candidate { folder, span }: &Candidate,
-        now_millis: i64,
-    ) -> Result<Look, Halt> {
-        let has_note = |buffer: &Arc<Buffer>| Pending::read(buffer, folder).is_some();
-        if self.buffers.all().iter().any(has_note) {
-            return Ok(Look::HadData);
-        }
-        if let Some(collectors) = &self.complete.fleet {
-            let stragglers = (self.progress).stragglers(hdfs, collectors, span.end, now_millis);
-            if let Some(names) = stragglers.await? {
-                return Ok(Look::WaitsFor(names));
-            }
-            if self.progress.withheld_by(folder).is_some() {
-                return Ok(Look::HadData);
-            }
-        }
-        let marker = format!("{folder}/{}", self.complete.name);
-        if hdfs.status(&marker).await?.is_none() {
-            touch(hdfs, &marker).await?;
-            self.counters.markers.add(1);
-        }
-        Ok(Look::Marked)
     }
 
     fn pause(&self, now_millis: i64, entries: usize) {
