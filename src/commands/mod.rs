@@ -64,7 +64,7 @@ enum Command {
     Send(Box<send::Arguments>),
     /// Retire a collector: deliver all that it holds, finish its files and stop it
     Drain(drain::Arguments),
-    /// List, verify or export what a buffer holds, or queue dead letters again
+    /// List, verify or export what a buffer holds, queue dead letters again, or redirect a backlog
     Buffer(buffer::Arguments),
     /// Propose a table's columns for sample lines
     Schema(Box<schema::Arguments>),

@@ -230,6 +230,12 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// The records of the next block, and their origins.
+    pub fn next_with_origins(&mut self) -> io::Result<Option<(Records, Origins)>> {
+        let block = self.next_block()?;
+        Ok(block.map(|(_, records, origins)| (records, origins)))
+    }
+
     pub(crate) fn next_block(&mut self) -> io::Result<Option<(Located, Records, Origins)>> {
         while let Some(located) = self.walk.next(&self.buffer)? {
             if let Some(entry) = self.buffer.load(&located)? {

@@ -77,6 +77,12 @@ pub trait Destination: Any + Send + Sync {
         key
     }
 
+    /// What the work under `key` in `buffer` has left at the destination, and the key of its file.
+    fn unsettled(&self, buffer: &Buffer, key: &[u8]) -> Option<(Key, Unsettled)> {
+        let work = buffer.note(&[WORK_NOTES, key].concat());
+        work.map(|_| (key.into(), Unsettled::InDoubt))
+    }
+
     /// Makes the [`Sink`] that delivers from `buffer`, without any network traffic.
     fn carrier(
         &self,
@@ -157,6 +163,15 @@ pub enum DrainStage {
     Marking,
     /// No buffer of this process holds anything, which other collectors may be told.
     Leaving,
+}
+
+/// Events that are neither only in the queue nor visible at the destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unsettled {
+    /// Their write may have landed.
+    InDoubt,
+    /// They are in a file that is not finished.
+    Hidden,
 }
 
 /// How records leave a buffer undelivered.

@@ -16,6 +16,7 @@
 //! | `drain` | Takes every flusher of a process through the stages of `logchute drain` |
 //! | `origin` | Stores the tag, slice and key values of each record, for other paths than its own |
 //! | `secondary`, `import` | Move records to `<secondary>`, and in from dead letters and Fluentd's chunks |
+//! | [`redirect`] | Gives a backlog the paths of today's conf |
 //! | `settings`, `folder` | `<buffer>`, and where its folder is |
 //!
 //! Start with `destination.rs` to write an output, and with `writer/mod.rs` to follow a frame.
@@ -39,6 +40,7 @@ mod origin;
 mod output;
 mod plan;
 mod positions;
+pub mod redirect;
 mod resend;
 mod schedule;
 mod scheduler;
@@ -53,7 +55,7 @@ mod writer;
 pub use clock::now_millis;
 pub use destination::{
     Destination, DrainStage, Exit, Failure, FlushTiming, HELD_NOTES, Job, MARKER_NOTES,
-    SCHEMA_NOTES, Sink, WORK_NOTES,
+    SCHEMA_NOTES, Sink, Unsettled, WORK_NOTES,
 };
 pub use drain::Drain;
 pub use flusher::BufferAccount;

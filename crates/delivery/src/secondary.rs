@@ -88,7 +88,7 @@ impl Secondary {
 }
 
 /// Rows may have been made for columns that the conf no longer has.
-fn copy_schemas(from: &Buffer, to: &Buffer) -> io::Result<()> {
+pub fn copy_schemas(from: &Buffer, to: &Buffer) -> io::Result<()> {
     for (digest, value) in from.notes(SCHEMA_NOTES) {
         let (name, body) = ([SCHEMA_NOTES, &digest].concat(), None);
         if to.note(&name).is_none() {

@@ -1,9 +1,10 @@
 //! `logchute buffer`: looks into buffers, also while a collector uses them.
 
 pub(super) mod folders;
+mod redirect;
 mod snapshot;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
 use std::path::PathBuf;
 
 use logchute_core::plural::counted;
@@ -17,6 +18,7 @@ Examples:
   logchute buffer verify /var/lib/logchute                  Check every checksum
   logchute buffer export /var/lib/logchute --aside > a.log  The dead letters
   logchute buffer requeue /var/lib/logchute --file /log/a/  Try those for one folder again
+  logchute buffer redirect /var/lib/logchute -c fixed.conf  Show where a fixed conf would send them
 
 A collector logs the folder of each buffer as it starts, and may keep running meanwhile.";
 
@@ -47,6 +49,8 @@ enum Action {
     },
     /// Have the collector queue dead letters again, at once or at its next start
     Requeue(Choice),
+    /// Give waiting events and dead letters the path and the cluster that the conf now has
+    Redirect(redirect::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -60,23 +64,29 @@ struct Choice {
 
 /// Runs the command.
 pub fn run(arguments: &Arguments) -> Outcome {
-    let (Action::List(choice)
-    | Action::Verify(choice)
-    | Action::Export { choice, .. }
-    | Action::Requeue(choice)) = &arguments.action;
+    match &arguments.action {
+        Action::List(choice) => for_each(choice, |it, out| it.list(out)),
+        Action::Verify(choice) => for_each(choice, |it, out| it.verify(out)),
+        Action::Export {
+            choice,
+            aside,
+            waiting,
+        } => for_each(choice, |it, out| it.export(!aside, !waiting, out)),
+        Action::Requeue(choice) => for_each(choice, |it, out| it.requeue(out)),
+        Action::Redirect(arguments) => redirect::run(arguments),
+    }
+}
+
+/// Does `action` to each chosen buffer, also after one has failed.
+fn for_each(
+    choice: &Choice,
+    action: impl Fn(&Snapshot, &mut BufWriter<StdoutLock<'_>>) -> io::Result<()>,
+) -> Outcome {
     let mut out = BufWriter::new(io::stdout().lock());
     let mut faulty = 0;
     for folder in folders::named(&choice.folder)? {
-        let done = Snapshot::take(&folder, choice.file.as_deref()).and_then(|snapshot| {
-            match arguments.action {
-                Action::List(_) => snapshot.list(&mut out),
-                Action::Verify(_) => snapshot.verify(&mut out),
-                Action::Export { aside, waiting, .. } => {
-                    snapshot.export(!aside, !waiting, &mut out)
-                }
-                Action::Requeue(_) => snapshot.requeue(&mut out),
-            }
-        });
+        let snapshot = Snapshot::take(&folder, choice.file.as_deref());
+        let done = snapshot.and_then(|snapshot| action(&snapshot, &mut out));
         match out.flush().and(done) {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),

@@ -7,6 +7,7 @@ mod folders;
 mod forest;
 mod late;
 mod limits;
+mod redirect;
 mod removed;
 mod resends;
 mod retries;

@@ -223,6 +223,10 @@ impl Claim {
         (self.places).folder(&claims, &(self.owner.clone(), self.home.clone()))
     }
 
+    pub fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
     /// Whether its buffer is on another host's disk.
     pub fn is_mounted(&self) -> bool {
         self.places.mounted.is_some()
@@ -251,7 +255,7 @@ impl Claim {
         Ok((writer, self.orphans(&claims)))
     }
 
-    fn open_own(&self, folder: &Path) -> io::Result<Arc<BufferWriter>> {
+    pub fn open_own(&self, folder: &Path) -> io::Result<Arc<BufferWriter>> {
         let writer = self.open_folder(folder)?;
         let owner = serde_json::to_vec(&self.owner)?;
         if let Err(error) = writer.buffer().keep_file(OWNER_FILE, owner) {
@@ -267,7 +271,7 @@ impl Claim {
         Ok(writer)
     }
 
-    fn open_folder(&self, folder: &Path) -> io::Result<Arc<BufferWriter>> {
+    pub fn open_folder(&self, folder: &Path) -> io::Result<Arc<BufferWriter>> {
         self.share(folder.to_owned(), || {
             Ok(Arc::new(Folder::lock(folder, self.modes)?))
         })

@@ -4,6 +4,7 @@ mod secondary;
 pub mod staging;
 
 use std::any::Any;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::{Instant, SystemTime};
 
@@ -23,9 +24,10 @@ use crate::clock::{now_millis, system_time};
 use crate::destination::{Destination, key_path};
 use crate::drain::Started;
 use crate::flusher::Flusher;
-use crate::folder::{Claim, OpenLock};
+use crate::folder::{Claim, OpenLock, Owner};
 use crate::import::fluentd::{self, ChunkImport, Place};
 use crate::plan::Plan;
+use crate::redirect::{Redirect, Redirection, Request};
 use crate::secondary::Secondary;
 use crate::writer::BufferWriter;
 pub use secondary::primary_format;
@@ -148,6 +150,22 @@ impl Buffered {
             line,
             flush,
         })
+    }
+
+    /// Its name, its destination and its host.
+    pub fn owner(&self) -> &Owner {
+        self.claim.owner()
+    }
+
+    /// Whether its records wait for paths, and so can be redirected.
+    pub fn has_paths(&self) -> bool {
+        self.plan.destination.template().is_some()
+    }
+
+    /// Gives the records in the buffer at `folder` this output's paths, and takes them into its own
+    /// buffer. It must not have started. This blocks, and needs a runtime.
+    pub fn redirect(&self, folder: &Path, request: Request<'_>) -> std::io::Result<Redirection> {
+        Redirect::run(&self.plan, &self.claim, folder, request)
     }
 
     /// Begins a share of a frame that does not wait for room. The caller has a limit of its own.

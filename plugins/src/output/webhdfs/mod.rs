@@ -20,6 +20,7 @@ pub mod markers;
 pub mod rolling;
 mod settings;
 mod tables;
+mod unsettled;
 pub mod writing;
 
 released_webhdfs_paths!();
@@ -31,7 +32,7 @@ use logchute_conf::{Invalid, Parameters, Section};
 use logchute_core::api::{Output, OutputCounters, ParquetLayout, StartError};
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_core::{Context, Plugin, Warning};
-use logchute_delivery::{Buffered, Buffering, Destination, Late, Plan, Sink};
+use logchute_delivery::{Buffered, Buffering, Destination, Late, Plan, Sink, Unsettled};
 use logchute_event::{FieldPath, Zone};
 use logchute_webhdfs::client::Client;
 use logchute_webhdfs::{ClusterStatus, commit};
@@ -226,6 +227,10 @@ impl Destination for WebHdfs {
 
     fn adapt_key(&self, key: Key, stored: &[u8]) -> Key {
         FileKey::adapt(key, stored)
+    }
+
+    fn unsettled(&self, buffer: &Buffer, key: &[u8]) -> Option<(Key, Unsettled)> {
+        unsettled::of(buffer, key)
     }
 
     fn carrier(
