@@ -12,12 +12,19 @@ groups:
           description: What it has acknowledged waits in its buffer until it runs again.
 
       - alert: LogchuteNotTakingEvents
-        expr: logchute_buffer_blocked == 1
+        expr: logchute_notices{kind=~"disk_failing|buffer_full|too_many_files"} > 0
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.output }} on {{ $labels.instance }} takes no events"
-          description: Its buffer or disk is full or failing. Senders without a buffer lose events.
+          summary: "{{ $labels.instance }} holds senders back or refuses them ({{ $labels.kind }})"
+          description: The status page says what is full. Senders without a buffer lose events.
+
+      - alert: LogchuteLosingEvents
+        expr: logchute_notices{kind=~"dropping|events_lost|damaged"} > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} loses events ({{ $labels.kind }})"
+          description: The status page gives the cause and the next step.
 
       - alert: LogchuteBufferFilling
         expr: logchute_buffer_waiting_bytes / logchute_buffer_limit_bytes > 0.75
@@ -33,7 +40,23 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.output }} on {{ $labels.instance }} cannot deliver some of its events"
-          description: The events are kept and tried again. The status page gives the reason.
+          description: The events wait in the buffer and are tried again. The status page gives the reason.
+
+      - alert: LogchuteWritesHanging
+        expr: logchute_notices{kind="writes_hanging"} > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Writes from {{ $labels.instance }} get no answer in time"
+          description: The status page names the file. logchute check tests the cluster step by step.
+
+      - alert: LogchuteDeadLetters
+        expr: logchute_buffer_dead_letter_files > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.output }} on {{ $labels.instance }} has dead letters"
+          description: Mend the cause, and then run the logchute buffer requeue command that the status page gives.
 
       - alert: LogchuteEventsOverdue
         # By default a daily slice waits 24 hours and 10 minutes. Lower this for shorter slices.
@@ -94,13 +117,30 @@ groups:
           summary: "{{ $labels.input }} on {{ $labels.instance }} keeps refusing frames"
           description: The log names the sender and the reason.
 
+      - alert: LogchuteSendersWithoutAcks
+        expr: logchute_input_senders_without_acks > 0
+        for: 1h
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.input }} on {{ $labels.instance }} has senders that ask for no acks"
+          description: What they have under way is lost if the collector dies. The status page names them, and the setting.
+
+      - alert: LogchuteSendersSilent
+        # A sender is listed for a day, so only a rise counts. Remove this if senders come and go.
+        expr: logchute_input_silent_senders > logchute_input_silent_senders offset 1h
+        for: 15m
+        labels: { severity: info }
+        annotations:
+          summary: "A sender to {{ $labels.input }} on {{ $labels.instance }} has fallen silent"
+          description: The status page lists it first.
+
       - alert: LogchuteEventsUnmatched
         expr: increase(logchute_unmatched_events_total[5m]) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} discards events that no match takes"
-          description: The log names the tag. Match it, to the null output if it is not wanted.
+          description: The status page names the tag. Match it, to the null output if it is not wanted.
 
       - alert: LogchuteAcksSlow
         expr: histogram_quantile(0.99, rate(logchute_input_ack_seconds_bucket[5m])) > 1
@@ -111,7 +151,7 @@ groups:
           description: If logchute_buffer_sync_seconds is high too, the buffer's disk is too slow.
 
       - alert: LogchuteReloadFailed
-        expr: increase(logchute_failed_reloads_total[30m]) > 0
+        expr: logchute_notices{kind="reload_failed"} > 0
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} could not load its conf"

@@ -4,7 +4,8 @@
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        match c.is_control() {
+        // The ranges are the marks that change the direction of what follows them.
+        match c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
             true => safe.extend(c.escape_default()),
             false => safe.push(c),
         }

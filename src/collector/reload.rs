@@ -19,10 +19,13 @@ impl Collector {
         let attempt = counters.reloads.get() + counters.failed_reloads.get() + 1;
         match reloaded {
             Ok(()) => {
+                counters.last_failed_reload.clear();
+                counters.last_unmatched.clear();
                 counters.reloads.add(1);
                 tracing::info!(attempt, "reloaded the conf");
             }
             Err(StartError(reason)) => {
+                counters.last_failed_reload.note(&reason);
                 counters.failed_reloads.add(1);
                 tracing::error!(
                     attempt,

@@ -41,6 +41,7 @@ struct Place {
 #[derive(Default)]
 struct Tally {
     unmatched: u64,
+    first_unmatched_tag: Option<String>,
     filtered: u64,
     errors: u64,
 }
@@ -207,6 +208,7 @@ impl RoutedFrame {
         }
         let Some(output) = output else {
             self.tally.unmatched += events.len() as u64;
+            (self.tally.first_unmatched_tag).get_or_insert_with(|| shown(tag).into());
             let label = self.routes.labels[self.place.label].name();
             tracing::warn!(
                 tag = shown(tag),
@@ -320,6 +322,9 @@ impl Frame for RoutedFrame {
             let durable = submit_all(stagings, receipt).await?;
             let counters = routes.pipeline.routing();
             counters.unmatched.add(tally.unmatched);
+            if let Some(tag) = tally.first_unmatched_tag {
+                counters.last_unmatched.note(tag);
+            }
             counters.filtered.add(tally.filtered);
             counters.errors.add(tally.errors);
             Ok(durable)

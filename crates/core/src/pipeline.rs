@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use logchute_conf::Section;
 use parking_lot::{Mutex, RwLock};
 
-use crate::api::{Count, Filter, Input, Output};
+use crate::api::{Count, Filter, Input, Latest, Output};
 use crate::pattern::Pattern;
 use crate::warning::{Warning, Warnings};
 
@@ -92,6 +92,10 @@ pub struct RoutingCounters {
     pub reloads: Count,
     /// Reloads after which the old conf ran on.
     pub failed_reloads: Count,
+    /// The last tag that no `<match>` of the running conf took.
+    pub last_unmatched: Latest,
+    /// Why the last reload failed, if it did.
+    pub last_failed_reload: Latest,
 }
 
 #[derive(Default)]

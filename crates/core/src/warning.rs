@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const SECONDS_BETWEEN_LINES: u64 = 60;
 
@@ -67,6 +67,12 @@ impl Warning {
     /// A fixed word such as `unknown_zone`.
     pub fn kind(&self) -> &'static str {
         self.0.kind
+    }
+
+    /// Whether it has been raised within `time`, or at most a minute before that.
+    pub(crate) fn was_raised_within(&self, time: Duration) -> bool {
+        let until = self.0.next_line_at.load(Ordering::Relaxed) + time.as_secs();
+        self.count() > 0 && self.0.created.elapsed().as_secs() < until
     }
 
     /// How many events it has been raised for.

@@ -62,6 +62,7 @@ pub fn now_millis() -> i64 {
     elapsed.map_or(0, |elapsed| elapsed.as_millis() as i64)
 }
 
+/// The time that is `millis` after the Unix epoch, within the years 1970 to 9999.
 pub fn system_time(millis: i64) -> SystemTime {
     const YEAR_9999_MILLIS: i64 = 253_370_764_800_000;
     SystemTime::UNIX_EPOCH + Duration::from_millis(millis.clamp(0, YEAR_9999_MILLIS) as u64)

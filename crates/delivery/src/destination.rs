@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change, Key, Waiting};
 use logchute_core::Warning;
-use logchute_core::api::{ClusterStatus, OutputCounters, StartError};
+use logchute_core::api::{ClusterStatus, OpenFileStatus, OutputCounters, StartError};
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_event::FieldPath;
 use tokio::runtime::Handle;
@@ -145,6 +145,16 @@ pub trait Sink: Send + Sync {
     /// Events that have left the queue and are not delivered yet.
     fn held_events(&self) -> u64 {
         0
+    }
+
+    /// The keys that have a file which is written to and not yet finished.
+    fn open_keys(&self) -> Vec<Key> {
+        Vec::new()
+    }
+
+    /// That file of `key`, for the status page. It must not block.
+    fn open_file(&self, _key: &Key, _timing: &FlushTiming) -> Option<OpenFileStatus> {
+        None
     }
 
     /// `key` in words, for logs and the status page.

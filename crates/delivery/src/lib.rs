@@ -52,7 +52,7 @@ pub mod stepped;
 mod testing;
 mod writer;
 
-pub use clock::now_millis;
+pub use clock::{now_millis, system_time};
 pub use destination::{
     Destination, DrainStage, Exit, Failure, FlushTiming, HELD_NOTES, Job, MARKER_NOTES,
     SCHEMA_NOTES, Sink, Unsettled, WORK_NOTES,

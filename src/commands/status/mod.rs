@@ -1,5 +1,6 @@
 //! `logchute status`: the status page, in a terminal.
 
+mod senders;
 mod tail;
 mod text;
 
@@ -36,7 +37,7 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// List every file that the collector names, not only the first 20 of each source and output
+    /// List every file and sender that the collector names, not only the first 20 of each source and output
     #[arg(long, conflicts_with = "json")]
     all: bool,
     /// Print nothing, and fail unless the collector takes events

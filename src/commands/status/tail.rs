@@ -1,10 +1,11 @@
 //! The files of a `tail` source as lines of text.
 
 use indicatif::{BinaryBytes, HumanCount};
+use logchute_core::monitor::duration;
 use logchute_core::monitor::report::{Gap, Tail, TailedFile};
 use logchute_core::plural::counted;
 
-use super::text::{counts, duration, with_words};
+use super::text::{counts, more, with_words};
 
 /// Shows at most `most` files, and as many gaps.
 pub fn lines(tail: &Tail, now: f64, most: usize) -> Vec<String> {
@@ -61,11 +62,6 @@ fn gap(gap: &Gap, now: f64) -> [String; 2] {
         row(&found, &lost, &gap.path),
         format!("    ! {}", gap.cause),
     ]
-}
-
-fn more(all: u64, shown: usize) -> Option<String> {
-    let more = all.saturating_sub(shown as u64);
-    (more > 0).then(|| format!("  and {} more", HumanCount(more)))
 }
 
 fn row(first: &str, second: &str, path: &str) -> String {

@@ -1,17 +1,24 @@
 //! A report as lines of text.
 
 use indicatif::{BinaryBytes, HumanCount};
-use logchute_core::monitor::report::{Buffer, File, Input, Output, Report, State};
+use logchute_core::monitor::duration;
+use logchute_core::monitor::report::{
+    Buffer, File, Input, Notice, OpenFile, Output, Report, State,
+};
 use logchute_core::plural::by_count;
 
 use crate::printable::printable;
 
-/// Shows at most `files` files of each source and output.
+/// Shows at most `files` files or senders of each source and output.
 pub fn render(report: &Report, files: usize) -> String {
     let mut lines = summary(report);
     lines.push(String::new());
     for each in &report.inputs {
         lines.push(input(each));
+        if !each.senders.is_empty() {
+            lines.extend(super::senders::lines(each, report.time, files));
+            lines.push(String::new());
+        }
         if let Some(tail) = &each.tail {
             lines.extend(super::tail::lines(tail, report.time, files));
             lines.push(String::new());
@@ -23,25 +30,25 @@ pub fn render(report: &Report, files: usize) -> String {
         lines.extend(output(each));
         if let Some(buffer) = &each.buffer {
             lines.extend(backlog(buffer, report.time, files));
+            lines.extend(open_files(buffer, report.time, files));
         }
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
 fn summary(report: &Report) -> Vec<String> {
-    let tails = report.inputs.iter().flat_map(|input| &input.tail);
-    let tail_problems: usize = tails.map(|tail| tail.problems.len()).sum();
-    let state = match report.state {
-        State::Ok => "healthy",
-        State::Failing if tail_problems == report.problems.len() => "lines are missing",
-        State::Failing => "writes are failing",
-        State::Blocked => "not taking events",
-        State::Unready => "starting or stopping",
+    // A collector of an earlier release gives neither a headline nor notices.
+    let state = match report.headline.as_str() {
+        "" => format!("{:?}", report.state).to_lowercase(),
+        headline => headline.to_lowercase(),
     };
     let Report { version, host, .. } = report;
     let up = duration(report.time - report.started);
     let mut lines = vec![format!("logchute {version} on {host}, up {up}: {state}")];
-    lines.extend(report.problems.iter().map(|problem| format!("! {problem}")));
+    match &report.notices[..] {
+        [] => lines.extend(report.problems.iter().map(|problem| format!("! {problem}"))),
+        notices => lines.extend(notices.iter().flat_map(notice)),
+    }
     let rates = [
         with_words(
             report.received_rate.round() as u64,
@@ -64,6 +71,15 @@ fn summary(report: &Report) -> Vec<String> {
         ),
     ];
     lines.push(counts(&rates, &routing));
+    lines
+}
+
+fn notice(notice: &Notice) -> Vec<String> {
+    let mark = if notice.state == State::Ok { '*' } else { '!' };
+    let mut lines = vec![format!("{mark} {}", notice.text)];
+    if !notice.next_step.is_empty() {
+        lines.push(format!("  {}", notice.next_step));
+    }
     lines
 }
 
@@ -124,16 +140,37 @@ fn backlog(buffer: &Buffer, now: f64, most_files: usize) -> Vec<String> {
         lines.extend([String::new(), row("NEXT WRITE", "EVENTS", "SIZE", "FILE")]);
     }
     lines.extend(shown.iter().flat_map(|each| file(each, now)));
-    if let more @ 1.. = buffer.waiting_files.saturating_sub(shown.len() as u64) {
-        lines.push(format!("  and {} more", HumanCount(more)));
-    }
+    lines.extend(more(buffer.waiting_files, shown.len()));
     lines
 }
 
-fn file(file: &File, now: f64) -> Vec<String> {
-    let next = match file.next_flush - now {
+fn open_files(buffer: &Buffer, now: f64, most_files: usize) -> Vec<String> {
+    let shown = &buffer.open_files[..buffer.open_files.len().min(most_files)];
+    let mut lines = Vec::new();
+    if !shown.is_empty() {
+        let head = row("TO BE FINISHED", "EVENTS", "SIZE", "OPEN FILE");
+        lines.extend([String::new(), head]);
+    }
+    lines.extend(shown.iter().map(|file: &OpenFile| {
+        let finish = file.finish.map_or("when full".into(), |it| until(it, now));
+        let (events, size) = (HumanCount(file.events), BinaryBytes(file.bytes));
+        row(&finish, &events.to_string(), &size.to_string(), &file.path)
+    }));
+    lines.extend(more(buffer.open_file_count, shown.len()));
+    lines
+}
+
+fn until(time: f64, now: f64) -> String {
+    match time - now {
         ..1.0 => "now".into(),
         seconds => format!("in {}", duration(seconds)),
+    }
+}
+
+fn file(file: &File, now: f64) -> Vec<String> {
+    let next = match &file.failure {
+        Some(failure) if failure.is_outage => "after outage".into(),
+        _ => until(file.next_flush, now),
     };
     let (events, size) = (HumanCount(file.events), BinaryBytes(file.bytes));
     let mut lines = vec![row(
@@ -142,7 +179,7 @@ fn file(file: &File, now: f64) -> Vec<String> {
         &size.to_string(),
         &file.path,
     )];
-    if let Some(failure) = &file.failure {
+    if let Some(failure) = file.failure.as_ref().filter(|it| !it.is_outage) {
         let (time, attempts) = (duration(now - failure.since), failure.attempts);
         lines.push(format!(
             "    ! failing for {time}, attempt {attempts}: {}",
@@ -168,13 +205,10 @@ pub fn counts(always: &[(u64, &str)], if_any: &[(u64, &str)]) -> String {
     parts.collect::<Vec<_>>().join(", ")
 }
 
-pub fn duration(seconds: f64) -> String {
-    match seconds.round() as u64 {
-        s @ ..60 => format!("{s} s"),
-        s @ ..3600 => format!("{} min {} s", s / 60, s % 60),
-        s @ ..86400 => format!("{} h {} min", s / 3600, s % 3600 / 60),
-        s => format!("{} d {} h", s / 86400, s % 86400 / 3600),
-    }
+/// The line for those of `all` that are not shown, if there are any.
+pub fn more(all: u64, shown: usize) -> Option<String> {
+    let more = all.saturating_sub(shown as u64);
+    (more > 0).then(|| format!("  and {} more", HumanCount(more)))
 }
 
 #[cfg(test)]
@@ -205,9 +239,23 @@ mod tests {
     }
 
     #[test]
+    fn the_report_of_an_earlier_release_is_shown() {
+        let json = r#"{"version": "0", "host": "h", "time": 9, "started": 0, "state": "failing",
+            "problems": ["out cannot write"], "received_rate": 0, "written_rate": 0, "unmatched": 0,
+            "filtered": 0, "errors": 0, "outputs": [],
+            "inputs": [{"id": "in", "connections": 0, "events": 0, "bytes": 0, "refused_frames": 0, "invalid_entries": 0}],
+            "history": [{"time": 9, "received": 0, "written": 0, "waiting_bytes": 0}]}"#;
+        let text = render(&serde_json::from_str(json).unwrap(), 0);
+        assert!(
+            text.contains("9 s: failing\n! out cannot write\n"),
+            "{text}"
+        );
+    }
+
+    #[test]
     fn a_path_cannot_steer_the_terminal_and_hidden_files_are_counted() {
         let file = File {
-            path: "/a\u{1b}[2J\u{9b}\né".into(),
+            path: "/a\u{1b}[2J\u{9b}\né\u{202e}".into(),
             next_flush: 3700.0,
             ..File::default()
         };
@@ -227,7 +275,7 @@ mod tests {
         let text = render(&report, 1);
         assert!(text.contains("  in 1 h 1 min "), "{text}");
         assert!(
-            text.ends_with("/a\\u{1b}[2J\\u{9b}\\né\n  and 1,499 more\n"),
+            text.ends_with("/a\\u{1b}[2J\\u{9b}\\né\\u{202e}\n  and 1,499 more\n"),
             "{text}"
         );
     }

@@ -298,6 +298,31 @@ fn what_the_secondary_takes_is_counted_on_both_sides() {
     watched.wait_for_metric("logchute_output_diverted_events_total{output=\"out\"", 7.0);
     watched.wait_for_metric("logchute_output_written_events_total{output=\"spare\"", 7.0);
     assert_eq!(watched.plugins("id=out")[0]["output_plugin"], true);
+    watched.wait_for_metric("logchute_notices{kind=\"diverted\"", 1.0);
+    assert_eq!(watched.metric("logchute_notices{"), 1.0);
+}
+
+#[test]
+fn a_sender_of_datagrams_is_listed_and_what_it_loses_is_a_notice() {
+    let port = free_port();
+    let udp = format!(
+        "<source>\n@type udp\ntag a\nbind 127.0.0.1\nport {port}\n<parse>\n@type none\n</parse>\n</source>\n"
+    );
+    let limits = "flush_mode immediate\nmax_waiting_files 1";
+    let watched = Watched::agent(&(udp + &webhdfs(limits)));
+    watched.setup.hdfs.restrict("/other", Some(Rule::Denied));
+    watched.send("other", 1);
+    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.send_to(b"line", ("127.0.0.1", port)).unwrap();
+
+    watched.wait_for_metric("logchute_notices{kind=\"events_lost\"", 1.0);
+    let sender = &watched.json("/status.json")["inputs"][1]["senders"][0];
+    assert_eq!(sender["address"], "127.0.0.1");
+    assert_eq!(sender["acks"], "unavailable");
+    assert_eq!(
+        (&sender["tags"], &sender["events"]),
+        (&json!(["a"]), &json!(1))
+    );
 }
 
 #[test]
@@ -383,6 +408,13 @@ fn every_metric_is_in_the_manual_and_every_alert_uses_real_ones() {
         assert!(
             manual.contains(&format!("`{name}`")),
             "the manual lacks {name}"
+        );
+    }
+    let notices = metrics.split("logchute_notices{kind=\"").skip(1);
+    for kind in notices.filter_map(|rest| rest.split('"').next()) {
+        assert!(
+            manual.contains(&format!("| `{kind}` |")),
+            "the manual lacks {kind}"
         );
     }
     let words =

@@ -13,6 +13,7 @@ mod mask;
 mod output;
 mod position;
 mod receipt;
+mod senders;
 mod status;
 mod table;
 mod tail;
@@ -28,9 +29,11 @@ pub use mask::{Addresses, Mask, WITHHELD};
 pub use output::{Durable, Emitter, Output, Readiness, Refusal, Staging};
 pub use position::{Position, PositionPool, StreamId};
 pub use receipt::{Connection, Receipt};
+pub use senders::{ACK_SETTINGS, Ack, SenderStatus, Senders};
 pub use status::{
-    BufferStatus, ClusterStatus, Count, FileStatus, Histogram, InputCounters, Losses,
-    OutputCounters, OutputStatus, RetryStatus, SECONDS_BOUNDS,
+    Blockage, BufferStatus, ClusterStatus, Count, DeadLetterStatus, FileStatus, Histogram,
+    InputCounters, Latest, Losses, OpenFileStatus, OutputCounters, OutputStatus, RetryStatus,
+    SECONDS_BOUNDS, WhenFull,
 };
 pub use table::{LineShape, TableStatus};
 pub use tail::{Gap, TailStatus, TailedFile};

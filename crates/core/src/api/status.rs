@@ -6,6 +6,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
+use super::Senders;
+
 /// A number that only grows.
 #[derive(Debug, Default)]
 pub struct Count(AtomicU64);
@@ -45,12 +47,34 @@ impl Histogram {
     }
 }
 
+/// When something last happened, with a text such as its path.
+#[derive(Debug, Default)]
+pub struct Latest(Mutex<Option<(Instant, String)>>);
+
+impl Latest {
+    /// It has happened now.
+    pub fn note(&self, text: impl Into<String>) {
+        *self.0.lock() = Some((Instant::now(), text.into()));
+    }
+
+    /// It no longer matters.
+    pub fn clear(&self) {
+        *self.0.lock() = None;
+    }
+
+    /// Its age and text, if it has happened within `time`.
+    pub fn within(&self, time: Duration) -> Option<(Duration, String)> {
+        let (instant, text) = self.0.lock().clone()?;
+        Some((instant.elapsed(), text)).filter(|(age, _)| *age < time)
+    }
+}
+
 /// Files or folders that turned out to lack data which the destination had confirmed.
 #[derive(Debug, Default)]
 pub struct Losses {
     /// How often that was found.
     pub count: Count,
-    last: Mutex<Option<(Instant, String)>>,
+    last: Latest,
 }
 
 impl Losses {
@@ -60,13 +84,12 @@ impl Losses {
     /// Counts a loss in `path`.
     pub fn note(&self, path: &str) {
         self.count.add(1);
-        *self.last.lock() = Some((Instant::now(), path.to_owned()));
+        self.last.note(path);
     }
 
     /// The path of the last loss, if that was within a day.
     pub fn recent(&self) -> Option<String> {
-        let (time, path) = self.last.lock().clone()?;
-        (time.elapsed() < Self::SHOWN_FOR).then_some(path)
+        self.last.within(Self::SHOWN_FOR).map(|(_, path)| path)
     }
 }
 
@@ -89,6 +112,8 @@ pub struct InputCounters {
     pub connections_closed: Count,
     /// From the last byte of a frame to its ack.
     pub ack_latency: Histogram,
+    /// Who has sent the events.
+    pub senders: Senders,
 }
 
 /// What an output has done since the process started. All but the last group count events, and
@@ -146,6 +171,10 @@ pub struct OutputCounters {
     pub markers: Count,
     /// Confirmed data that was found to be gone.
     pub losses: Losses,
+    /// The file whose events `drop_oldest_chunk` dropped last.
+    pub last_drop: Latest,
+    /// The file whose events went to `<secondary>` last.
+    pub last_diversion: Latest,
     /// Syncs of the buffer.
     pub sync_latency: Histogram,
 }
@@ -199,10 +228,76 @@ pub struct BufferStatus {
     pub oldest: Option<SystemTime>,
     /// The starts of the waiting slices, in Unix seconds and in order.
     pub slices: Vec<i64>,
-    /// Why nothing is taken in at the moment.
+    /// Why frames wait or are refused at the moment.
     pub blocked: Option<String>,
+    /// The kind of that reason.
+    pub blockage: Option<Blockage>,
+    /// Its `overflow_action`.
+    pub when_full: WhenFull,
+    /// Set while files are due and every one of them would fail.
+    pub outage: Option<RetryStatus>,
+    /// The files whose write takes far longer than it should, and how long it has taken.
+    pub hanging: Vec<(String, Duration)>,
+    /// What lies outside the queue, for each folder that the output delivers from.
+    pub dead_letters: Vec<DeadLetterStatus>,
+    /// How many rolled files are not yet finished.
+    pub open_file_count: u64,
+    /// Those due soonest; at most a few hundred.
+    pub open_files: Vec<OpenFileStatus>,
     /// The failing files, then those due soonest; at most a few hundred.
     pub files: Vec<FileStatus>,
+}
+
+/// What keeps a buffer from taking frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blockage {
+    /// Its disk is full or fails.
+    Disk,
+    /// `total_limit_size` is reached.
+    Bytes,
+    /// `max_waiting_files` is reached. Frames for the files that wait are still taken.
+    Files {
+        /// That setting.
+        limit: u64,
+    },
+}
+
+/// What a full buffer does with a frame.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WhenFull {
+    /// It makes the frame wait.
+    #[default]
+    Wait,
+    /// It refuses the frame.
+    Refuse,
+    /// It drops older events for it.
+    DropOldest,
+}
+
+/// The files of one buffer that are outside its queue.
+#[derive(Clone, Debug, Default)]
+pub struct DeadLetterStatus {
+    /// Where they are, unless that is in memory.
+    pub folder: Option<String>,
+    /// Files of events whose retries ran out.
+    pub files: u64,
+    /// Files of entries that failed their checksum.
+    pub damaged_files: u64,
+}
+
+/// A rolled file that is not yet finished.
+#[derive(Clone, Debug, Default)]
+pub struct OpenFileStatus {
+    /// The name that it is to get.
+    pub path: String,
+    /// The name that it has now.
+    pub hidden_path: String,
+    /// The events written to it.
+    pub events: u64,
+    /// Its length.
+    pub bytes: u64,
+    /// When it is finished, unless only its size will decide that.
+    pub finish: Option<SystemTime>,
 }
 
 /// A file that has data waiting.

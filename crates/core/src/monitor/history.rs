@@ -14,6 +14,10 @@ use crate::pipeline::Pipeline;
 const INTERVAL: Duration = Duration::from_secs(2);
 /// Ten minutes.
 const MAX_SAMPLES: usize = 300;
+/// Rates are means over this many seconds.
+const RECEIVED_SECONDS: f64 = 10.0;
+/// Writes come in bursts, usually one a minute.
+const WRITTEN_SECONDS: f64 = 60.0;
 
 /// There is one for the process, whatever the number of ports and reloads.
 pub struct History {
@@ -33,6 +37,13 @@ impl Default for History {
 }
 
 impl History {
+    /// Takes the first sample. It comes before the inputs start, so that their first events show.
+    pub fn begin(&self, pipeline: &Pipeline) {
+        if self.samples.lock().is_empty() {
+            self.offer(Instant::now(), || sample(&Snapshot::take(pipeline)));
+        }
+    }
+
     /// Takes samples for ever. Where several tasks do this, each sample is taken by one.
     pub async fn record(&self, pipeline: &Pipeline) {
         loop {
@@ -69,7 +80,32 @@ impl History {
             let time = (last.time * 1e3 - age_millis).round() / 1e3;
             (time < last.time).then_some(Sample { time, ..sample })
         });
-        earlier.chain([last]).collect()
+        with_rates(earlier.chain([last]).collect())
+    }
+}
+
+fn with_rates(mut samples: Vec<Sample>) -> Vec<Sample> {
+    for index in 0..samples.len() {
+        // The first has nothing before it, and gets the rate of the time after it.
+        let until = &samples[..samples.len().min(index.max(1) + 1)];
+        let received_rate = rate(until, RECEIVED_SECONDS, |sample| sample.received);
+        let written_rate = rate(until, WRITTEN_SECONDS, |sample| sample.written);
+        samples[index].received_rate = received_rate;
+        samples[index].written_rate = written_rate;
+    }
+    samples
+}
+
+/// A total falls when a reload removes a plugin, so only the rises count.
+fn rate(samples: &[Sample], seconds: f64, total: fn(&Sample) -> u64) -> f64 {
+    let now = samples.last().map_or(0.0, |last| last.time);
+    let start = samples.iter().rposition(|s| now - s.time >= seconds);
+    match &samples[start.unwrap_or(0)..] {
+        recent @ [first, _, ..] if first.time < now => {
+            let rise = |pair: &[Sample]| total(&pair[1]).saturating_sub(total(&pair[0]));
+            recent.windows(2).map(rise).sum::<u64>() as f64 / (now - first.time)
+        }
+        _ => 0.0,
     }
 }
 
@@ -88,12 +124,33 @@ fn sample(snapshot: &Snapshot) -> Sample {
             .buffers()
             .map(|(_, buffer)| buffer.waiting_bytes)
             .sum(),
+        ..Sample::default()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn received_rates(totals: &[(f64, u64)]) -> Vec<f64> {
+        let sample = |&(time, received): &(f64, u64)| Sample {
+            time,
+            received,
+            ..Sample::default()
+        };
+        let samples = with_rates(totals.iter().map(sample).collect());
+        samples.iter().map(|sample| sample.received_rate).collect()
+    }
+
+    #[test]
+    fn a_rate_covers_the_last_ten_seconds_and_ignores_a_total_that_falls() {
+        assert_eq!(received_rates(&[(5.0, 70)]), [0.0]);
+        assert_eq!(received_rates(&[(0.0, 0), (2.0, 8)]), [4.0, 4.0]);
+        let rates = received_rates(&[(0.0, 0), (10.0, 900), (20.0, 950)]);
+        assert_eq!(rates, [90.0, 90.0, 5.0]);
+        let rates = received_rates(&[(0.0, 900), (5.0, 0), (10.0, 30)]);
+        assert_eq!(rates, [0.0, 0.0, 3.0]);
+    }
 
     #[test]
     fn the_history_is_bounded_and_evenly_spaced_however_often_samples_are_offered() {

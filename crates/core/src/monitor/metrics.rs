@@ -3,9 +3,10 @@
 
 use std::sync::LazyLock;
 
-use super::Snapshot;
 use super::exposition::{Exposition, Labels};
+use super::report::Input;
 use super::snapshot::{failing, open_connections};
+use super::{Snapshot, notices, senders};
 use crate::api::{BufferStatus, ClusterStatus, Count, InputCounters, Mask, OutputCounters};
 
 /// Lines of the collector's own log that could not be written.
@@ -14,9 +15,12 @@ pub static DROPPED_LOG_LINES: LazyLock<Count> = LazyLock::new(Count::default);
 /// Adds all of logchute's own metrics.
 pub fn add(out: &mut Exposition, snapshot: &Snapshot) {
     collector(out, snapshot);
-    for (source, counters) in snapshot.sources() {
+    let inputs = Input::all(snapshot);
+    notices::add_metrics(out, &notices::find(snapshot, &inputs));
+    for ((source, counters), report) in snapshot.sources().zip(&inputs) {
         let labels = [("input", source.name.as_str()), ("type", source.kind)];
         input(out, &labels, &counters);
+        senders::add_metrics(out, &labels, &report.senders);
         if let Some(status) = source.plugin.tail_status() {
             super::tail::add_metrics(out, &labels, &status);
         }
@@ -42,8 +46,6 @@ fn counters(out: &mut Exposition, prefix: &str, labels: &Labels, rows: &[(&str, 
 
 #[rustfmt::skip]
 fn collector(out: &mut Exposition, snapshot: &Snapshot) {
-    let is_ready = u8::from(snapshot.unready().is_none());
-    out.gauge("logchute_ready", "1 while events are taken.", &[], is_ready);
     out.gauge("logchute_build_info", "The release.", &[("version", env!("CARGO_PKG_VERSION"))], 1);
     let routing = snapshot.pipeline.routing();
     counters(out, "logchute", &[], &[
@@ -123,9 +125,11 @@ fn buffer(out: &mut Exposition, labels: &Labels, snapshot: &Snapshot, buffer: &B
         ("waiting_files", buffer.waiting_files, "Files that have events waiting."),
         ("due_files", buffer.due_files, "Files whose time to be written has come."),
         ("failing_files", failing(buffer).count() as u64, "Files whose last write failed, up to a few hundred."),
+        ("open_files", buffer.open_file_count, "Rolled files that are not yet finished."),
+        ("dead_letter_files", buffer.dead_letters.iter().map(|it| it.files).sum(), "Files of events whose retries ran out."),
         ("disk_bytes", buffer.disk_bytes, "The size of the buffer on disk."),
         ("limit_bytes", buffer.limit_bytes, "The buffer's total_limit_size."),
-        ("blocked", buffer.blocked.is_some().into(), "1 while the buffer takes nothing in."),
+        ("blocked", buffer.blocked.is_some().into(), "1 while the buffer holds senders back or refuses them."),
     ] {
         out.gauge(&format!("logchute_buffer_{name}"), help, labels, value);
     }

@@ -19,9 +19,11 @@ pub struct Observer {
 impl Observer {
     /// An observer of the process that `context` belongs to.
     pub fn new(context: &Context) -> Self {
+        let (pipeline, history) = (context.pipeline(), context.shared::<History>());
+        history.begin(&pipeline);
         Self {
-            pipeline: context.pipeline(),
-            history: context.shared(),
+            pipeline,
+            history,
             host: context.hostname().into(),
         }
     }

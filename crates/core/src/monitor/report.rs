@@ -4,17 +4,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Snapshot;
 use super::history::History;
-use super::snapshot::{blockage, failing, longest_failing, open_connections, unix_seconds};
+pub use super::notices::{Notice, Severity};
+pub use super::senders::{Acks, Sender};
+use super::snapshot::{is_in_outage, open_connections, unix_seconds};
 pub use super::tail::{Gap, Tail, TailedFile};
-use crate::api::{BufferStatus, FileStatus, OutputStatus};
-use crate::plural::counted;
-
-/// Rates are means over this many seconds.
-const RECEIVED_SECONDS: f64 = 10.0;
-/// Writes come in bursts, usually one a minute.
-const WRITTEN_SECONDS: f64 = 60.0;
+use super::{Snapshot, notices, senders};
+use crate::api::{BufferStatus, FileStatus, OpenFileStatus, OutputStatus};
 
 /// A collector at one moment.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -31,6 +27,12 @@ pub struct Report {
     pub state: State,
     /// What keeps the state from being `ok`, a sentence each.
     pub problems: Vec<String>,
+    /// The state in a few words: "Healthy", or the title of the worst notice.
+    #[serde(default)]
+    pub headline: String,
+    /// The problems and any advice, each with its kind and next step; the worst first.
+    #[serde(default)]
+    pub notices: Vec<Notice>,
     /// Events per second that the inputs have taken in the last ten seconds.
     pub received_rate: f64,
     /// Events per second that the buffers have delivered in the last minute.
@@ -56,9 +58,9 @@ pub enum State {
     /// Events come in and go out.
     #[default]
     Ok,
-    /// Some writes fail, a tailed file cannot be read, or data was lost. Events are still taken, and kept.
+    /// Events are taken, but a notice needs a look.
     Failing,
-    /// A buffer takes nothing in.
+    /// A buffer holds senders back, or refuses them.
     Blocked,
     /// It is starting or stopping.
     Unready,
@@ -75,6 +77,12 @@ pub struct Sample {
     pub written: u64,
     /// Bytes in those buffers.
     pub waiting_bytes: u64,
+    /// The report's `received_rate` at that moment.
+    #[serde(default)]
+    pub received_rate: f64,
+    /// The report's `written_rate` at that moment.
+    #[serde(default)]
+    pub written_rate: f64,
 }
 
 /// A `<source>`.
@@ -94,6 +102,12 @@ pub struct Input {
     pub invalid_entries: u64,
     /// The files that it follows, if it is a `tail`.
     pub tail: Option<Tail>,
+    /// The silent senders, then those without acks, then the others; at most a thousand.
+    #[serde(default)]
+    pub senders: Vec<Sender>,
+    /// Whether senders have been forgotten, since there were more than that.
+    #[serde(default)]
+    pub has_more_senders: bool,
 }
 
 /// A `<match>` or a `<store>`.
@@ -155,6 +169,27 @@ pub struct Buffer {
     pub oldest: Option<f64>,
     /// The failing files, then those due soonest; at most a few hundred.
     pub files: Vec<File>,
+    /// How many rolled files are written to and not yet finished.
+    #[serde(default)]
+    pub open_file_count: u64,
+    /// Those due soonest; at most a few hundred.
+    #[serde(default)]
+    pub open_files: Vec<OpenFile>,
+}
+
+/// A rolled file that jobs cannot see until it is finished.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct OpenFile {
+    /// The name that it is to get.
+    pub path: String,
+    /// The name that it has now.
+    pub hidden_path: String,
+    /// The events written to it.
+    pub events: u64,
+    /// Its length.
+    pub bytes: u64,
+    /// When it is finished, unless only its size will decide that.
+    pub finish: Option<f64>,
 }
 
 /// A file that has events waiting.
@@ -181,6 +216,9 @@ pub struct Failure {
     pub attempts: u32,
     /// Why the last one failed.
     pub reason: String,
+    /// Whether they are those of an outage, and so perhaps another file's.
+    #[serde(default)]
+    pub is_outage: bool,
 }
 
 impl State {
@@ -195,17 +233,11 @@ impl Report {
     pub(super) fn new(snapshot: &Snapshot, history: &History, host: &str) -> Self {
         let samples = history.until(snapshot);
         let routing = snapshot.pipeline.routing();
-        let inputs = snapshot.sources().map(|(input, counters)| Input {
-            id: input.name.clone(),
-            connections: open_connections(&counters),
-            events: counters.events.get(),
-            bytes: counters.bytes.get(),
-            refused_frames: counters.refused_frames.get(),
-            invalid_entries: counters.invalid_entries.get(),
-            tail: (input.plugin.tail_status()).map(|it| Tail::new(&input.name, it, snapshot.time)),
-        });
-        let inputs: Vec<_> = inputs.collect();
-        let (state, problems) = diagnose(snapshot, &inputs);
+        let inputs = Input::all(snapshot);
+        let notices = notices::find(snapshot, &inputs);
+        let (state, headline) = notices::state(&notices);
+        let problems = notices.iter().filter(|notice| notice.state != State::Ok);
+        let latest = samples.last().copied().unwrap_or_default();
         let outputs = snapshot.outputs.iter();
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -213,9 +245,11 @@ impl Report {
             time: unix_seconds(snapshot.time),
             started: unix_seconds(history.started),
             state,
-            problems,
-            received_rate: rate(&samples, RECEIVED_SECONDS, |sample| sample.received),
-            written_rate: rate(&samples, WRITTEN_SECONDS, |sample| sample.written),
+            problems: problems.map(|notice| notice.text.clone()).collect(),
+            headline: headline.into(),
+            notices,
+            received_rate: latest.received_rate,
+            written_rate: latest.written_rate,
             unmatched: routing.unmatched.get(),
             filtered: routing.filtered.get(),
             errors: routing.errors.get(),
@@ -226,52 +260,20 @@ impl Report {
     }
 }
 
-fn diagnose(snapshot: &Snapshot, inputs: &[Input]) -> (State, Vec<String>) {
-    let buffers = || snapshot.buffers();
-    let blockages: Vec<_> = buffers().filter_map(|(o, b)| blockage(o, b)).collect();
-    let failures = buffers().flat_map(|(o, b)| [failure(o, b), loss(o)]);
-    let tails = inputs.iter().flat_map(|input| &input.tail);
-    let unread = tails.flat_map(|tail| tail.problems.clone());
-    let failures: Vec<_> = failures.flatten().chain(unread).collect();
-    match (snapshot.unready(), &blockages[..], &failures[..]) {
-        (Some(reason), [], _) => (State::Unready, vec![reason]),
-        (None, [], []) => (State::Ok, Vec::new()),
-        (None, [], _) => (State::Failing, failures),
-        _ => (State::Blocked, [blockages, failures].concat()),
-    }
-}
-
-fn loss(output: &OutputStatus) -> Option<String> {
-    let (id, path) = (&output.id, output.counters.losses.recent()?);
-    Some(format!(
-        "{id} found that {path:?} lacks data which HDFS had confirmed"
-    ))
-}
-
-fn failure(output: &OutputStatus, buffer: &BufferStatus) -> Option<String> {
-    let (_, retry) = longest_failing(buffer)?;
-    let count = failing(buffer).count();
-    let is_cut_short = count == buffer.files.len() && (count as u64) < buffer.waiting_files;
-    let files = match is_cut_short {
-        true => format!("{count} or more files"),
-        false => counted(count as u64, "file"),
-    };
-    Some(format!(
-        "{} cannot write {files}: {}",
-        output.id, retry.reason
-    ))
-}
-
-/// A total falls when a reload removes a plugin, so only the rises count.
-fn rate(samples: &[Sample], seconds: f64, total: fn(&Sample) -> u64) -> f64 {
-    let now = samples.last().map_or(0.0, |last| last.time);
-    let start = samples.iter().rposition(|s| now - s.time >= seconds);
-    match &samples[start.unwrap_or(0)..] {
-        recent @ [first, _, ..] => {
-            let rise = |pair: &[Sample]| total(&pair[1]).saturating_sub(total(&pair[0]));
-            recent.windows(2).map(rise).sum::<u64>() as f64 / (now - first.time)
-        }
-        _ => 0.0,
+impl Input {
+    /// One for each source of `snapshot`, in its order.
+    pub(super) fn all(snapshot: &Snapshot) -> Vec<Self> {
+        Vec::from_iter(snapshot.sources().map(|(input, counters)| Self {
+            id: input.name.clone(),
+            connections: open_connections(&counters),
+            events: counters.events.get(),
+            bytes: counters.bytes.get(),
+            refused_frames: counters.refused_frames.get(),
+            invalid_entries: counters.invalid_entries.get(),
+            tail: (input.plugin.tail_status()).map(|it| Tail::new(&input.name, it, snapshot.time)),
+            senders: senders::list(&counters.senders, snapshot),
+            has_more_senders: counters.senders.is_cut_short(),
+        }))
     }
 }
 
@@ -308,13 +310,27 @@ impl Buffer {
             disk_bytes: status.disk_bytes,
             limit_bytes: status.limit_bytes,
             oldest: status.oldest.map(unix_seconds),
-            files: status.files.iter().map(File::new).collect(),
+            files: Vec::from_iter(status.files.iter().map(|file| File::new(file, status))),
+            open_file_count: status.open_file_count,
+            open_files: status.open_files.iter().map(OpenFile::new).collect(),
+        }
+    }
+}
+
+impl OpenFile {
+    fn new(status: &OpenFileStatus) -> Self {
+        Self {
+            path: status.path.clone(),
+            hidden_path: status.hidden_path.clone(),
+            events: status.events,
+            bytes: status.bytes,
+            finish: status.finish.map(unix_seconds),
         }
     }
 }
 
 impl File {
-    fn new(status: &FileStatus) -> Self {
+    fn new(status: &FileStatus, buffer: &BufferStatus) -> Self {
         Self {
             path: status.path.clone(),
             events: status.events,
@@ -324,31 +340,8 @@ impl File {
                 since: unix_seconds(retry.since),
                 attempts: retry.attempts,
                 reason: retry.reason.clone(),
+                is_outage: is_in_outage(buffer, retry),
             }),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn received_rate(totals: &[(f64, u64)]) -> f64 {
-        let sample = |&(time, received): &(f64, u64)| Sample {
-            time,
-            received,
-            ..Sample::default()
-        };
-        rate(&Vec::from_iter(totals.iter().map(sample)), 10.0, |s| {
-            s.received
-        })
-    }
-
-    #[test]
-    fn a_rate_covers_the_last_ten_seconds_and_ignores_a_total_that_falls() {
-        assert_eq!(received_rate(&[(5.0, 70)]), 0.0);
-        assert_eq!(received_rate(&[(0.0, 0), (2.0, 8)]), 4.0);
-        assert_eq!(received_rate(&[(0.0, 0), (10.0, 900), (20.0, 950)]), 5.0);
-        assert_eq!(received_rate(&[(0.0, 900), (5.0, 0), (10.0, 30)]), 3.0);
     }
 }

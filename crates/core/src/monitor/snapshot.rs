@@ -6,6 +6,7 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use logchute_conf::Section;
 
+use super::notices;
 use crate::api::{
     BufferStatus, FileStatus, Filter, Input, InputCounters, Output, OutputStatus, RetryStatus,
 };
@@ -94,11 +95,9 @@ impl Snapshot {
 
     /// Why senders should go elsewhere for now, if they should.
     pub fn unready(&self) -> Option<String> {
-        if !self.pipeline.is_ready() {
-            return Some("the collector is starting or stopping".into());
-        }
-        self.buffers()
-            .find_map(|(output, buffer)| blockage(output, buffer))
+        let notices = notices::find(self, &[]).into_iter();
+        let mut reasons = notices.filter(|notice| !notice.state.is_ready());
+        reasons.next().map(|notice| notice.text)
     }
 
     /// How many seconds ago the oldest waiting event arrived.
@@ -119,10 +118,9 @@ fn flatten(output: &dyn Output, section: Section, into: &mut Vec<OutputView>) {
     }
 }
 
-/// Says that an output takes nothing in, if that is so.
-pub fn blockage(output: &OutputStatus, buffer: &BufferStatus) -> Option<String> {
-    let reason = buffer.blocked.as_ref()?;
-    Some(format!("{} takes no events: {reason}", output.id))
+/// Whether a file fails only because every file would.
+pub fn is_in_outage(buffer: &BufferStatus, retry: &RetryStatus) -> bool {
+    (buffer.outage.as_ref()).is_some_and(|outage| outage.reason == retry.reason)
 }
 
 /// The listed files whose last write failed.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use logchute_buffer::Key;
-use logchute_core::api::{BufferStatus, OutputCounters, StartError};
+use logchute_core::api::{BufferStatus, DeadLetterStatus, OutputCounters, StartError, WhenFull};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -16,6 +16,7 @@ use crate::import::fluentd::ChunkImport;
 use crate::plan::Plan;
 use crate::scheduler::{JobKind, Scheduler, SlotLimits, StartedJob};
 use crate::secondary::Secondary;
+use crate::settings::Overflow;
 use crate::writer::BufferWriter;
 
 /// How closely the time that senders are held up is measured.
@@ -30,6 +31,8 @@ pub struct Dispatcher {
     pub secondary: Option<Secondary>,
     /// Notified when a job may be due sooner than [`Dispatcher::start_jobs`] has said.
     pub rescheduled: Notify,
+    /// As the importer last found them, so that the status never waits for the disk.
+    pub(super) dead_letters: Mutex<DeadLetterStatus>,
     importer: Mutex<Importer>,
     scheduler: Mutex<Scheduler>,
 }
@@ -58,6 +61,10 @@ impl Dispatcher {
             now,
         );
         scheduler.load(now);
+        let dead_letters = DeadLetterStatus {
+            folder: (!plan.buffering.is_in_memory()).then(|| writer.buffer().disk().describe()),
+            ..DeadLetterStatus::default()
+        };
         Ok(Self {
             plan,
             writer,
@@ -65,6 +72,7 @@ impl Dispatcher {
             counters,
             secondary,
             rescheduled: Notify::new(),
+            dead_letters: Mutex::new(dead_letters),
             importer: Mutex::new(Importer::new(chunks)),
             scheduler: Mutex::new(scheduler),
         })
@@ -129,7 +137,18 @@ impl Dispatcher {
         status.waiting_bytes += usage.bytes;
         status.waiting_files += usage.keys;
         status.disk_bytes += self.writer.buffer().disk_bytes();
-        status.blocked = status.blocked.take().or_else(|| self.writer.blockage());
+        if status.blocked.is_none() {
+            (status.blocked, status.blockage) = self.writer.blockage_with_kind(&self.plan).unzip();
+        }
+        status.when_full = match self.plan.buffering.settings.overflow_action {
+            Overflow::Block => WhenFull::Wait,
+            Overflow::Refuse => WhenFull::Refuse,
+            Overflow::DropOldest => WhenFull::DropOldest,
+        };
+        // Nobody looks into the folder of a closed buffer any more.
+        if !self.writer.is_closed() {
+            status.dead_letters.push(self.dead_letters.lock().clone());
+        }
         self.scheduler.lock().describe(status, self.now());
     }
 

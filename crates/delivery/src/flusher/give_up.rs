@@ -62,6 +62,7 @@ fn divert(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
     dispatcher.counters.diverted.add(batch.records);
     dispatcher.counters.set_aside.add(batch.damaged());
     dispatcher.counters.secondary_writes.add(1);
+    (dispatcher.counters.last_diversion).note(dispatcher.sink.describe(key));
     tracing::warn!(
         output = dispatcher.plan.name,
         file = dispatcher.sink.describe(key),
@@ -76,6 +77,7 @@ fn dead_letter(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
     let (batch, changes) = withdraw(dispatcher, key, Exit::Aside, DEAD_LETTER_LIMIT)?;
     let buffer = dispatcher.writer.buffer();
     let kept = buffer.move_to_dead_letters(key, batch.span, changes)?;
+    dispatcher.dead_letters.lock().files += 1;
     dispatcher
         .counters
         .set_aside
@@ -105,6 +107,7 @@ pub fn drop_oldest(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
         .dropped
         .add(batch.records + batch.damaged());
     dispatcher.counters.dropped_batches.add(1);
+    (dispatcher.counters.last_drop).note(dispatcher.sink.describe(key));
     tracing::warn!(
         output = dispatcher.plan.name,
         file = dispatcher.sink.describe(key),

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use logchute_buffer::DeadLetterKind;
+use logchute_buffer::{DeadLetterFile, DeadLetterKind};
 
 use super::Dispatcher;
 use crate::import::fluentd::ChunkImport;
@@ -49,9 +49,27 @@ impl Importer {
     }
 }
 
+fn count_dead_letters(dispatcher: &Dispatcher, files: &[DeadLetterFile]) {
+    let buffer = dispatcher.writer.buffer();
+    let staying = || {
+        files
+            .iter()
+            .filter(|it| !secondary::is_diverted(buffer, it))
+    };
+    let count = |kind| staying().filter(|it| it.kind == kind).count() as u64;
+    let counts = (
+        count(DeadLetterKind::Undelivered),
+        count(DeadLetterKind::Damaged),
+    );
+    let status = &mut *dispatcher.dead_letters.lock();
+    (status.files, status.damaged_files) = counts;
+}
+
 fn move_dead_letters(dispatcher: &Dispatcher) -> io::Result<()> {
     let (buffer, counters) = (dispatcher.writer.buffer(), &dispatcher.counters);
-    for letters in buffer.dead_letter_files()? {
+    let files = buffer.dead_letter_files()?;
+    count_dead_letters(dispatcher, &files);
+    for letters in files {
         match (letters.kind, &dispatcher.secondary) {
             (DeadLetterKind::Requeued, _) => {
                 let to = (&*dispatcher.writer, &counters.recovered);

@@ -21,6 +21,8 @@ const DESCRIPTORS_PER_JOB: u64 = 16;
 const PATIENCE: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(10));
 /// A job gets a second more for this many bytes, so that a large backlog is not taken for a hang.
 const BYTES_PER_SECOND: u64 = 1 << 20;
+/// A job that has been slow for this long is shown as hanging.
+const SLOW_UNTIL_HANGING: Duration = Duration::from_secs(5);
 /// No batch is larger.
 const BATCH_BYTES: u64 = 256 << 20;
 
@@ -80,6 +82,12 @@ impl Slots {
 
     pub fn is_empty(&self) -> bool {
         self.running.is_empty()
+    }
+
+    /// The keys whose job hangs, and how long it has run.
+    pub fn hanging(&self, now: Instant) -> impl Iterator<Item = (&Key, Duration)> {
+        let hangs = move |job: &&Running| now >= job.slow_at + SLOW_UNTIL_HANGING;
+        (self.running.iter().filter(hangs)).map(move |job| (&job.key, now - job.started))
     }
 
     pub fn occupy(

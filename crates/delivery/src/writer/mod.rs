@@ -14,7 +14,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use logchute_buffer::{Buffer, Key, Sealed};
-use logchute_core::api::{OutputCounters, Position, Refusal, StreamId};
+use logchute_core::api::{Blockage, OutputCounters, Position, Refusal, StreamId};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::{Notify, oneshot, watch};
 
@@ -168,6 +168,21 @@ impl BufferWriter {
     pub fn blockage(&self) -> Option<String> {
         let queue = self.queue.lock();
         queue.stall.clone().or_else(|| queue.fullness.clone())
+    }
+
+    /// The same with its kind, under the limits of `plan`.
+    pub fn blockage_with_kind(&self, plan: &Plan) -> Option<(String, Blockage)> {
+        let queue = self.queue.lock();
+        if let Some(stall) = &queue.stall {
+            return Some((stall.clone(), Blockage::Disk));
+        }
+        let (usage, buffering) = (self.buffer.usage(), &plan.buffering);
+        let limit = buffering.settings.max_waiting_files.get();
+        let kind = match usage.bytes < buffering.total_bytes && usage.keys >= limit {
+            true => Blockage::Files { limit },
+            false => Blockage::Bytes,
+        };
+        Some((queue.fullness.clone()?, kind))
     }
 
     /// The wall time since which senders count as served without a break.

@@ -5,9 +5,10 @@ use std::io::{self, Cursor, ErrorKind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::BufMut;
+use logchute_core::api::Ack;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, join, sink};
 use tokio::time::timeout;
 use tracing::warn;
@@ -174,6 +175,9 @@ impl<'a, D: Decoder> Connection<'a, D> {
             let (mut batch, bytes) = (Batch::default(), self.inbox.pending().len());
             let decode = || self.decode(&current.service, has_ended, &mut batch);
             is_done = cpu::run(bytes > ALLOWANCE_BYTES, decode);
+            let (senders, address) = (&self.peer.port.counters.senders, self.peer.address.ip());
+            let (events, tags) = (batch.len() as u64, [current.service.decoder.tag()]);
+            senders.note(address, Instant::now(), events, &tags, Ack::Unavailable);
             self.submit(batch, &current).await;
         }
         if self.inbox.pending().len() <= READ_BYTES {

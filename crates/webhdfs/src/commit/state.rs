@@ -137,6 +137,11 @@ impl Filling {
         }
     }
 
+    /// Its path while it is hidden, and the one that it is to get.
+    pub fn paths(&self) -> (String, String) {
+        (self.name.to_string(), self.target.to_string())
+    }
+
     /// Takes in a batch that is confirmed, and has brought the file to `length`.
     pub(super) fn add<H>(&mut self, batch: &Batch<H>, length: u64, file_id: Option<u64>) {
         (self.bytes, self.file_id) = (length, file_id.or(self.file_id));

@@ -9,7 +9,7 @@ use hyper::body::Body;
 use hyper::header::{self, AsHeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode, Uri};
-use logchute_core::api::Frame;
+use logchute_core::api::{Ack, Frame};
 use logchute_net::added_fields::AddedFields;
 use logchute_net::budget::{OUTPUT_WAIT, Reservation, Route};
 use logchute_net::cpu;
@@ -116,6 +116,14 @@ async fn store(
     let bytes = body.len();
     let posted = posted(peer, &http.settings, tag.clone(), &head, body.into())?;
     let (frame, tally) = emit(peer.port.current(), posted).await?;
+    // The response is the ack.
+    (counters.senders).note(
+        peer.address.ip(),
+        read_at,
+        tally.events,
+        &[&tag],
+        Ack::Asked,
+    );
     counters.invalid_entries.add(tally.invalid);
     if let Some(reason) = tally.first_invalid {
         let reason = shown(http, &reason);

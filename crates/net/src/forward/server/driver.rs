@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use futures_util::future::poll_immediate;
-use logchute_core::api::{BoxFuture, Connection, Durable, Refusal};
+use logchute_core::api::{Ack, BoxFuture, Connection, Durable, Refusal};
 use logchute_event::Time;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
@@ -271,6 +271,9 @@ impl Driver<'_> {
         }
         peer.port.counters.invalid_entries.add(tally.invalid);
         peer.port.counters.other_signals.add(tally.other_signals);
+        let asked = ack.as_ref().map_or(Ack::NotAsked, |_| Ack::Asked);
+        let (senders, address) = (&peer.port.counters.senders, peer.address.ip());
+        senders.note(address, self.read_at, tally.events, &tally.tags, asked);
         if ack.is_some() && (self.session.has_bytes() || self.link.acks.has_unsent_ack()) {
             self.connection.mark_pipelined();
         }

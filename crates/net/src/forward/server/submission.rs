@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use logchute_core::api::{Frame, Receipt, Refusal, Router};
+use logchute_core::api::{Frame, Receipt, Refusal, Router, Senders};
 use logchute_event::{Cursor, Event, Record, Time, Token, Value};
 
 use super::settings::Rules;
@@ -42,6 +42,18 @@ pub struct Tally {
     pub invalid: u64,
     /// The tag of the first of those, and what was wrong with it.
     pub first_invalid: Option<(String, &'static str)>,
+    /// The first few tags of the events, for the list of senders.
+    pub tags: Vec<String>,
+}
+
+impl Tally {
+    fn note_tag(&mut self, tag: &str) {
+        let tag = Senders::shorten(tag);
+        // One more than the list keeps shows that there are more.
+        if self.tags.len() <= Senders::MAX_TAGS && !self.tags.iter().any(|known| known == tag) {
+            self.tags.push(tag.to_owned());
+        }
+    }
 }
 
 /// The events of one frame, or of several that ask for no ack.
@@ -165,6 +177,7 @@ impl<'a> Run<'a> {
                     false => emit()?,
                 }
                 self.submission.tally.events += self.events.len() as u64;
+                self.submission.tally.note_tag(&tag);
             }
             None => self.skip(self.events.len() as u64, "its tag is not a string"),
         }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use logchute_core::api::Ack;
 use tokio::io::Interest;
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
@@ -84,6 +85,10 @@ impl<D: Decoder> Reader<D> {
                 source.decode(&self.buffer[place], sender, &mut batch);
             }
         });
+        let (now, tags) = (Instant::now().into_std(), [source.decoder.tag()]);
+        for run in self.datagrams.chunk_by(|left, right| left.0 == right.0) {
+            (counters.senders).note(run[0].0, now, run.len() as u64, &tags, Ack::Unavailable);
+        }
         let submitter = || Submitter::new(Arc::clone(counters), source.not_stored.clone());
         submitter().count_omissions(&batch);
         let limit = source.waiting_limit_bytes;

@@ -11,7 +11,7 @@ use super::{respond, with_header};
 use crate::http::Response;
 
 const STYLE: &str = include_str!("status.css");
-const SCRIPT: &str = include_str!("status.js");
+const SCRIPT: &str = concat!(include_str!("dom.js"), include_str!("status.js"));
 
 static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
     include_str!("status.html")

@@ -1,25 +1,20 @@
-// Draws /status.json. Text from the collector enters the page only as text nodes.
-"use strict";
+// Draws /status.json. The collector works out the state, and this only shows it.
 
 const REFRESH_MILLISECONDS = 2000;
 const TIMEOUT_MILLISECONDS = 5000;
-// Ten seconds and a minute, as for the rates in the report.
-const SMOOTHING_SAMPLES = { received: 5, written: 30 };
-const FILES_AT_FIRST = 12;
-const STATES = {
-  ok: "Healthy",
-  failing: "Writes are failing",
-  blocked: "Not taking events",
-  unready: "Starting or stopping",
-  silent: "No answer",
-};
-// In place of "Writes are failing", when every problem is that of a `tail`.
-const LINES_MISSING = "Lines are missing";
+const ROWS_AT_FIRST = 12;
+const ACKS = { yes: "Yes", partly: "For some tags", no: "No", unavailable: "Not in this protocol" };
+/** What is drawn only when a file is created, with the words that stand for it until then. */
+const UNDRAWN = { "%{index}": "number", "%{uuid}": "uuid", "${chunk_id}": "id" };
 
 /** The lists that are shown whole. @type {Set<string>} */
 const expanded = new Set();
-/** @type {object | undefined} */
+/** The last report. @type {object | undefined} */
 let latest;
+/** When it came, by this browser's clock. @type {Date | undefined} */
+let answeredAt;
+/** Why there has been no report since. @type {string | undefined} */
+let silence;
 
 /** @type {(number: number) => string} */
 const whole = (number) => Math.round(number).toLocaleString("en");
@@ -49,39 +44,24 @@ function duration(seconds) {
   return both(s / 86400, "d", (s % 86400) / 3600, "h");
 }
 
-/** `name` is a tag and its classes, as in `p.quiet`. @type {(name: string, ...children: any[]) => HTMLElement} */
-function html(name, ...children) {
-  const [tag, ...classes] = name.split(".");
-  const element = document.createElement(tag);
-  if (classes.length) element.classList.add(...classes);
-  element.append(...children.filter(Boolean));
-  return element;
-}
+/** @type {(time: number, now: number) => string} */
+const until = (time, now) => (time - now >= 1 ? `in ${duration(time - now)}` : "now");
 
-/** @type {(tag: string, attributes: object, ...children: any[]) => SVGElement} */
-function svg(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
+/** Sets the settings and commands in backticks apart. @type {(text: string) => any[]} */
+const prose = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", part) : part));
 
-/** Leaves what has not changed alone, so that a selection in it survives. @type {(id: string, ...children: any[]) => void} */
-function fill(id, ...children) {
-  const element = document.getElementById(id);
-  const next = element.cloneNode();
-  next.append(...children);
-  if (!next.isEqualNode(element)) element.replaceChildren(...next.childNodes);
-}
+/** @type {(text: string) => HTMLElement} */
+const pathOf = (text) =>
+  html("code.path", text.split(/(%\{index\}|%\{uuid\}|\$\{chunk_id\})/).map((part, index) => (index % 2 ? html("var", UNDRAWN[part]) : part)));
 
 /** @type {(columns: string[], rows: HTMLElement[]) => HTMLElement} */
 function table(columns, rows) {
-  const head = html("tr", ...columns.map((column) => html("th", column)));
-  return html("div.table", html("table", html("thead", head), html("tbody", ...rows)));
+  const head = html("tr", columns.map((column) => html("th", column)));
+  return html("div.table", html("table", html("thead", head), html("tbody", rows)));
 }
 
-/** @type {(name: string, ...cells: any[]) => HTMLElement} */
-const row = (name, ...cells) => html(name, ...cells.map((cell) => html("td", ...[cell].flat())));
+/** @type {(name: string, key: string, ...cells: any[]) => HTMLElement} */
+const row = (name, key, ...cells) => keyed(key, html(name, cells.map((cell) => html("td", cell))));
 
 /** The least round number from `value` up. @type {(value: number, base: number) => number} */
 function ceiling(value, base) {
@@ -107,8 +87,8 @@ function chart(id, series, now, base, format) {
     svg("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, format(value)),
   ]);
   const times = [
-    svg("text", { x: left, y: height - 3 }, `${duration(span)} ago`),
-    svg("text", { x: width, y: height - 3, "text-anchor": "end" }, "now"),
+    svg("text", { x: left, y: height - 3 }, silence ? `${duration(span)} earlier` : `${duration(span)} ago`),
+    svg("text", { x: width, y: height - 3, "text-anchor": "end" }, silence ? "last answer" : "now"),
   ];
   const lines = Object.entries(series).filter(([, line]) => line.length).map(([name, line]) => {
     const path = line.map(([time, value]) => `${x(time)},${y(value)}`).join(" ");
@@ -116,15 +96,6 @@ function chart(id, series, now, base, format) {
     return svg("g", { class: name }, svg("polygon", { points: area }), svg("polyline", { points: path }));
   });
   fill(id, svg("svg", {}, ...grid, ...times, ...lines));
-}
-
-/** @type {(history: object[], total: string) => number[][]} */
-function rates(history, total) {
-  const points = history.map((sample, index) => {
-    const earlier = history[Math.max(index - SMOOTHING_SAMPLES[total], 0)];
-    return [sample.time, Math.max(sample[total] - earlier[total], 0) / (sample.time - earlier.time)];
-  });
-  return points.filter(([, rate]) => Number.isFinite(rate));
 }
 
 /** @type {(report: object) => HTMLElement[]} */
@@ -142,7 +113,7 @@ function figures(report) {
 }
 
 /** @type {(number: number, what: string) => HTMLElement} */
-const count = (number, what) => html("span", html("b", whole(number)), ` ${what}`);
+const count = (number, what) => keyed(what, html("span", html("b", whole(number)), ` ${what}`));
 /** @type {(number: number, what: string) => HTMLElement | false} */
 const countIfAny = (number, what) => number > 0 && count(number, what);
 /** @type {(number: number, what: string) => HTMLElement | false} */
@@ -150,45 +121,56 @@ const alarmIfAny = (number, what) => number > 0 && html("span.alarming", count(n
 
 /** @type {(buffer: object) => HTMLElement} */
 function usage(buffer) {
-  const used = html("span");
-  used.style.width = `${Math.min((100 * buffer.waiting_bytes) / buffer.limit_bytes, 100)}%`;
+  const used = `${Math.min((100 * buffer.waiting_bytes) / Math.max(buffer.limit_bytes, 1), 100)}%`;
   const text = `Buffer ${size(buffer.waiting_bytes)} of ${size(buffer.limit_bytes)}, ${size(buffer.disk_bytes)} on disk`;
-  return html("span.usage", text, html("span.bar", used));
+  return keyed("usage", html("span.usage", text, svg("svg", { class: "bar" }, svg("rect", { width: used, height: "100%" }))));
+}
+
+/** An outage is told once, at the top. @type {(file: object, now: number) => HTMLElement} */
+function fileRow({ path, events, bytes, next_flush, failure }, now) {
+  const hasOwnFault = failure && !failure.is_outage;
+  const why = hasOwnFault && [
+    html("p.reason", prose(failure.reason)),
+    html("p", `Failing for ${duration(now - failure.since)}, attempt ${failure.attempts}`),
+  ];
+  const next = failure?.is_outage ? "after the outage" : until(next_flush, now);
+  return row(hasOwnFault ? "tr.failing" : "tr", path, [pathOf(path), why], whole(events), size(bytes), next);
 }
 
 /** @type {(file: object, now: number) => HTMLElement} */
-function fileRow({ path, events, bytes, next_flush, failure }, now) {
-  const why = failure && [
-    html("p.reason", failure.reason),
-    html("p", `Failing for ${duration(now - failure.since)}, attempt ${failure.attempts}. The events are kept.`),
-  ];
-  const next = next_flush - now >= 1 ? `in ${duration(next_flush - now)}` : "now";
-  return row(failure ? "tr.failing" : "tr", [html("code", path), ...(why ?? [])], whole(events), size(bytes), next);
+function openRow({ path, hidden_path, events, bytes, finish }, now) {
+  const name = having({ title: `Until then: ${hidden_path}` }, pathOf(path));
+  return row("tr.open", path, name, whole(events), size(bytes), finish === null ? "when full" : until(finish, now));
 }
 
 /**
  * A table of the first `items`, which are those that the collector lists out of `total`.
- * @type {(key: string, columns: string[], items: object[], toRow: Function, total: number, noun: string) => any[]}
+ * @type {(key: string, columns: string[], items: object[], toRow: Function, total: number, noun: string) => HTMLElement | false}
  */
 function list(key, columns, items, toRow, total, noun) {
-  const shown = expanded.has(key) ? items : items.slice(0, FILES_AT_FIRST);
-  const button = shown.length < items.length && html("button", "Show more");
-  if (button) button.dataset.list = key;
-  return [
-    shown.length > 0 && table(columns, shown.map(toRow)),
-    total > shown.length && html("p.more", `${whole(shown.length)} of ${whole(total)} ${plural(total, noun)}`, button),
-  ];
+  const isExpanded = expanded.has(key);
+  const shown = isExpanded ? items : items.slice(0, ROWS_AT_FIRST);
+  const all = Math.max(total, items.length);
+  const attributes = { "data-list": key, "aria-expanded": isExpanded };
+  const button = items.length > ROWS_AT_FIRST && having(attributes, html("button", isExpanded ? "Show fewer" : "Show more"));
+  const more = (button || all > shown.length) && html("p.more", `${whole(shown.length)} of ${whole(all)} ${plural(all, noun)}`, button);
+  return shown.length > 0 && keyed(key, html("div", table(columns, shown.map(toRow)), more));
 }
 
 /** @type {(id: string, buffer: object, now: number) => any[]} */
-const files = (id, buffer, now) =>
-  list(`output ${id}`, ["File", "Events", "Size", "Next write"], buffer.files, (file) => fileRow(file, now), buffer.waiting_files, "waiting file");
+const files = (id, buffer, now) => [
+  list(`waiting ${id}`, ["File", "Events", "Size", "Next write"], buffer.files, (file) => fileRow(file, now), buffer.waiting_files, "waiting file"),
+  list(`open ${id}`, ["Waiting to be finished", "Events", "Size", "Finished"], buffer.open_files, (file) => openRow(file, now), buffer.open_file_count, "open file"),
+];
+
+/** @type {(key: string, ...children: any[]) => HTMLElement} */
+const card = (key, ...children) => keyed(key, html("section", children));
 
 /** @type {(output: object, now: number) => HTMLElement} */
 function outputCard({ id, type, events, namenodes, active_namenode, buffer }, now) {
   const chip = (address) => (address === active_namenode ? html("span.active", `${address} active`) : html("span", address));
-  return html(
-    "section",
+  return card(
+    id,
     html("h2", id, html("span.quiet", `${type} output`), html("span.namenodes", ...namenodes.map(chip))),
     html(
       "p.counts",
@@ -196,6 +178,7 @@ function outputCard({ id, type, events, namenodes, active_namenode, buffer }, no
       count(events.received, "received"),
       count(events.written, "written"),
       buffer && count(buffer.waiting_events, "waiting"),
+      countIfAny(buffer?.open_file_count, plural(buffer?.open_file_count, "open file")),
       countIfAny(events.resent, "re-sent, stored once"),
       alarmIfAny(events.refused, "refused"),
       alarmIfAny(events.diverted, "given to the secondary"),
@@ -203,24 +186,24 @@ function outputCard({ id, type, events, namenodes, active_namenode, buffer }, no
       alarmIfAny(events.dropped, "dropped"),
       buffer && usage(buffer),
     ),
-    ...(buffer ? files(id, buffer, now) : []),
+    buffer && files(id, buffer, now),
   );
 }
 
 /** @type {(file: object) => HTMLElement} */
 function tailedRow({ path, offset, lag_bytes, rotated_files, error }) {
   const rotated = rotated_files > 0 && html("span.quiet", ` and ${whole(rotated_files)} rotated ${plural(rotated_files, "file")}`);
-  return row(error ? "tr.failing" : "tr", [html("code", path), rotated, error && html("p.reason", error)], whole(offset), error ? "unknown" : size(lag_bytes));
+  return row(error ? "tr.failing" : "tr", path, [html("code", path), rotated, error && html("p.reason", error)], whole(offset), error ? "unknown" : size(lag_bytes));
 }
 
 /** @type {(gap: object, now: number) => HTMLElement} */
 const gapRow = ({ time, path, bytes, cause }, now) =>
-  row("tr.failing.gap", [html("code", path), html("p.reason", cause)], `${duration(now - time)} ago`, bytes > 0 ? `at least ${size(bytes)}` : "unknown");
+  row("tr.failing.gap", `${time} ${path}`, [html("code", path), html("p.reason", cause)], `${duration(now - time)} ago`, bytes > 0 ? `at least ${size(bytes)}` : "unknown");
 
 /** @type {(input: object, now: number) => HTMLElement} */
 function tailCard({ id, tail }, now) {
-  return html(
-    "section",
+  return card(
+    id,
     html("h2", id, html("span.quiet", "tail input")),
     html(
       "p.counts",
@@ -230,15 +213,39 @@ function tailCard({ id, tail }, now) {
       alarmIfAny(tail.unreadable_files, "unreadable"),
       alarmIfAny(tail.gap_count, plural(tail.gap_count, "gap")),
     ),
-    ...list(`files ${id}`, ["File", "Offset", "Lag"], tail.files, tailedRow, tail.followed_files, "file"),
-    ...list(`gaps ${id}`, ["Gap in", "Found", "Lost"], tail.gaps, (gap) => gapRow(gap, now), tail.gap_count, "gap"),
+    list(`files ${id}`, ["File", "Offset", "Lag"], tail.files, tailedRow, tail.followed_files, "file"),
+    list(`gaps ${id}`, ["Gap in", "Found", "Lost"], tail.gaps, (gap) => gapRow(gap, now), tail.gap_count, "gap"),
+  );
+}
+
+/** @type {(sender: object, now: number) => HTMLElement} */
+function senderRow({ address, tags, has_more_tags, acks, tags_without_acks, rate, last_seen, is_silent }, now) {
+  const isMarked = (name) => acks === "partly" && tags_without_acks.includes(name);
+  const tag = (name) => keyed(name, html("code.tag", name, isMarked(name) && html("span.without-acks", " no acks")));
+  const who = [html("b.address", address), tags.map(tag), has_more_tags && html("span.quiet", "and others")];
+  const seen = is_silent ? html("b", `Silent for ${duration(now - last_seen)}`) : `${duration(now - last_seen)} ago`;
+  return row(is_silent ? "tr.failing.silent" : "tr", address, who, html(`span.acks.${acks}`, ACKS[acks]), short(rate), seen);
+}
+
+/** @type {(input: object, report: object) => HTMLElement} */
+function sendersCard({ id, senders, has_more_senders }, { notices, time }) {
+  return card(
+    id,
+    html("h2", "Senders", html("span.quiet", `of the source ${id}`)),
+    html(
+      "p.counts",
+      count(senders.length, has_more_senders ? "seen last, of more" : plural(senders.length, "sender")),
+      alarmIfAny(senders.filter((sender) => sender.is_silent).length, "silent"),
+    ),
+    notices.filter((notice) => isAboutAcks(notice) && notice.plugin === id).map(noticeBox),
+    list(`senders ${id}`, ["Address and tags", "Asks for acks", "Events/s", "Last seen"], senders, (sender) => senderRow(sender, time), senders.length, "sender"),
   );
 }
 
 /** @type {(report: object) => HTMLElement} */
 function inputsCard({ inputs, unmatched, filtered, errors }) {
   const rows = inputs.map((input) =>
-    row("tr", input.id, whole(input.connections), whole(input.events), size(input.bytes), whole(input.refused_frames), whole(input.invalid_entries)),
+    row("tr", input.id, input.id, whole(input.connections), whole(input.events), size(input.bytes), whole(input.refused_frames), whole(input.invalid_entries)),
   );
   const routing = [
     alarmIfAny(unmatched, `${plural(unmatched, "event")} matched no output`),
@@ -253,26 +260,44 @@ function inputsCard({ inputs, unmatched, filtered, errors }) {
   );
 }
 
-/** @type {(state: string, problems: string[]) => void} */
-function showState(state, problems) {
-  document.body.dataset.state = state;
-  const tailProblems = sum(latest?.inputs.map((input) => input.tail?.problems.length ?? 0) ?? []);
-  const name = state === "failing" && tailProblems === problems.length ? LINES_MISSING : STATES[state];
-  document.title = [name, latest?.host, "logchute"].filter(Boolean).join(" · ");
-  fill("state", name);
-  fill("problems", ...problems.map((problem) => html("p", problem)));
+/** That advice stands with the senders, and all other notices at the top. @type {(notice: object) => boolean} */
+const isAboutAcks = (notice) => notice.kind === "no_acks";
+
+/** @type {(notice: object) => HTMLElement} */
+function noticeBox({ kind, plugin, severity, title, text, next_step }) {
+  const box = html("div.notice", html("p", html("b", title), html("span", prose(text))), next_step && html("p.next-step", prose(next_step)));
+  return having({ "data-kind": kind, "data-severity": severity }, keyed(`${kind} ${plugin}`, box));
+}
+
+/** @type {() => object} */
+function silenceNotice() {
+  const last = answeredAt && `${duration((Date.now() - answeredAt) / 1000)} ago, at ${answeredAt.toLocaleTimeString()}`;
+  const text = last ? `The collector last answered ${last}. What follows is from then.` : "The collector has not answered yet.";
+  return { kind: "no_answer", severity: "critical", title: "No answer", text, next_step: `${silence}. This page goes on asking.` };
+}
+
+function drawState() {
+  const notices = [...(silence ? [silenceNotice()] : []), ...(latest?.notices ?? [])];
+  const headline = silence ? notices[0].title : latest.headline;
+  document.body.classList.toggle("stale", Boolean(silence));
+  document.getElementById("state").dataset.severity = !silence && latest.state === "ok" ? "ok" : notices[0].severity;
+  document.title = [headline, latest?.host, "logchute"].filter(Boolean).join(" · ");
+  fill("state", headline);
+  fill("notices", notices.filter((notice) => !isAboutAcks(notice)).map(noticeBox));
 }
 
 function draw() {
   if (!latest) return;
-  const { history, time } = latest;
+  const { history, time, inputs, outputs } = latest;
+  const line = (field) => history.map((sample) => [sample.time, sample[field]]);
   fill("host", latest.host);
   fill("about", `${latest.version} · up ${duration(time - latest.started)}`);
-  fill("figures", ...figures(latest));
-  chart("rates", { received: rates(history, "received"), written: rates(history, "written") }, time, 1000, short);
-  chart("backlog", { waiting: history.map((sample) => [sample.time, sample.waiting_bytes]) }, time, 1024, size);
-  fill("outputs", ...latest.outputs.map((output) => outputCard(output, time)));
-  fill("tails", ...latest.inputs.filter((input) => input.tail).map((input) => tailCard(input, time)));
+  fill("figures", figures(latest));
+  chart("rates", { received: line("received_rate"), written: line("written_rate") }, time, 1000, short);
+  chart("backlog", { waiting: line("waiting_bytes") }, time, 1024, size);
+  fill("outputs", outputs.map((output) => outputCard(output, time)));
+  fill("senders", inputs.filter((input) => input.senders.length).map((input) => sendersCard(input, latest)));
+  fill("tails", inputs.filter((input) => input.tail).map((input) => tailCard(input, time)));
   fill("inputs", inputsCard(latest));
 }
 
@@ -280,20 +305,21 @@ async function refresh() {
   try {
     const response = await fetch("status.json", { signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS) });
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    latest = await response.json();
-    showState(latest.state, latest.problems);
-    // Someone who is copying a path should not have it replaced under the pointer.
-    if (getSelection().isCollapsed) draw();
+    [latest, answeredAt, silence] = [await response.json(), new Date(), undefined];
   } catch (error) {
-    showState("silent", [`The collector does not answer (${error.message}). What follows is the last it said.`]);
+    silence = error.name === "TimeoutError" ? "The request timed out" : `The request failed (${error.message})`;
   }
   setTimeout(refresh, REFRESH_MILLISECONDS);
+  drawState();
+  draw();
 }
 
 addEventListener("click", ({ target }) => {
-  if (!target.dataset.list) return;
-  expanded.add(target.dataset.list);
+  const key = target.dataset.list;
+  if (!key) return;
+  if (!expanded.delete(key)) expanded.add(key);
   draw();
+  if (!expanded.has(key)) target.scrollIntoView({ block: "nearest" });
 });
 addEventListener("resize", draw);
 refresh();

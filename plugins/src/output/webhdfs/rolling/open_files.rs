@@ -43,6 +43,10 @@ impl OpenFiles {
         self.closing.remove(key);
     }
 
+    pub fn keys(&self) -> Vec<Key> {
+        self.staying.keys().chain(&self.closing).cloned().collect()
+    }
+
     pub fn is_closing(&self, key: &Key) -> bool {
         self.closing.contains(key)
     }

@@ -14,8 +14,8 @@ use std::io;
 use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change, Key};
-use logchute_core::api::OutputCounters;
-use logchute_delivery::{DrainStage, Exit, Failure, FlushTiming, Job, NO_SLICE, Sink};
+use logchute_core::api::{OpenFileStatus, OutputCounters};
+use logchute_delivery::{DrainStage, Exit, Failure, FlushTiming, Job, NO_SLICE, Sink, system_time};
 use logchute_webhdfs::Hdfs;
 use logchute_webhdfs::commit::{Due, Halt, InUse, Layout, Policy, Roll, State, Work, Writer};
 use parking_lot::Mutex;
@@ -447,6 +447,27 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
 
     fn held_events(&self) -> u64 {
         commit_state::parked_events(&self.buffer)
+    }
+
+    fn open_keys(&self) -> Vec<Key> {
+        self.open_files.lock().keys()
+    }
+
+    fn open_file(&self, key: &Key, timing: &FlushTiming) -> Option<OpenFileStatus> {
+        let Task::File(file) = Task::of(key).ok()? else {
+            return None;
+        };
+        let work = commit_state::state(&self.buffer, key).ok()??.work;
+        let finish_millis = self.deadlines(key, &file, &work, timing).finish_millis;
+        let filling = work.filling?;
+        let (hidden_path, path) = filling.paths();
+        Some(OpenFileStatus {
+            path,
+            hidden_path,
+            events: filling.records,
+            bytes: filling.bytes,
+            finish: finish_millis.map(system_time),
+        })
     }
 
     fn describe(&self, key: &Key) -> String {
