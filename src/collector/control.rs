@@ -87,6 +87,7 @@ pub(super) struct Control {
 
 impl Control {
     pub async fn listen(state_folder: &Path, conf: &Path) -> io::Result<Self> {
+        fs::create_dir_all(state_folder)?;
         let address = Address::of(state_folder, conf)?;
         if UnixStream::connect(address.path()).await.is_ok() {
             return Err(io::Error::other("another collector runs from this conf"));

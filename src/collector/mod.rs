@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use logchute_core::api::StartError;
 use logchute_core::{Plugins, Process, Running};
+use logchute_delivery::Drain;
 use sd_notify::NotifyState;
 use tokio::time::{timeout, timeout_at};
 
@@ -71,8 +72,9 @@ impl Collector {
             collector.stop().await;
             return Err(error);
         }
-        // A conf without a buffer on disk has no need of a state folder, and gets none for this.
-        if let Some(folder) = state_folder.filter(|it| it.is_dir())
+        // A conf without a buffer has nothing to drain, and gets no state folder for this.
+        let has_buffers = Drain::of(&collector.process).has_buffers();
+        if let Some(folder) = state_folder.filter(|it| has_buffers || it.is_dir())
             && let Some(conf) = &collector.conf_source.path
         {
             match Control::listen(&folder, conf).await {

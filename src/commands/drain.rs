@@ -130,7 +130,7 @@ fn own_buffers(blueprint: &Blueprint) -> Fallible<Vec<PathBuf>> {
     }
     match (found.is_empty(), missing.is_empty()) {
         (true, true) => {
-            Err("no collector runs from this conf, and it keeps no buffer on disk".into())
+            Err("no collector was found for this conf, and it keeps no buffer on disk".into())
         }
         (true, false) => Ok(in_state),
         (false, _) => Ok(found),

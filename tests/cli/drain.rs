@@ -113,6 +113,17 @@ fn a_running_collector_lets_go_of_what_concat_holds_and_stops() {
 }
 
 #[test]
+fn a_memory_buffer_is_drained_while_its_collector_runs() {
+    let setup = Setup::new(&conf("/a", "", "@type memory"));
+    let mut collector = setup.start();
+    send(&collector, "t", FUTURE, "a");
+    drain(&setup, &[]);
+    assert_files(&setup, &[("/a", "a\n")]);
+    collector.wait();
+    assert_fails(&setup, &[], &["keeps no buffer on disk"]);
+}
+
+#[test]
 fn with_hdfs_away_it_ends_and_says_what_is_left() {
     for is_running in [true, false] {
         let setup = Setup::new(&conf("/a", "", ""));

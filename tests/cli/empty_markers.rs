@@ -90,6 +90,22 @@ fn a_span_whose_data_waits_is_not_taken_for_empty() {
 }
 
 #[test]
+fn a_span_with_a_backlog_of_an_earlier_path_is_marked_after_it() {
+    let setup = Setup::new(&conf("/c/%s/old/a", "", ""));
+    let (collector, time) = (setup.start(), now() + 3);
+    let stuck = format!("/c/{time}/old");
+    setup.hdfs.restrict(&stuck, Some(Rule::Denied));
+    send(&collector, "t", time);
+    drop(collector);
+    setup.write_conf(&conf("/c/%s/a", "", ""));
+    let collector = setup.start();
+    collector.wait_for_log("waits for data of another path");
+    assert!(!marked(&setup, "/c/").contains(&time));
+    setup.hdfs.restrict(&stuck, None);
+    wait_for_marker(&setup, "/c/", time);
+}
+
+#[test]
 fn a_span_that_lost_all_its_data_is_not_taken_for_empty() {
     let secondary = "<secondary>\n@type secondary_file\ndirectory dump\n</secondary>\n</match>";
     let conf = conf("/c/%s/${tag}/a", "", "retry_max_times 1");

@@ -41,6 +41,11 @@ impl Drain {
         Self(process.shared())
     }
 
+    /// Whether the process has a buffer, be it in memory.
+    pub fn has_buffers(&self) -> bool {
+        !self.flushers().is_empty()
+    }
+
     fn flushers(&self) -> Vec<Arc<Flusher>> {
         let flushers = self.0.flushers.lock();
         let running = flushers.iter().filter_map(Weak::upgrade);

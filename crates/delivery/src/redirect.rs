@@ -4,7 +4,7 @@
 //! - Records move as dead letters do, so a crash leaves them in one place, and a second run goes on.
 //! - A file with a write in doubt keeps all its records, since they are released in order.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -88,6 +88,8 @@ pub(crate) struct Redirect<'a> {
     is_own: bool,
     /// The output delivers to where the buffer's last one did.
     is_same_destination: bool,
+    /// The keys whose records need no move.
+    right_keys: HashSet<Key>,
     result: Redirection,
 }
 
@@ -117,6 +119,7 @@ impl<'a> Redirect<'a> {
         let mut redirect = Self {
             is_own: own.canonicalize().ok() == Some(folder.canonicalize()?),
             is_same_destination: last.is_none_or(|it| it == claim.owner().destination),
+            right_keys: HashSet::new(),
             result: Redirection::default(),
             plan,
             claim,
@@ -188,7 +191,10 @@ impl<'a> Redirect<'a> {
         let stays =
             |keys: &BTreeMap<Key, u64>| !changes_buffer && keys.keys().all(|it| **it == *old);
         match survey {
-            Ok(keys) if stays(&keys) => self.result.unchanged += keys.values().sum::<u64>(),
+            Ok(keys) if stays(&keys) => {
+                self.result.unchanged += keys.values().sum::<u64>();
+                self.right_keys.insert(old.into());
+            }
             Ok(_) if is_in_doubt => _ = self.result.kept.insert(shown(old), Kept::InDoubt),
             Err(kept) => _ = self.result.kept.insert(shown(old), kept),
             Ok(keys) => {
@@ -257,7 +263,9 @@ impl<'a> Redirect<'a> {
             let path = shown(&file);
             let mut from_here = self.result.moved.range((path.clone(), String::new())..);
             let has_moved = from_here.next().is_some_and(|((old, _), _)| *old == path);
-            if has_moved || !self.is_same_destination {
+            // A parked batch has no origins, so its path cannot be shown to be right.
+            let is_unsure = unsettled == Unsettled::InDoubt && !self.right_keys.contains(&file);
+            if has_moved || is_unsure || !self.is_same_destination {
                 self.result.kept.entry(path).or_insert(match unsettled {
                     Unsettled::InDoubt => Kept::InDoubt,
                     Unsettled::Hidden => Kept::Hidden,

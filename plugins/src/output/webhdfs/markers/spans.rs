@@ -14,13 +14,26 @@ const SAMPLE_TAG_WORDS: usize = 16;
 /// Two seconds that differ in every unit of time.
 const UNLIKE_SECONDS: [i64; 2] = [1_000_000_000, 1_715_953_531];
 
+/// Where the folder ends in a file's path. `${escaped_tag:/}` gives a component to each word of the
+/// tag, so only one side may have a fixed number of them.
+#[derive(Clone, Copy, Debug)]
+enum Depth {
+    /// So many components follow it. It has `own` for a tag of one word, and `per_word` for each more.
+    Below {
+        below: usize,
+        own: usize,
+        per_word: usize,
+    },
+    /// It has so many.
+    Own(usize),
+}
+
 /// Finds the folder of a file, and its span.
 #[derive(Clone, Debug)]
 pub struct Spans {
     folder: PathTemplate,
     slices: Slices,
-    /// How many components a file's path has after its folder's.
-    depth_below: usize,
+    depth: Depth,
     /// No span is longer.
     longest_seconds: i64,
     /// Set if the folders of empty spans are made too.
@@ -59,24 +72,51 @@ impl Spans {
                 "<complete> needs `${chunk_id}` and `%{uuid}` to stand below the time-named folder",
             );
         }
-        let depth = |path: &PathTemplate| path.resolve("", 0, &slices.zone, &[]).split('/').count();
-        let depth_below = depth(path) - depth(&folder);
+        let depths = |path: &PathTemplate| {
+            ["a", "a.a"].map(|tag| path.resolve(tag, 0, &slices.zone, &[]).split('/').count())
+        };
+        let ([own, own_of_two], [all, all_of_two]) = (depths(&folder), depths(path));
+        let (below, per_word) = (all - own, own_of_two - own);
+        let depth = match (per_word, all_of_two - own_of_two == below) {
+            (_, true) => Depth::Below {
+                below,
+                own,
+                per_word,
+            },
+            (0, false) => Depth::Own(own),
+            _ => {
+                return Err("<complete> needs `${escaped_tag:/}` to stand on one side of the time");
+            }
+        };
         Ok(Self {
             folder,
             longest_seconds: period + slices.seconds,
             slices,
-            depth_below,
+            depth,
             empty: None,
         })
     }
 
     fn sample(&self, moment: i64) -> String {
-        self.sample_of(&self.folder, moment)
+        self.sample_of(&self.folder, SAMPLE_TAG_WORDS, moment)
     }
 
-    fn sample_of(&self, path: &PathTemplate, moment: i64) -> String {
+    /// A sample with as many components as `folder`, if some tag gives that many.
+    fn sample_like(&self, folder: &str, moment: i64) -> Option<String> {
+        let depth = folder.split('/').count();
+        let is_as_deep = |sample: &String| sample.split('/').count() == depth;
+        Some(self.sample(moment)).filter(is_as_deep).or_else(|| {
+            let Depth::Below { own, per_word, .. } = self.depth else {
+                return None;
+            };
+            let words = 1 + depth.checked_sub(own)?.checked_div(per_word)?;
+            Some(self.sample_of(&self.folder, words, moment)).filter(is_as_deep)
+        })
+    }
+
+    fn sample_of(&self, path: &PathTemplate, tag_words: usize, moment: i64) -> String {
         let values = vec![ANY.as_bytes(); path.fields().len()];
-        let tag = [ANY; SAMPLE_TAG_WORDS].join(".");
+        let tag = vec![ANY; tag_words].join(".");
         let slice = self.slices.around(moment).start;
         path.resolve(&tag, slice, &self.slices.zone, &values)
     }
@@ -84,10 +124,14 @@ impl Spans {
     /// Whether some file of `path` can be in one of the folders.
     pub(super) fn may_hold(&self, path: &PathTemplate) -> bool {
         let [_, moment] = UNLIKE_SECONDS;
-        let (folder, file) = (self.sample(moment), self.sample_of(path, moment));
         let may_be_same = |(a, b): (&str, &str)| fits(a, b) || fits(b, a);
-        file.split('/').count() > folder.split('/').count()
-            && folder.split('/').zip(file.split('/')).all(may_be_same)
+        let holds = |folder: &str, file: &String| {
+            file.split('/').count() > folder.split('/').count()
+                && folder.split('/').zip(file.split('/')).all(may_be_same)
+        };
+        let samples = |path| (1..=SAMPLE_TAG_WORDS).map(move |it| self.sample_of(path, it, moment));
+        let files = Vec::from_iter(samples(path));
+        samples(&self.folder).any(|folder| files.iter().any(|file| holds(&folder, file)))
     }
 
     /// The folder of `moment`, if no tag or field has a say in it.
@@ -106,10 +150,10 @@ impl Spans {
     /// The folder that the tag and fields of `folder`, which is that of second `from`, have at
     /// second `to`. `None` if `folder` is of another shape.
     pub(super) fn sibling(&self, folder: &str, from: i64, to: i64) -> Option<String> {
-        let (from, to) = (self.sample(from), self.sample(to));
-        if folder.split('/').count() != from.split('/').count() {
-            return None;
-        }
+        let (from, to) = (
+            self.sample_like(folder, from)?,
+            self.sample_like(folder, to)?,
+        );
         let moved = |((name, from), to): ((&str, &str), &str)| {
             let Some(((head, _, tail), new)) = split_at_values(from).zip(split_at_values(to))
             else {
@@ -123,16 +167,20 @@ impl Spans {
     }
 
     pub(super) fn parent<'a>(&self, path: &'a str) -> Option<&'a str> {
-        path.rsplitn(self.depth_below + 1, '/')
-            .nth(self.depth_below)
+        match self.depth {
+            Depth::Below { below, .. } => path.rsplitn(below + 1, '/').nth(below),
+            Depth::Own(own) => Some(&path[..path.match_indices('/').nth(own - 1)?.0]),
+        }
     }
 
     /// The folder of the file `path`, unless an earlier conf gave it a path of another shape.
     pub(super) fn folder<'a>(&self, path: &'a str, slice: i64) -> Option<&'a str> {
-        let (folder, sample) = (self.parent(path)?, self.sample(slice));
-        let fits = |(name, sample)| fits(name, sample);
-        let is_as_deep = folder.split('/').count() == sample.split('/').count();
-        (is_as_deep && folder.split('/').zip(sample.split('/')).all(fits)).then_some(folder)
+        let folder = self.parent(path)?;
+        let sample = self.sample_like(folder, slice)?;
+        let mut names = folder.split('/').zip(sample.split('/'));
+        names
+            .all(|(name, sample)| fits(name, sample))
+            .then_some(folder)
     }
 
     /// The seconds whose events go to the same folder as those of `moment`.
@@ -227,6 +275,23 @@ mod tests {
             assert!(!may_hold(apart), "{apart}");
         }
         assert_eq!(spans.folder("/l/_late/20240517/a", 1_715_936_400), None);
+    }
+
+    #[test]
+    fn a_tag_may_give_any_number_of_folders_on_one_side_of_the_time() {
+        let above = spans("/l/${escaped_tag:/}/%Y/f").unwrap();
+        let below = spans("/l/%Y/${escaped_tag:/}/f").unwrap();
+        for words in ["a", "a/b/c"] {
+            let folder = format!("/l/{words}/2024");
+            let file = format!("{folder}/f");
+            assert_eq!(above.folder(&file, 1_715_936_400), Some(&*folder));
+            let sibling = above.sibling(&folder, 1_715_936_400, 0);
+            assert_eq!(sibling, Some(format!("/l/{words}/1970")));
+            let file = format!("/l/2024/{words}/f");
+            assert_eq!(below.folder(&file, 1_715_936_400), Some("/l/2024"));
+        }
+        assert!(above.may_hold(&PathTemplate::parse("/l/very/late/%Y/f", "h").unwrap()));
+        assert!(spans("/${escaped_tag:/}/%Y/${escaped_tag:/}/f").is_err());
     }
 
     #[test]

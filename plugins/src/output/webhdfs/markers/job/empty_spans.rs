@@ -11,6 +11,7 @@ use logchute_webhdfs::commit::{Halt, touch};
 use super::Markers;
 use crate::output::webhdfs::markers::empty::{Candidate, Run};
 use crate::output::webhdfs::markers::pending::Pending;
+use crate::output::webhdfs::markers::unfinished::Unfinished;
 
 /// The last step forward of the wall clock.
 #[derive(Clone, Copy, Default)]
@@ -28,6 +29,11 @@ enum Look {
     HadData,
     Marked,
     WaitsFor(String),
+}
+
+/// The folders that `path` is in.
+pub(super) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(slash, _)| &path[..slash])
 }
 
 impl Markers {
@@ -68,26 +74,41 @@ impl Markers {
         &self,
         hdfs: &impl Hdfs,
         mut runs: Vec<Run>,
-        open: &BTreeSet<&str>,
+        unfinished: &BTreeSet<Unfinished>,
         now_millis: i64,
     ) -> Result<Option<String>, Halt> {
         let Some(empty) = &self.empty else {
             return Ok(None);
         };
+        // Data in this output's shape will note its own marker. That of an earlier path, or of
+        // another output, may not, so it is waited for.
+        let (mut open, mut awaited) = (BTreeSet::new(), BTreeSet::new());
+        let candidates = runs.iter().flat_map(|run| &run.candidates);
+        let folders: BTreeSet<&str> = candidates.map(|it| it.folder.as_str()).collect();
+        let is_inside = |(path, _): &&Unfinished| ancestors(path).any(|it| folders.contains(it));
+        for (path, slice) in unfinished.iter().filter(is_inside) {
+            match self.complete.spans.folder(path, *slice) {
+                Some(folder) => _ = open.insert(folder),
+                None => awaited.extend(ancestors(path)),
+            }
+        }
         let (mut result, mut obstacle) = (Ok(()), None);
         'series: for run in &mut runs {
             for candidate in std::mem::take(&mut run.candidates) {
                 let Candidate { folder, span } = &candidate;
                 let look = match open.contains(folder.as_str()) || empty.is_settled(run, span) {
                     true => Ok(Look::HadData),
+                    false if awaited.contains(folder.as_str()) => {
+                        Ok(Look::WaitsFor("data of another path".to_owned()))
+                    }
                     false => self.look_at(hdfs, &candidate, now_millis).await,
                 };
                 match look {
                     Ok(Look::HadData) => run.pass(span, true),
                     Ok(Look::Marked) => run.pass(span, false),
-                    Ok(Look::WaitsFor(awaited)) => {
+                    Ok(Look::WaitsFor(what)) => {
                         obstacle
-                            .get_or_insert(format!("the marker in {folder:?} waits for {awaited}"));
+                            .get_or_insert(format!("the marker in {folder:?} waits for {what}"));
                         break;
                     }
                     Err(Halt::Hdfs(error)) if error.kind.is_cluster_wide() => {

@@ -25,7 +25,7 @@ use super::unfinished::UnfinishedData;
 use super::{Collectors, Complete, verify};
 use crate::output::webhdfs::{ClusterBuffers, Rules};
 use departure::Departure;
-use empty_spans::Step;
+use empty_spans::{Step, ancestors};
 
 /// Markers are due this much later than the last write of their span, so that they usually have
 /// nothing to wait for.
@@ -192,8 +192,11 @@ impl Markers {
         };
         let candidates = runs.iter().flat_map(|run| &run.candidates);
         let maybe_empty: BTreeSet<&str> = candidates.map(|it| it.folder.as_str()).collect();
-        let is_due = |folder: &str| due.contains(folder) || maybe_empty.contains(folder);
-        let is_wanted = |path: &str| publishing.is_some() || spans.parent(path).is_some_and(is_due);
+        let is_wanted = |path: &str| {
+            publishing.is_some()
+                || spans.parent(path).is_some_and(|it| due.contains(it))
+                || (!maybe_empty.is_empty() && ancestors(path).any(|it| maybe_empty.contains(it)))
+        };
         let (unfinished, entries) = self.unfinished.find(&self.buffers, is_wanted)?;
         let open: BTreeSet<&str> = unfinished
             .iter()
@@ -235,7 +238,7 @@ impl Markers {
             }
         }
         self.pause(now_millis, entries + held_up);
-        let awaited = self.mark_empty(hdfs, runs, &open, now_millis).await?;
+        let awaited = self.mark_empty(hdfs, runs, &unfinished, now_millis).await?;
         result.map(|()| obstacle.or(awaited))
     }
 
