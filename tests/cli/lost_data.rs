@@ -90,10 +90,11 @@ fn an_appended_file_that_is_deleted_cut_or_begun_again_withholds_the_marker() {
 
 #[test]
 fn a_finished_file_may_be_moved_away() {
-    let remove = |setup: &Setup, _: &Collector, _: &str| {
-        wait_until("it is finished", || {
-            setup.hdfs.remove("/l/2024/lost/a.0.log")
-        });
+    let remove = |setup: &Setup, collector: &Collector, _: &str| {
+        // A file that goes before its rename is confirmed is a loss. The next file shows that it is.
+        send(collector, "lost", TIME);
+        setup.wait_for_lines("/l/2024/lost/a.1.log", 1);
+        assert!(setup.hdfs.remove("/l/2024/lost/a.0.log"));
     };
     assert!(is_marked_after(
         "a.log",
