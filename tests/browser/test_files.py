@@ -96,7 +96,7 @@ def test_a_right_to_left_tag_does_not_reorder_its_path(collect, watch):
     expect(paths).to_have_count(2)
     for path in paths.all():
         edges = [edge for text, edge in path.evaluate(LEFT_EDGES) if text.isascii()]
-        assert edges == sorted(edges), path.inner_text()
+        assert edges == sorted(set(edges)), path.inner_text()
 
 
 def test_the_chart_has_the_first_events_of_a_collector(collect, watch):
