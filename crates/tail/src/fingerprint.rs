@@ -102,6 +102,11 @@ impl Fingerprint {
         self.0.len() < 2
     }
 
+    /// Whether any file with the same first line has it, and that line ends by `offset`.
+    pub fn is_header_before(&self, offset: u64) -> bool {
+        matches!(self.0[..], [only] if only.end <= offset)
+    }
+
     /// That of a file that has ceased to grow.
     pub fn of_whole(content: &mut Content) -> io::Result<Self> {
         let mut fingerprint = Self::of_head(content)?;
@@ -113,6 +118,10 @@ impl Fingerprint {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn last(&self) -> Option<Mark> {
+        self.0.last().copied()
     }
 
     pub fn mark(&mut self, content: &mut Content, end: u64) -> io::Result<()> {

@@ -89,6 +89,10 @@ pub fn turn(
     if is_shorter || !generation.fingerprint.still_fits(content)? {
         return Ok(Turn::Cut);
     }
+    // The search of a long second line would not hold after such a cut, and is cheap to repeat.
+    if (generation.fingerprint).is_header_before(generation.progress.long_line.start) {
+        generation.progress.long_line = 0..0;
+    }
     generation.progress.at_end = (is_at_end && again.is_none()).then_some(flush);
     let new = mark.map(|mark| Position {
         stream: generation.stream,

@@ -14,6 +14,7 @@ use crate::{Grouping, Now, Paths, PosFile, Reading, Rules, Tailer, Text};
 
 mod look_alikes;
 mod odd_stats;
+mod races;
 mod scripts;
 mod take_over;
 
@@ -46,6 +47,8 @@ struct Rig {
     rules: Rules,
     tailer: Option<Tailer>,
     uptime: Duration,
+    /// Whether the patterns are matched again in each second.
+    refreshes: bool,
     /// One output: its positions, and its records since the last look.
     positions: HashMap<StreamId, Position>,
     records: Vec<String>,
@@ -77,6 +80,7 @@ impl Rig {
             rules,
             tailer,
             uptime,
+            refreshes: true,
             positions,
             records,
         }
@@ -159,7 +163,9 @@ impl Rig {
             self.uptime += Duration::from_secs(1);
             let (now, tailer) = (self.now(), self.tailer.as_mut().unwrap());
             tailer.tick(now);
-            tailer.refresh(now);
+            if self.refreshes {
+                tailer.refresh(now);
+            }
             while tailer.has_turns() || tailer.must_survey(now) || tailer.must_save() {
                 tailer.survey(now);
                 if tailer.must_save() {

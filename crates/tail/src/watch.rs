@@ -199,7 +199,7 @@ pub struct Activity {
     /// Until its first survey: a file created up to this wall time is read from its end.
     pub skips_up_to: Option<i64>,
     /// Its pattern has ceased to match, as a date has passed.
-    pub is_unmatched: bool,
+    pub is_past: bool,
     /// It waits for a turn, or has a chunk under way.
     pub is_queued: bool,
     pub is_under_way: bool,
@@ -223,9 +223,11 @@ pub struct Activity {
 #[derive(Clone, Copy, Debug)]
 pub struct Doubt {
     pub stat: Stat,
+    /// The last mark of its first lines.
+    pub head: Option<Mark>,
     /// The other watches cannot recognise it yet, so their surveys say nothing about it.
     pub is_being_packed: bool,
-    /// The round in which it was first seen.
+    /// The round in which it was first seen with those lines.
     pub round: u64,
     /// When it last changed.
     pub since: Duration,

@@ -21,7 +21,7 @@ pub use find::SHORT_COPY;
 pub use relatives::relatives_of;
 
 use crate::content::{Content, PAST_THE_END};
-use crate::fingerprint::{Fingerprint, is_copy_of};
+use crate::fingerprint::{Fingerprint, Mark, is_copy_of};
 use crate::fs::{FileId, Stat, if_found};
 use crate::lines::Charset;
 use crate::listing::Listings;
@@ -125,13 +125,16 @@ impl<'a, 'b> Survey<'a, 'b> {
         if let Some(left) = was_current.and_then(|(stream, _)| watch.generation(stream)) {
             left.progress.changed_at = Some(self.now.uptime);
         }
+        // A new file is marked first, so that its marks show a cut after the look at its copies.
+        let unknown = (at_path.as_mut()).filter(|it| !self.claimed.contains(&it.opened.id));
+        let head = unknown.map(Fingerprint::of_head).transpose()?;
         let original = at_path.as_mut().filter(|_| is_same_file);
         self.add_later(watch, original, self.findings.is_rotated || was_empty)?;
         self.add_linked_between(watch, (&linked_from, linked_since))?;
         watch.generations.extend(current);
         if let Some(content) = &mut at_path {
-            if !self.claimed.contains(&content.opened.id) {
-                self.adopt(watch, content)?;
+            if let Some(head) = head.filter(|_| !self.claimed.contains(&content.opened.id)) {
+                self.adopt(watch, content, head)?;
             }
             if let Some(current) = watch.current() {
                 // A cut before the first marks were taken shows only in the size.
@@ -147,7 +150,12 @@ impl<'a, 'b> Survey<'a, 'b> {
     }
 
     /// Takes the unknown file at the path for the current generation, if nothing speaks against that.
-    fn adopt(&mut self, watch: &mut Watch, content: &mut Content) -> io::Result<()> {
+    fn adopt(
+        &mut self,
+        watch: &mut Watch,
+        content: &mut Content,
+        head: Fingerprint,
+    ) -> io::Result<()> {
         if names::is_packed_otherwise(&watch.target) {
             return Err(io::Error::other(OTHER_PACKER));
         }
@@ -156,11 +164,11 @@ impl<'a, 'b> Survey<'a, 'b> {
             watch.activity.doubt = None;
             return Ok(());
         }
-        if !self.is_of_no_other(watch, content)? {
+        if !self.is_of_no_other(watch, content, head.last())? {
             return Ok(());
         }
-        let (stat, fingerprint) = (content.opened, Fingerprint::of_head(content)?);
-        let mut new = Generation::new(Phase::Current, &watch.target, stat, fingerprint);
+        let stat = content.opened;
+        let mut new = Generation::new(Phase::Current, &watch.target, stat, head);
         let born = stat.id.born.unwrap_or(i64::MIN);
         let skips = watch.activity.skips_up_to.is_some_and(|time| born <= time);
         match (content.is_packed(), skips) {
@@ -182,15 +190,22 @@ impl<'a, 'b> Survey<'a, 'b> {
 
     /// A pattern such as `app.log*` matches copies and packed forms of files that other watches have
     /// read. So those watches look first, and a copy whose original is not cut yet waits.
-    fn is_of_no_other(&mut self, watch: &mut Watch, content: &mut Content) -> io::Result<bool> {
+    fn is_of_no_other(
+        &mut self,
+        watch: &mut Watch,
+        content: &mut Content,
+        head: Option<Mark>,
+    ) -> io::Result<bool> {
         let (stat, uptime) = (content.opened, self.now.uptime);
         let related = self.watches.related_to(watch);
         let (folder, name) = names::split(&watch.target);
         let is_being_packed = self.listings.of(folder)?.is_being_packed(name);
-        let known =
-            (watch.activity.doubt).filter(|it| it.stat.id == stat.id && !it.is_being_packed);
+        // A survey that saw it empty, or saw another file with its inode, says nothing about it.
+        let is_same = |it: &Doubt| (it.stat.id, it.head) == (stat.id, head) && !it.is_being_packed;
+        let known = watch.activity.doubt.filter(is_same);
         let doubt = Doubt {
             stat,
+            head,
             is_being_packed,
             round: known.map_or(self.watches.round, |it| it.round),
             since: (known.filter(|it| it.stat == stat)).map_or(uptime, |it| it.since),

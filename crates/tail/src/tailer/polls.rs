@@ -81,13 +81,15 @@ impl Tailer {
         self.group_sizes.clear();
         for watch in self.watches.iter_mut() {
             let (path, activity) = (&watch.path, &mut watch.activity);
-            activity.is_unmatched = !matched.contains(&**path);
+            let is_missing = !matched.contains(&**path);
+            // A file is also missing for a moment while it is rotated.
+            activity.is_past = is_missing && !self.rules.paths.matches(path, now.wall);
             activity.group = self.rules.paths.group(path);
-            if let Some(group) = activity.group.filter(|_| !activity.is_unmatched) {
+            if let Some(group) = activity.group.filter(|_| !is_missing) {
                 *self.group_sizes.entry(group).or_default() += 1;
             }
             let is_over = |phase| matches!(phase, Phase::Gone(at) if now.wall - at > GONE_NANOS);
-            if activity.is_unmatched && watch.generations.iter().all(|it| is_over(it.phase)) {
+            if is_missing && watch.generations.iter().all(|it| is_over(it.phase)) {
                 expired.push(path.clone());
             } else if activity.doubt.is_some()
                 || activity.seen.is_none() && !watch.generations.iter().all(|it| it.is_gone())

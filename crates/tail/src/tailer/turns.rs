@@ -127,7 +127,7 @@ impl Tailer {
 
     fn flush_for(&self, watch: &Watch, generation: &Generation, now: Now) -> Flush {
         let is_quiet_for = |wait| generation.is_quiet_for(wait, now.uptime);
-        let is_left = generation.phase == Phase::Rotated || watch.activity.is_unmatched;
+        let is_left = generation.phase == Phase::Rotated || watch.activity.is_past;
         // A writer finishes its last line before it writes to the next file.
         let mut later = watch
             .generations

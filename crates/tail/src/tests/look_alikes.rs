@@ -5,7 +5,8 @@ use crate::content::Content;
 use crate::fingerprint::Fingerprint;
 use crate::read::{self, Turn};
 use crate::records::Flush;
-use crate::watch::{Generation, Phase};
+use crate::watch::{Generation, Phase, Watch};
+use crate::watches::Watches;
 
 #[test]
 fn the_wait_for_a_writer_begins_at_the_rotation() {
@@ -236,4 +237,73 @@ fn a_rotated_file_that_was_passed_over_while_empty_gives_its_late_line() {
     rig.kill();
     rig.append("a.log.2", "late\n");
     assert_eq!((rig.run(1), rig.gaps()), ("late".to_owned(), vec![]));
+}
+
+#[test]
+fn a_path_that_was_missing_for_a_moment_does_not_count_as_rotated() {
+    let mut rig = Rig::new("a.log*");
+    rig.append("a.log", "1\n");
+    assert_eq!(rig.run(1), "1");
+    rig.rename("a.log", "a.log.1");
+    assert_eq!(rig.run(1), "");
+    rig.append("a.log", "half");
+    rig.refreshes = false;
+    assert_eq!(rig.run(20), "");
+    rig.append("a.log", " a line\n");
+    assert_eq!(rig.run(1), "half a line");
+}
+
+#[test]
+fn a_long_line_after_a_header_hides_nothing_of_the_next_file() {
+    let mut rig = Rig::new("a.log");
+    rig.rules.reading.max_line_bytes = 8;
+    rig.append("a.log", "h\n".to_owned() + &"x".repeat(10));
+    assert_eq!(rig.run(1), "h");
+    rig.rotate(true, false, "h\n1\n2\n3\n4\n5\n6\n7\n");
+    assert_eq!(rig.run(1), "h|long|1|2|3|4|5|6|7");
+}
+
+#[test]
+fn a_reused_inode_has_its_owner_whichever_watches_hold_it_too() {
+    let rig = Rig::new("a*");
+    let holder = |name: &str, text: &str| {
+        fs::write(rig.path("a"), text).unwrap();
+        let mut content = Content::open(&Host, &rig.path("a")).unwrap().unwrap();
+        let fingerprint = Fingerprint::of_head(&mut content).unwrap();
+        let generation = Generation::new(Phase::Finished, name, content.opened, fingerprint);
+        let mut watch = Watch::new(name.into(), 0);
+        watch.generations.push(generation);
+        watch
+    };
+    let (deleted, present) = (holder("deleted", "1\n"), holder("present", "2\n"));
+    let mut content = Content::open(&Host, &rig.path("a")).unwrap().unwrap();
+    let mut owner = |watches: &Watches| {
+        let owner = watches.owner_of(&mut content).unwrap();
+        owner.map(|(watch, _)| watch.path.clone())
+    };
+    for order in [[&deleted, &present], [&present, &deleted]] {
+        let mut watches = Watches::default();
+        order.into_iter().for_each(|it| watches.put(it.clone()));
+        assert_eq!(owner(&watches).as_deref(), Some("present"));
+        watches.remove(&deleted.path);
+        assert_eq!(owner(&watches).as_deref(), Some("present"));
+        watches.remove(&present.path);
+        assert_eq!(owner(&watches), None);
+    }
+}
+
+#[test]
+fn a_copy_that_was_empty_at_first_is_left_to_the_watch_of_its_original() {
+    let mut rig = Rig::new("a.log*");
+    rig.append("a.log", "");
+    assert_eq!(rig.run(1), "");
+    rig.append("a.log.1", "");
+    assert_eq!(rig.run(1), "");
+    // The original has had this line only between two polls.
+    rig.append("a.log.1", "1\n");
+    assert_eq!(rig.run(1), "1");
+    rig.gzip("a.log.1");
+    rig.rename("a.log.1.gz", "a.log.2.gz");
+    rig.append("a.log", "2\n");
+    assert_eq!((rig.run(20), rig.gaps()), ("2".to_owned(), vec![]));
 }
