@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change, Key, Waiting};
 use logchute_core::Warning;
-use logchute_core::api::{ClusterStatus, OpenFileStatus, OutputCounters, StartError};
+use logchute_core::api::{ClusterStatus, OpenFileStatus, OutputCounters, StartError, TableStatus};
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_event::FieldPath;
 use tokio::runtime::Handle;
@@ -19,6 +19,8 @@ use crate::late::Late;
 pub const WORK_NOTES: &[u8] = b"work/";
 /// Begins the name of each note of a pending completion marker; the folder follows.
 pub const MARKER_NOTES: &[u8] = b"marker/";
+/// Begins the name of each note of a pending partition; the folder follows.
+pub const PARTITION_NOTES: &[u8] = b"partition/";
 /// Begins the name of each note with events that a filter holds.
 pub const HELD_NOTES: &[u8] = b"held/";
 /// Begins the name of each note with the schema of typed rows; its digest follows.
@@ -94,6 +96,11 @@ pub trait Destination: Any + Send + Sync {
     fn cluster_status(&self) -> Option<ClusterStatus> {
         None
     }
+
+    /// The table that it keeps in a metastore, if any.
+    fn table_status(&self) -> Option<TableStatus> {
+        None
+    }
 }
 
 /// Delivers from one buffer. No two calls that change anything run at once for one key.
@@ -112,6 +119,13 @@ pub trait Sink: Send + Sync {
     /// Delivers at most one batch, releases it, and counts it as written. It runs on a thread of
     /// its own and may block.
     fn deliver(&self, job: &mut Job) -> Result<(), Failure>;
+
+    /// Whether the jobs of `key` ask another service than the destination, and have no records. They
+    /// take no slot, and neither wait for an outage nor begin or end one. One that fails is retried
+    /// for ever, and is the sink's to report.
+    fn is_auxiliary(&self, _key: &Key) -> bool {
+        false
+    }
 
     /// The changes that forget the work on `key`, to be made together with releasing its oldest
     /// records to somewhere else. `None` while any of them may have reached the destination.

@@ -55,7 +55,7 @@ mod writer;
 pub use clock::{now_millis, system_time};
 pub use destination::{
     Destination, DrainStage, Exit, Failure, FlushTiming, HELD_NOTES, Job, MARKER_NOTES,
-    SCHEMA_NOTES, Sink, Unsettled, WORK_NOTES,
+    PARTITION_NOTES, SCHEMA_NOTES, Sink, Unsettled, WORK_NOTES,
 };
 pub use drain::Drain;
 pub use flusher::BufferAccount;

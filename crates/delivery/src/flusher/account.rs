@@ -7,7 +7,7 @@ use logchute_core::api::{BufferStatus, FileStatus};
 use logchute_core::plural::counted;
 
 use super::Flusher;
-use crate::destination::DrainStage;
+use crate::destination::{DrainStage, PARTITION_NOTES};
 use crate::secondary::is_diverted;
 
 /// What a drain has made of one buffer.
@@ -62,6 +62,16 @@ pub fn dead_letters_left(buffer: &Buffer) -> Vec<String> {
     found.map(describe).collect()
 }
 
+/// The pending partitions of `buffer`, in words. Queries miss their events until they are registered.
+pub fn partitions_left(buffer: &Buffer) -> Option<String> {
+    let notes = buffer.notes(PARTITION_NOTES);
+    let first = String::from_utf8_lossy(&notes.first()?.0);
+    Some(format!(
+        "{} that the metastore may lack, such as {first:?}; see `logchute check`",
+        counted(notes.len() as u64, "partition")
+    ))
+}
+
 impl Flusher {
     /// From now on it keeps its buffer until it is stopped, also if no output claims that.
     pub fn enter(&self, stage: DrainStage) {
@@ -88,6 +98,7 @@ impl Flusher {
         let mut status = BufferStatus::default();
         dispatcher.describe(&mut status);
         let mut left = dead_letters_left(buffer);
+        left.extend(partitions_left(buffer));
         left.extend(dispatcher.chunks_left());
         if !self.writer().is_quiet() {
             left.push("frames that were still on their way into the buffer".to_owned());

@@ -191,7 +191,7 @@ impl Dispatcher {
     /// Takes the result of a job, and the other keys whose due time it has changed.
     pub fn end(&self, job: &StartedJob, result: Result<(), Failure>, woken: Vec<Key>) {
         let has_failed = matches!(result, Err(Failure::File { .. } | Failure::Everything(_)));
-        if has_failed && job.kind == JobKind::Deliver {
+        if has_failed && job.kind == JobKind::Deliver && !self.sink.is_auxiliary(&job.key) {
             self.counters.retries.add(1);
         }
         self.writer.offer_room(&self.plan);

@@ -26,7 +26,7 @@ use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
-pub use account::{BufferAccount, dead_letters_left, is_bound};
+pub use account::{BufferAccount, dead_letters_left, is_bound, partitions_left};
 pub use dispatcher::Dispatcher;
 
 use crate::destination::{Failure, Job};
@@ -197,11 +197,16 @@ impl Flusher {
             (JoinSet::new(), JoinSet::new(), JoinSet::new());
         let (mut should_compact, mut was_just_woken) = (true, false);
         let cancelled = self.cancelled.child_token();
+        // Neither a reload nor a stop waits for another service than the destination.
+        let auxiliary = cancelled.child_token();
         self.dispatcher.resume();
         while self.has_buffer() && !self.stopping.is_cancelled() {
             let until_next = self.dispatcher.start_jobs(|job| {
                 let (flusher, runtime) = (self.clone(), Handle::current());
-                let cancelled = cancelled.clone();
+                let cancelled = match self.dispatcher.sink.is_auxiliary(&job.key) {
+                    true => auxiliary.clone(),
+                    false => cancelled.clone(),
+                };
                 jobs.spawn_blocking(move || flusher.run_job(&job, runtime, cancelled));
             });
             let listens = !std::mem::take(&mut was_just_woken);
@@ -228,6 +233,7 @@ impl Flusher {
                 Some(more) = compaction.join_next() => should_compact |= more.unwrap_or(false),
             }
         }
+        auxiliary.cancel();
         self.end_jobs(jobs, &cancelled).await;
     }
 
@@ -280,6 +286,9 @@ impl Flusher {
             counters,
             ..
         } = &self.dispatcher;
+        if sink.is_auxiliary(&job.key) {
+            return sink.deliver(job);
+        }
         let started = Instant::now();
         let result = sink.deliver(job);
         let elapsed = started.elapsed();

@@ -10,8 +10,8 @@ use logchute_buffer::disk::Folder;
 
 use super::home::{Home, digest};
 use super::{Claim, Owner};
-use crate::destination::{HELD_NOTES, MARKER_NOTES, WORK_NOTES};
-use crate::flusher::{BufferAccount, Flusher, dead_letters_left, is_bound};
+use crate::destination::{HELD_NOTES, MARKER_NOTES, PARTITION_NOTES, WORK_NOTES};
+use crate::flusher::{BufferAccount, Flusher, dead_letters_left, is_bound, partitions_left};
 use crate::writer::BufferWriter;
 
 /// Begins the name of a link in the state folder to a buffer with a `path` of its own.
@@ -91,6 +91,7 @@ impl Claim {
                 Ok(buffer) => {
                     account.waiting_events = buffer.usage().records;
                     account.left = dead_letters_left(&buffer);
+                    account.left.extend(partitions_left(&buffer));
                     if account.waiting_events > 0 || has_notes(&buffer, &[WORK_NOTES, HELD_NOTES]) {
                         account.left.push(format!(
                             "no output of this conf delivers to {}; add one, or see \
@@ -122,7 +123,10 @@ impl Claim {
     fn adopt(&self, folder: &Path, last: &Owner, can_drain: bool) -> io::Result<Option<Orphan>> {
         let found = self.inspect(folder)?;
         let (buffer, events) = (folder.display(), found.usage().records);
-        let has_work = has_notes(&found, &[WORK_NOTES, MARKER_NOTES, HELD_NOTES]);
+        let has_work = has_notes(
+            &found,
+            &[WORK_NOTES, MARKER_NOTES, PARTITION_NOTES, HELD_NOTES],
+        );
         let letters = found.dead_letter_files()?;
         if events == 0 && !has_work && !letters.iter().any(|it| is_bound(&found, it)) {
             return Ok(None);

@@ -14,7 +14,7 @@ use logchute_conf::{Invalid, Section};
 use logchute_core::Context;
 use logchute_core::api::{
     BoxFuture, BufferStatus, Format, Output, OutputStatus, Position, Scratch, Staging, StartError,
-    StreamId,
+    StreamId, TableStatus,
 };
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_event::{Event, FieldPath, text};
@@ -91,6 +91,11 @@ impl Buffered {
     /// Its destination, if that is a `T`.
     pub fn destination<T: Destination>(&self) -> Option<&T> {
         (&*self.plan.destination as &dyn Any).downcast_ref()
+    }
+
+    /// What its paths are resolved from, if it writes files.
+    pub fn template(&self) -> Option<&PathTemplate> {
+        self.plan.destination.template()
     }
 
     /// The format of its records.
@@ -275,6 +280,10 @@ impl Output for Buffered {
             buffer: Some(buffer),
             cluster: self.plan.destination.cluster_status(),
         }
+    }
+
+    fn table_status(&self) -> Option<TableStatus> {
+        self.plan.destination.table_status()
     }
 
     fn stores(&self) -> Vec<Arc<dyn Output>> {

@@ -114,7 +114,7 @@ impl Scheduler {
             (outage.since, outage.attempts) = (now.instant, 0);
             for (key, entry) in &mut self.entries {
                 let is_due = entry.due.is_some_and(|(_, due)| due <= now.wall_millis);
-                entry.is_given_up = *key == job.key || is_due;
+                entry.is_given_up = *key == job.key || is_due && !self.sink.is_auxiliary(key);
             }
             self.review_all(now);
         }

@@ -10,6 +10,7 @@
 //! The timeline is in wall time, as slices are. Retries are monotonic, so the timeline is worked
 //! out again when the wall clock steps. [`Scheduler::review`] is where a key gets its due time.
 
+mod auxiliary;
 mod failures;
 mod index;
 mod retry;
@@ -105,6 +106,10 @@ pub struct Scheduler {
     entries: HashMap<Key, Entry>,
     /// The keys by due time. The stuck ones are the second group.
     timeline: Index,
+    /// The auxiliary keys by due time, which are not in the timeline.
+    auxiliary: Index,
+    /// How many of those have a job.
+    auxiliary_jobs: usize,
     /// Under `drop_oldest_chunk`, the keys by their oldest record. The failing ones are the second group.
     droppable: Index,
     /// The keys whose records only wait for their time, which a flush has to review.
@@ -139,6 +144,8 @@ impl Scheduler {
             sink,
             entries: HashMap::new(),
             timeline: Index::default(),
+            auxiliary: Index::default(),
+            auxiliary_jobs: 0,
             droppable: Index::default(),
             waiting_for_time: HashSet::new(),
             slots: Slots::new(limits),
@@ -222,7 +229,9 @@ impl Scheduler {
 
     /// Whether all that is left would have to wait for a retry.
     pub fn is_idle(&self, now: Now) -> bool {
-        self.slots.is_empty() && self.next_time(now).is_none_or(|it| it > now.wall_millis)
+        self.slots.is_empty()
+            && self.auxiliary_jobs == 0
+            && self.next_time(now).is_none_or(|it| it > now.wall_millis)
     }
 
     fn review_all(&mut self, now: Now) {
@@ -263,7 +272,10 @@ impl Scheduler {
     fn place(&mut self, key: &Key, waiting: Option<Waiting>, due: Position, age: Position) {
         if let Some(entry) = self.entries.get_mut(key) {
             entry.waiting = waiting;
-            self.timeline.place(key, &mut entry.due, due);
+            match self.sink.is_auxiliary(key) {
+                true => self.auxiliary.place(key, &mut entry.due, due),
+                false => self.timeline.place(key, &mut entry.due, due),
+            }
             self.droppable.place(key, &mut entry.age, age);
         }
     }
@@ -271,7 +283,11 @@ impl Scheduler {
     /// When the next job may start. `None` if nothing is scheduled, or a running job must end
     /// first.
     pub fn next_time(&self, now: Now) -> Option<i64> {
-        self.next_key(now).map(|(time, _)| time)
+        let next = self
+            .next_key(now)
+            .into_iter()
+            .chain(self.auxiliary.first(false));
+        next.map(|(time, _)| time).min()
     }
 
     fn next_key(&self, now: Now) -> Option<(i64, &Key)> {
@@ -293,6 +309,9 @@ impl Scheduler {
 
     /// The next job, if one may start. It counts as running until [`Scheduler::end`].
     pub fn start_next(&mut self, now: Now, is_full: bool) -> Option<StartedJob> {
+        if let Some(job) = self.start_auxiliary(now) {
+            return Some(job);
+        }
         let (key, kind) = match self.key_to_drop(now, is_full) {
             Some(key) => (key.clone(), JobKind::Drop),
             None => {
@@ -333,6 +352,9 @@ impl Scheduler {
     /// Takes the result of the job for `key`, and schedules the key again.
     pub fn end(&mut self, key: &Key, kind: JobKind, result: Result<(), Failure>, now: Now) {
         self.follow_clock(now);
+        if self.sink.is_auxiliary(key) {
+            return self.end_auxiliary(key, result.is_err(), now);
+        }
         let is_delivered = kind == JobKind::Deliver && result.is_ok();
         let job = self.slots.release(key, is_delivered, now.instant);
         let (Some(job), Some(entry)) = (job, self.entries.get_mut(key)) else {

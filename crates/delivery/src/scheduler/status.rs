@@ -47,7 +47,11 @@ impl Scheduler {
     /// Adds what is due, and the failing files followed by those due soonest.
     fn describe_waiting(&self, open: &HashSet<Key>, status: &mut BufferStatus, now: Now) {
         let mut listed = Vec::with_capacity(self.entries.len());
-        for (key, entry) in &self.entries {
+        let files = self
+            .entries
+            .iter()
+            .filter(|(key, _)| !self.sink.is_auxiliary(key));
+        for (key, entry) in files {
             let (waiting, due) = match entry.is_running {
                 true => (self.buffer.waiting(key), Some(now.wall_millis)),
                 false => (entry.waiting, entry.due.map(|(_, due)| due)),

@@ -29,9 +29,13 @@ fn at(millis: i64) -> Now {
 struct Reviews(AtomicUsize);
 
 impl Sink for Reviews {
-    fn due(&self, _: &Key, timing: &FlushTiming) -> Option<i64> {
+    fn due(&self, key: &Key, timing: &FlushTiming) -> Option<i64> {
         self.0.fetch_add(1, Ordering::Relaxed);
-        timing.flush_at
+        timing.flush_at.or(self.is_auxiliary(key).then_some(0))
+    }
+
+    fn is_auxiliary(&self, key: &Key) -> bool {
+        **key == *b"+"
     }
 
     fn deliver(&self, _: &mut Job) -> Result<(), Failure> {
@@ -202,4 +206,32 @@ fn the_oldest_failing_file_is_dropped_though_another_job_hangs() {
     assert!(scheduler.start_next(at(499), true).is_none());
     let job = scheduler.start_next(at(500), true).unwrap();
     assert_eq!((job.kind, &*job.key), (JobKind::Drop, &b"z"[..]));
+}
+
+#[test]
+fn an_auxiliary_job_neither_waits_for_an_outage_nor_ends_it() {
+    let (mut scheduler, away) = (scheduler(), Failure::Everything("away".into()));
+    fail_round(&mut scheduler, 0, &away);
+    scheduler.wake(b"+"[..].into(), at(1));
+    let job = scheduler.start_next(at(1), false).unwrap();
+    scheduler.end(&job.key, job.kind, Ok(()), at(2));
+    // The next one hangs, and the files take their turns beside it.
+    assert_eq!(scheduler.start_next(at(2), false).unwrap().key, job.key);
+    let rounds = [999, 1000, 2000].map(|now| fail_round(&mut scheduler, now, &away));
+    assert_eq!(rounds, ["", "a", "b"]);
+    assert!(!scheduler.is_idle(at(2001)));
+}
+
+#[test]
+fn an_auxiliary_job_that_fails_begins_no_outage_and_is_never_given_up() {
+    let lines = format!("{EVERY_SECOND}\nretry_max_times 0");
+    let (mut scheduler, away) = (
+        empty(&lines, Arc::default()),
+        Failure::Everything("away".into()),
+    );
+    scheduler.wake(b"+"[..].into(), at(0));
+    let rounds = [0, 999, 1000, 2000].map(|now| fail_round(&mut scheduler, now, &away));
+    assert_eq!(rounds, ["+", "", "+", "+"]);
+    store(&mut scheduler, ["a", "b"], at(2001));
+    assert_eq!(start_all(&mut scheduler, at(2001)).len(), 2);
 }
