@@ -150,6 +150,22 @@ groups:
           summary: "Acks from {{ $labels.input }} on {{ $labels.instance }} take over a second"
           description: If logchute_buffer_sync_seconds is high too, the buffer's disk is too slow.
 
+      - alert: LogchuteTableConflict
+        expr: logchute_notices{kind="table_conflict"} > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A table does not fit the conf of {{ $labels.instance }}"
+          description: Files are written, but queries miss their new partitions. The status page names the difference.
+
+      - alert: LogchutePartitionsPending
+        expr: logchute_notices{kind="metastore_failing"} > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot register partitions in the metastore"
+          description: Files are written, but queries miss their new partitions until the metastore takes them.
+
       - alert: LogchuteReloadFailed
         expr: logchute_notices{kind="reload_failed"} > 0
         labels: { severity: warning }

@@ -66,7 +66,7 @@ enum Command {
     Drain(drain::Arguments),
     /// List, verify or export what a buffer holds, queue dead letters again, or redirect a backlog
     Buffer(buffer::Arguments),
-    /// Propose a table's columns for sample lines
+    /// Propose a table's columns for sample lines, or print a conf's CREATE TABLE
     Schema(Box<schema::Arguments>),
     /// Print a shell's completions
     Completions(manual::Completions),

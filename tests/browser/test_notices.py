@@ -121,3 +121,14 @@ def test_the_limit_on_files_says_which_events_are_still_taken(collect, watch):
     expect(box).to_contain_text("max_waiting_files of 2 files")
     expect(box).to_contain_text("Events for the files that wait are still taken")
     expect(page.locator("#notices")).not_to_contain_text("takes no events")
+
+
+def test_partitions_that_wait_for_the_metastore_are_counted(collect, watch, hdfs, namenode):
+    hive = f"<hive>\nmetastore 127.0.0.1:{namenode.getsockname()[1]}\ntable logs.raw\n</hive>"
+    path = "/raw/app=${tag}/a.log"
+    collector = collect(namenode=hdfs, buffer=AT_ONCE, path=path, settings=hive)
+    page = watch(collector)
+    collector.send("a", 1)
+    expect(page.locator("#outputs")).to_contain_text("1 partition pending for logs.raw")
+    box = notice(collector, page, "metastore_failing", "The metastore is failing")
+    expect(box).to_contain_text("queries may miss 1 pending partition")

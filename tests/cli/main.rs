@@ -15,6 +15,7 @@ mod empty_markers;
 mod filters;
 mod forest;
 mod forward_output;
+mod hive;
 mod layout;
 mod lost_data;
 mod mask;

@@ -93,6 +93,12 @@ impl Spec {
         *self == Self::default()
     }
 
+    /// The extension by which Hadoop knows how to read its text, unless Hadoop cannot.
+    pub(crate) fn hadoop_extension(&self) -> Option<&'static str> {
+        let is_foreign = matches!(self.compression, Compression::SnappyJava(_));
+        (!is_foreign).then(|| self.compression.extension())
+    }
+
     /// Whether a batch of any size is one zstd frame or one bzip2 stream. A SequenceFile's blocks
     /// each have their own, which every reader expects.
     pub(crate) fn is_streamed(&self) -> bool {

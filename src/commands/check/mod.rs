@@ -3,6 +3,7 @@
 //! It opens no buffer, checkpoint or port, so it can run beside the collector.
 
 mod lines;
+mod metastore;
 mod reach;
 mod report;
 mod scratch;
@@ -70,11 +71,16 @@ pub async fn run(arguments: Arguments) -> Outcome {
         let tag = arguments.tag.clone().unwrap_or_else(|| tag_for(pattern));
         for (output, tag) in with_stores(&running.plugin, &tag) {
             if let Some(output) = output.as_any().downcast_ref::<Buffered>()
-                && let Some(WebHdfs { cluster, .. }) = output.destination()
+                && let Some(webhdfs) = output.destination::<WebHdfs>()
             {
                 report::line(heading(running));
                 checked += 1;
-                failed += usize::from(check(output, cluster, &tag, &record).await.is_err());
+                let files = check(output, &webhdfs.cluster, &tag, &record).await;
+                let table = match webhdfs.hive() {
+                    Some(hive) => metastore::check(hive).await,
+                    None => Ok(()),
+                };
+                failed += usize::from(files.and(table).is_err());
                 report::line("");
             }
         }

@@ -5,7 +5,7 @@ use logchute_core::monitor::duration;
 use logchute_core::monitor::report::{
     Buffer, File, Input, Notice, OpenFile, Output, Report, State,
 };
-use logchute_core::plural::by_count;
+use logchute_core::plural::{by_count, counted};
 
 use crate::printable::printable;
 
@@ -115,6 +115,10 @@ fn output(output: &Output) -> Vec<String> {
     if !output.namenodes.is_empty() {
         let namenodes: Vec<_> = output.namenodes.iter().map(namenode).collect();
         lines.push(format!("  NameNode  {}", namenodes.join(", ")));
+    }
+    if let Some(table) = &output.table {
+        let pending = counted(table.pending_partitions, "partition");
+        lines.push(format!("  Table     {}, {pending} pending", table.name));
     }
     lines
 }

@@ -7,7 +7,9 @@ use super::exposition::{Exposition, Labels};
 use super::report::Input;
 use super::snapshot::{failing, open_connections};
 use super::{Snapshot, notices, senders};
-use crate::api::{BufferStatus, ClusterStatus, Count, InputCounters, Mask, OutputCounters};
+use crate::api::{
+    BufferStatus, ClusterStatus, Count, InputCounters, Mask, OutputCounters, TableStatus,
+};
 
 /// Lines of the collector's own log that could not be written.
 pub static DROPPED_LOG_LINES: LazyLock<Count> = LazyLock::new(Count::default);
@@ -36,12 +38,29 @@ pub fn add(out: &mut Exposition, snapshot: &Snapshot) {
             cluster(out, &labels, status);
         }
     }
+    for output in &snapshot.outputs {
+        if let Some(status) = &output.table {
+            let labels = [
+                ("output", output.status.id.as_str()),
+                ("table", &status.name),
+            ];
+            table(out, &labels, status);
+        }
+    }
 }
 
 fn counters(out: &mut Exposition, prefix: &str, labels: &Labels, rows: &[(&str, &Count, &str)]) {
     for (name, count, help) in rows {
         out.counter(&format!("{prefix}_{name}_total"), help, labels, count.get());
     }
+}
+
+#[rustfmt::skip]
+fn table(out: &mut Exposition, labels: &Labels, table: &TableStatus) {
+    out.gauge("logchute_table_pending_partitions", "Folders with a visible file that are yet to be registered.", labels, table.pending_partitions);
+    out.counter("logchute_table_registrations_total", "Times that a partition was added, or found to be there.", labels, table.registrations);
+    out.gauge("logchute_table_conflict", "1 while the table or a partition does not fit the conf.", labels, u8::from(table.conflict.is_some()));
+    out.gauge("logchute_table_failing", "1 while the metastore is away or refuses.", labels, u8::from(table.failure.is_some()));
 }
 
 #[rustfmt::skip]

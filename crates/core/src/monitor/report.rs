@@ -10,7 +10,7 @@ pub use super::senders::{Acks, Sender};
 use super::snapshot::{is_in_outage, open_connections, unix_seconds};
 pub use super::tail::{Gap, Tail, TailedFile};
 use super::{Snapshot, notices, senders};
-use crate::api::{BufferStatus, FileStatus, OpenFileStatus, OutputStatus};
+use crate::api::{BufferStatus, FileStatus, OpenFileStatus, OutputStatus, TableStatus};
 
 /// A collector at one moment.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -126,6 +126,9 @@ pub struct Output {
     pub active_namenode: Option<String>,
     /// Its buffer, if it has one.
     pub buffer: Option<Buffer>,
+    /// Its table in the Hive metastore, if it keeps one.
+    #[serde(default)]
+    pub table: Option<TableStatus>,
 }
 
 /// An output's events. The first two add up to the others and those that wait.
@@ -254,7 +257,9 @@ impl Report {
             filtered: routing.filtered.get(),
             errors: routing.errors.get(),
             inputs,
-            outputs: outputs.map(|output| Output::new(&output.status)).collect(),
+            outputs: outputs
+                .map(|it| Output::new(&it.status, it.table.clone()))
+                .collect(),
             history: samples,
         }
     }
@@ -278,7 +283,7 @@ impl Input {
 }
 
 impl Output {
-    fn new(status: &OutputStatus) -> Self {
+    fn new(status: &OutputStatus, table: Option<TableStatus>) -> Self {
         let (counters, cluster) = (&status.counters, status.cluster.clone().unwrap_or_default());
         Self {
             id: status.id.clone(),
@@ -297,6 +302,7 @@ impl Output {
             namenodes: cluster.namenodes,
             active_namenode: cluster.active,
             buffer: status.buffer.as_ref().map(Buffer::new),
+            table,
         }
     }
 }

@@ -9,6 +9,7 @@ use logchute_conf::Section;
 use super::notices;
 use crate::api::{
     BufferStatus, FileStatus, Filter, Input, InputCounters, Output, OutputStatus, RetryStatus,
+    TableStatus,
 };
 use crate::pipeline::{Pipeline, Running};
 
@@ -43,6 +44,7 @@ pub struct Snapshot {
 pub struct OutputView {
     pub status: OutputStatus,
     pub section: Section,
+    pub table: Option<TableStatus>,
 }
 
 impl OutputView {
@@ -111,6 +113,7 @@ fn flatten(output: &dyn Output, section: Section, into: &mut Vec<OutputView>) {
         .unwrap_or_else(|| section.sections_among(&["store", "secondary"]));
     into.push(OutputView {
         status: output.status(),
+        table: output.table_status(),
         section,
     });
     for (store, section) in output.stores().iter().zip(inner_sections) {

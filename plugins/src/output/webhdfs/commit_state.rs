@@ -10,6 +10,8 @@
 //! | `index/` and a path | the number of its next rolled file |
 //! | `marker/` and a folder | a pending completion marker |
 //! | `series/` and a folder | how far empty spans are marked |
+//! | `partition/` and a folder | the values of a pending partition |
+//! | `values/` and a key | those of a file under way, if its folder's name is shortened |
 //! | `evicted` | up to when paths may have lost their `name/` note |
 
 use std::io;
@@ -19,6 +21,7 @@ use logchute_delivery::WORK_NOTES;
 use logchute_webhdfs::commit::{Lasting, State, Stray, Times, Work};
 use serde::{Deserialize, Serialize};
 
+use super::hive;
 use crate::output::{FileKey, notes};
 
 const PARKED: u8 = b'p';
@@ -79,6 +82,8 @@ pub(super) enum Task {
     Sweep(String),
     /// The completion markers.
     Markers,
+    /// A table in the metastore, and its pending partitions.
+    Table,
 }
 
 impl Task {
@@ -86,6 +91,7 @@ impl Task {
     pub fn of(key: &[u8]) -> io::Result<Self> {
         match key {
             MARKERS => Ok(Self::Markers),
+            [hive::JOB_PREFIX, ..] => Ok(Self::Table),
             [STRAY, path @ ..] => Ok(Self::Sweep(String::from_utf8_lossy(path).into_owned())),
             [PARKED, _, _, _, _, _, _, _, _, key @ ..] | key => {
                 FileKey::decode(key).map(Self::File)

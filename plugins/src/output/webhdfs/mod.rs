@@ -8,14 +8,16 @@
 //! | [`writing`] | The sink: says when a path is due, and runs the commit protocol for it |
 //! | [`rolling`] | `<roll>`: says when a hidden file is finished |
 //! | [`markers`] | `<complete>`: writes a marker into each folder that is complete |
+//! | [`hive`] | `<hive>`: keeps a table and its partitions in the metastore |
 //! | [`commit_state`], `tables` | Keep the protocol's states as notes in the buffer |
 //! | `cluster_buffers` | Lets two buffers of this process share a file |
 //!
-//! What is public beyond [`WebHdfs`] and [`cluster`] is public for the simulator.
+//! What is public beyond [`WebHdfs`], [`cluster`] and [`hive`] is public for the simulator.
 
 pub mod cluster;
 mod cluster_buffers;
 pub mod commit_state;
+pub mod hive;
 pub mod markers;
 pub mod rolling;
 mod settings;
@@ -29,7 +31,7 @@ use std::sync::{Arc, OnceLock};
 
 use logchute_buffer::{Buffer, Key};
 use logchute_conf::{Invalid, Parameters, Section};
-use logchute_core::api::{Output, OutputCounters, ParquetLayout, StartError};
+use logchute_core::api::{Output, OutputCounters, ParquetLayout, StartError, TableStatus};
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_core::{Context, Plugin, Warning};
 use logchute_delivery::{Buffered, Buffering, Destination, Late, Plan, Sink, Unsettled};
@@ -43,6 +45,7 @@ use crate::output::{FileKey, FileKind};
 use cluster::Cluster;
 use cluster_buffers::BuffersByCluster;
 pub use cluster_buffers::ClusterBuffers;
+use hive::{Hive, HiveSettings, TablesOfConf};
 use markers::{Complete, CompleteSettings, EmptySettings};
 use rolling::RollSettings;
 pub use settings::Rules;
@@ -63,6 +66,7 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
         logchute_delivery::RetrySettings::DECLARATION,
         format::InjectSettings::DECLARATION,
         RollSettings::DECLARATION,
+        HiveSettings::DECLARATION,
         CompleteSettings::DECLARATION,
         EmptySettings::DECLARATION,
         logchute_delivery::LateSettings::DECLARATION,
@@ -82,6 +86,8 @@ pub struct WebHdfs {
     spec: Spec,
     parquet: Option<Arc<ParquetLayout>>,
     rules: Arc<Rules>,
+    hive: Option<Arc<Hive>>,
+    tables_of_conf: Arc<TablesOfConf>,
     client: OnceLock<Client>,
     buffers: Arc<ClusterBuffers>,
 }
@@ -106,7 +112,14 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     if encoding.spec.is_parquet() && !is_file_per_batch {
         roll = Some(RollSettings::for_parquet(section, &mut buffering)?);
     }
-    encoding.complete_path(&mut template);
+    let hive = section.section("hive");
+    let complete_path = |path: &mut PathTemplate| {
+        encoding.complete_path(path);
+        if hive.is_some() {
+            path.name_empty_partitions();
+        }
+    };
+    complete_path(&mut template);
     check_path(section, &template, hostname)?;
     let slices = buffering.schedule.slices.as_ref();
     template.warn_of_mistakes(section, "path", slices.map(|it| it.seconds));
@@ -123,7 +136,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         .transpose()?;
     let late = Late::read(section, context, &buffering.schedule, |late, typed| {
         let mut path = PathTemplate::parse(typed, hostname).map_err(|it| late.error("path", it))?;
-        encoding.complete_path(&mut path);
+        complete_path(&mut path);
         check_path(late, &path, hostname)?;
         path.warn_of_mistakes(late, "path", slices.map(|it| it.seconds));
         file_kind(late, &settings, &path, kind == FileKind::Rolled)?;
@@ -132,6 +145,16 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
             .try_for_each(|it| it.check_apart(late, &path))?;
         Ok(path)
     })?;
+    let files = hive::Files {
+        cluster: &cluster,
+        template: &template,
+        zone: &buffering.zone,
+        encoding: &encoding,
+        roll: roll.as_ref(),
+    };
+    let hive = hive
+        .map(|hive| Hive::read(&hive, section, context, &files))
+        .transpose()?;
     let late_path = late.as_ref().and_then(|it| it.path.as_ref());
     let periods = [&template, late_path.unwrap_or(&template)].map(PathTemplate::period_seconds);
     let rules = Rules {
@@ -155,6 +178,8 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         spec: encoding.spec,
         parquet: codec::layout_of(&*encoding.format),
         rules: Arc::new(rules),
+        hive,
+        tables_of_conf: context.per_conf(),
         client: OnceLock::new(),
         buffers,
     };
@@ -169,6 +194,11 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
 }
 
 impl WebHdfs {
+    /// Its `<hive>`.
+    pub fn hive(&self) -> Option<&Hive> {
+        self.hive.as_deref()
+    }
+
     /// The one client of this output, also for the buffers that it drains beside its own.
     fn client(&self) -> Result<&Client, StartError> {
         if let Some(client) = self.client.get() {
@@ -245,7 +275,13 @@ impl Destination for WebHdfs {
         let (rules, buffers) = (self.rules.clone(), self.buffers.clone());
         let seed = fastrand::u64(..);
         let sink = WebHdfsSink::new(hdfs, buffer, rules, buffers, counters, seed);
-        Ok(Arc::new(sink))
+        let own_table = self.hive().map(Hive::table).transpose()?;
+        let other_tables = self.tables_of_conf.on(&self.cluster);
+        Ok(Arc::new(sink.with_tables(own_table, other_tables)))
+    }
+
+    fn table_status(&self) -> Option<TableStatus> {
+        self.hive()?.status()
     }
 
     fn cluster_status(&self) -> Option<ClusterStatus> {

@@ -6,6 +6,7 @@
 mod collector;
 mod input;
 mod output;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::Snapshot;
 use super::exposition::Exposition;
 use super::report::{Input, State};
-use crate::api::{BufferStatus, OutputStatus};
+use crate::api::{BufferStatus, OutputStatus, TableStatus};
 
 /// Something that an operator should know.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -64,6 +65,7 @@ enum Find {
     Collector(fn(&Snapshot) -> Vec<Finding>),
     Input(fn(&Input) -> Vec<Finding>),
     Output(fn(&OutputStatus, &BufferStatus) -> Option<Finding>),
+    Table(fn(&str, &TableStatus) -> Option<Finding>),
 }
 
 struct Kind {
@@ -106,6 +108,8 @@ const KINDS: &[Kind] = {
         kind("outage", "Destination unavailable", Warning, Failing, Find::Output(output::outage)),
         kind("writes_failing", "Writes are failing", Warning, Failing, Find::Output(output::writes_failing)),
         kind("writes_hanging", "Writes are hanging", Warning, Failing, Find::Output(output::writes_hanging)),
+        kind("table_conflict", "A table conflicts with the conf", Warning, Failing, Find::Table(table::conflict)),
+        kind("metastore_failing", "The metastore is failing", Warning, Failing, Find::Table(table::metastore_failing)),
         kind("lines_missing", "Lines are missing", Warning, Failing, Find::Input(input::lines_missing)),
         kind("dead_letters", "Dead letters are waiting", Warning, Failing, Find::Output(output::dead_letters)),
         kind("dropped", "Events were dropped", Warning, Failing, Find::Output(output::dropped)),
@@ -142,6 +146,13 @@ pub(super) fn find(snapshot: &Snapshot, inputs: &[Input]) -> Vec<Notice> {
             Find::Input(find) => inputs.iter().for_each(|it| add(Some(&it.id), find(it))),
             Find::Output(find) => snapshot.buffers().for_each(|(output, buffer)| {
                 add(Some(&output.id), Vec::from_iter(find(output, buffer)));
+            }),
+            Find::Table(find) => snapshot.outputs.iter().for_each(|output| {
+                let id = &output.status.id;
+                add(
+                    Some(id),
+                    Vec::from_iter(output.table.as_ref().and_then(|it| find(id, it))),
+                );
             }),
         }
     }

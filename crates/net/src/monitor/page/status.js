@@ -167,7 +167,7 @@ const files = (id, buffer, now) => [
 const card = (key, ...children) => keyed(key, html("section", children));
 
 /** @type {(output: object, now: number) => HTMLElement} */
-function outputCard({ id, type, events, namenodes, active_namenode, buffer }, now) {
+function outputCard({ id, type, events, namenodes, active_namenode, buffer, table }, now) {
   const chip = (address) => (address === active_namenode ? html("span.active", `${address} active`) : html("span", address));
   return card(
     id,
@@ -179,6 +179,7 @@ function outputCard({ id, type, events, namenodes, active_namenode, buffer }, no
       count(events.written, "written"),
       buffer && count(buffer.waiting_events, "waiting"),
       countIfAny(buffer?.open_file_count, plural(buffer?.open_file_count, "open file")),
+      table && count(table.pending_partitions, `${plural(table.pending_partitions, "partition")} pending for ${table.name}`),
       countIfAny(events.resent, "re-sent, stored once"),
       alarmIfAny(events.refused, "refused"),
       alarmIfAny(events.diverted, "given to the secondary"),

@@ -159,13 +159,8 @@ impl Cluster {
     /// asks no server of the cluster.
     pub fn connect(&self) -> Result<Client, StartError> {
         let mut client = self.client.clone();
-        if let Login::Kerberos(Kerberos {
-            principal: Some(name),
-            keytab,
-            ..
-        }) = &mut client.login
-        {
-            *name = principal::for_this_host(name, &self.hostname, keytab.as_deref());
+        if let Login::Kerberos(kerberos) = &mut client.login {
+            kerberos.principal = self.principal();
         }
         if self.uses_tls() {
             client.tls = Some(self.settings.connector()?.config());
@@ -182,6 +177,58 @@ impl Cluster {
         let mut addresses: Vec<String> = self.client.namenodes.iter().map(address).collect();
         addresses.sort();
         addresses.join(",")
+    }
+
+    /// `kerberos_principal` with this host's name in it, which may ask the resolver.
+    fn principal(&self) -> Option<String> {
+        let (name, keytab) = (
+            self.settings.kerberos_principal.as_ref()?,
+            &self.settings.kerberos_keytab,
+        );
+        Some(principal::for_this_host(
+            name,
+            &self.hostname,
+            keytab.as_deref(),
+        ))
+    }
+
+    pub(super) fn uses_kerberos(&self) -> bool {
+        self.settings.kerberos
+    }
+
+    /// A login with the same keys, for another service.
+    pub(super) fn kerberos_login(&self) -> Result<logchute_kerberos::Login, StartError> {
+        let (keytab, timeout) = (
+            self.settings.kerberos_keytab.as_deref(),
+            self.settings.read_timeout,
+        );
+        logchute_kerberos::Login::new(keytab, self.principal().as_deref(), timeout)
+            .map_err(StartError)
+    }
+
+    /// Who owns the files, as far as the conf tells.
+    pub(super) fn user_name(&self) -> Option<&str> {
+        let principal = self
+            .settings
+            .kerberos_principal
+            .as_deref()
+            .filter(|_| self.uses_kerberos());
+        let own = principal.and_then(|it| it.split(['/', '@']).next());
+        self.client
+            .doas
+            .as_deref()
+            .or(own)
+            .or(self.client.user.as_deref())
+    }
+
+    /// `open_timeout` and `read_timeout`.
+    pub(super) fn timeouts(&self) -> (Duration, Duration) {
+        (self.settings.open_timeout, self.settings.read_timeout)
+    }
+
+    /// The address by which Hadoop's own clients know it, if the conf tells. An HTTP port does not.
+    pub fn file_system(&self) -> Option<String> {
+        Some(format!("hdfs://{}", self.settings.nameservice.as_ref()?))
     }
 
     fn uses_tls(&self) -> bool {
@@ -202,8 +249,10 @@ impl Cluster {
 
 impl Settings {
     fn login(&self, section: &Section) -> Result<Login, Invalid> {
+        let hive = section.sections("hive");
+        let is_for_metastore = hive.iter().any(|it| it.has("kerberos"));
         for name in ["kerberos_keytab", "kerberos_principal"] {
-            if section.has(name) && !self.kerberos {
+            if section.has(name) && !self.kerberos && !is_for_metastore {
                 section.warn(name, "has no effect without `kerberos true`");
             }
         }

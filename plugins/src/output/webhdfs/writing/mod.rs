@@ -21,6 +21,7 @@ use logchute_webhdfs::commit::{Due, Halt, InUse, Layout, Policy, Roll, State, Wo
 use parking_lot::Mutex;
 
 use super::commit_state::{self, Handle, MARKERS, Sweep, Task};
+use super::hive::{self, Partitions, Table};
 use super::markers::Markers;
 use super::rolling::OpenFiles;
 use super::tables::Tables;
@@ -55,6 +56,7 @@ pub struct WebHdfsSink<H> {
     rules: Arc<Rules>,
     counters: Arc<OutputCounters>,
     markers: Option<Markers>,
+    partitions: Partitions,
     buffers: Arc<ClusterBuffers>,
     random: Mutex<fastrand::Rng>,
     recent: Mutex<Recent>,
@@ -80,6 +82,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
         let markers = Markers::new(&rules, &buffer, &buffers, &counters);
         let sink = Self {
             hdfs,
+            partitions: Partitions::new(&rules.output, buffer.clone(), None, Vec::new()),
             tables: Tables::new(buffer.clone(), rules.table_capacity),
             buffer,
             rules,
@@ -102,6 +105,12 @@ impl<H: Hdfs> WebHdfsSink<H> {
         sink
     }
 
+    /// Has it keep its `own` table, and register the partitions that it writes in `others` too.
+    pub fn with_tables(mut self, own: Option<Arc<Table>>, others: Vec<Arc<Table>>) -> Self {
+        self.partitions = Partitions::new(&self.rules.output, self.buffer.clone(), own, others);
+        self
+    }
+
     /// Takes one step for `key`, and adds to `woken` the keys whose due time that changed.
     pub async fn run(
         &self,
@@ -117,6 +126,10 @@ impl<H: Hdfs> WebHdfsSink<H> {
             }
             (Task::File(file), _) => self.write(key, &file, timing, woken).await,
             (Task::Sweep(_), _) => self.sweep(key, timing.now_millis).await,
+            (Task::Table, _) => {
+                let steady_millis = self.clock.lock().steady(timing.now_millis);
+                return self.partitions.run(key, steady_millis).await;
+            }
             (Task::Markers, None) => Ok(()),
             (Task::Markers, Some(markers)) => {
                 match markers.write_due_markers(&self.hdfs, timing).await {
@@ -169,6 +182,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
             tables: &self.tables,
             rules: &self.rules,
             markers: self.markers.as_ref(),
+            partitions: &self.partitions,
             counters: &self.counters,
             key,
             file,
@@ -307,6 +321,10 @@ impl<H: Hdfs> WebHdfsSink<H> {
     fn next_due(&self, key: &Key, timing: &FlushTiming) -> io::Result<Option<i64>> {
         Ok(match Task::of(key)? {
             Task::Markers => self.markers.as_ref().and_then(|it| it.due(timing)),
+            Task::Table => {
+                let due = self.partitions.due_millis(key, timing.is_finishing);
+                due.map(|steady| self.clock.lock().wall(steady))
+            }
             Task::Sweep(_) => {
                 let sweep = Sweep::read(&self.buffer, key)?;
                 match &*self.swept.lock() {
@@ -392,7 +410,12 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
             markers.reread();
             keys.push(MARKERS.into());
         }
+        keys.extend(self.partitions.load());
         keys
+    }
+
+    fn is_auxiliary(&self, key: &Key) -> bool {
+        key.first() == Some(&hive::JOB_PREFIX)
     }
 
     fn due(&self, key: &Key, timing: &FlushTiming) -> Option<i64> {
@@ -420,6 +443,11 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
             state.work.batch = None;
             state.work.filling.take_if(|filling| filling.bytes == 0);
             changes.push(commit_state::put_state(key, &state).ok()?);
+            changes.extend(
+                self.partitions
+                    .end_of_work(key)
+                    .filter(|_| state.work.is_idle()),
+            );
         }
         if let (Some(markers), Exit::ForGood) = (&self.markers, exit) {
             markers
@@ -475,6 +503,7 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
             Ok(Task::File(file)) => file.to_string(),
             Ok(Task::Sweep(path)) => path,
             Ok(Task::Markers) => "(completion markers)".to_owned(),
+            Ok(Task::Table) => "(partitions)".to_owned(),
             Err(error) => format!("({error})"),
         }
     }

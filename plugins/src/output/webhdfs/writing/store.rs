@@ -3,6 +3,7 @@
 //! - A state and all that goes with it (a claim, a release, a stray, a parked batch) is one commit.
 //! - A folder's marker is pending before a batch for it is released.
 //! - It is withheld before any state is saved that forgets a loss.
+//! - A folder's partition is pending from the commit that knows of a visible file in it.
 //! - A plain batch is read from the log. An encoded or parked one is a body, kept by its note.
 
 use std::io;
@@ -17,6 +18,7 @@ use logchute_webhdfs::commit::{Batch, Notice, Room, Save, State, Store, Times};
 use crate::codec::{self, Codec, SizeEstimate};
 use crate::output::webhdfs::Rules;
 use crate::output::webhdfs::commit_state::{self, Handle, Sweep, times};
+use crate::output::webhdfs::hive::{Partitions, Saving};
 use crate::output::webhdfs::markers::Markers;
 use crate::output::webhdfs::rolling::MAX_PARQUET_COMPRESSION;
 use crate::output::webhdfs::tables::Tables;
@@ -36,6 +38,7 @@ pub(super) struct BufferStore<'a> {
     pub tables: &'a Tables,
     pub rules: &'a Rules,
     pub markers: Option<&'a Markers>,
+    pub partitions: &'a Partitions,
     pub counters: &'a OutputCounters,
     pub key: &'a Key,
     pub file: &'a FileKey,
@@ -56,6 +59,8 @@ pub struct Outcome {
     pub has_backlog: bool,
     /// The path has lost events that were released.
     has_lost_data: bool,
+    /// It has made a hidden file visible since the last save.
+    has_published: bool,
     /// The stored size of its batch over the size of the records.
     pub ratio: Option<f64>,
     pub new_keys: Vec<Key>,
@@ -277,9 +282,25 @@ impl Store for BufferStore<'_> {
             new_keys.push(sweep.key());
             changes.push(sweep.put()?);
         }
-        if let Some(parked) = save.parked {
-            new_keys.push(self.park(parked, &mut changes)?);
-        }
+        let batches = [&state.work.batch, &save.delivered].into_iter();
+        let queued = batches
+            .flatten()
+            .find_map(|it| Some((it.handle.span?, it.times.slice)));
+        let parked_key = save
+            .parked
+            .map(|it| self.park(it, &mut changes))
+            .transpose()?;
+        let is_appended = save.delivered.is_some() && state.work.filling.is_none();
+        let saving = Saving {
+            key: self.key,
+            path: &self.file.path,
+            batch: queued,
+            parked_key: parked_key.as_deref(),
+            is_visible: is_appended || self.outcome.has_published,
+            is_idle: state.work.is_idle(),
+        };
+        let partition = self.partitions.prepare(&saving, &mut changes)?;
+        new_keys.extend(parked_key);
         if commit_state::is_parked(self.key) {
             self.buffer.commit(changes)?;
         } else {
@@ -291,9 +312,15 @@ impl Store for BufferStore<'_> {
                 .commit(self.file, &state.lasting, until, changes)?;
         }
         self.unsaved = None;
+        self.outcome.has_published = false;
+        new_keys.extend(partition.map(|it| self.partitions.add(it)));
         self.outcome.new_keys.append(&mut new_keys);
         save.delivered.inspect(|batch| self.count(batch));
         Ok(())
+    }
+
+    fn note_published(&mut self) {
+        self.outcome.has_published = true;
     }
 
     fn draw_path(&mut self) -> String {
