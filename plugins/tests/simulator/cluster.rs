@@ -163,7 +163,7 @@ impl Cluster {
         }
     }
 
-    async fn call<T: std::fmt::Debug>(
+    pub async fn call<T: std::fmt::Debug>(
         &self,
         what: &str,
         path: &str,

@@ -6,14 +6,15 @@ use std::time::Duration;
 use logchute_buffer::Buffer;
 use logchute_buffer::disk::FaultyDisk;
 use logchute_core::api::Refusal;
-use logchute_delivery::Sink;
 use logchute_delivery::stepped::JobKind;
+use logchute_delivery::{PARTITION_NOTES, Sink};
 use logchute_plugins::codec;
 use logchute_plugins::output::FileKey;
 use logchute_plugins::output::webhdfs::commit_state::{self, MARKERS};
 use parking_lot::Mutex;
 
 use crate::cluster::Cluster;
+use crate::metastore::HiveScenario;
 use crate::pacing::Pacing;
 use crate::parquet;
 use crate::process::Process;
@@ -47,20 +48,32 @@ struct Simulation {
     last_change: i64,
     /// The wall time at which the last job for the markers began that has ended.
     last_marker_job: i64,
+    /// When the last job for the table began, and the last that succeeded.
+    table_job: i64,
+    last_good_table_job: i64,
 }
 
+/// One seed in three has `<hive>`.
 pub fn simulate(seed: u64, is_verbose: bool) -> Tally {
+    let hive = (seed % 3 == 1).then(|| HiveScenario::draw(&mut fastrand::Rng::with_seed(seed)));
+    simulate_with(seed, hive, is_verbose)
+}
+
+pub fn simulate_with(seed: u64, hive: Option<HiveScenario>, is_verbose: bool) -> Tally {
     // The buffer, the connections and the retries draw from this thread's generator.
     fastrand::seed(seed);
     let mut random = fastrand::Rng::with_seed(!seed);
-    let scenario = Arc::new(Scenario::draw(&mut random));
-    let world = World::new(
+    let scenario = Arc::new(Scenario::draw(&mut random, hive));
+    let mut world = World::new(
         random.fork(),
         scenario.flavour,
         scenario.hdfs_faults,
         is_verbose,
     );
     world.say(format_args!("{scenario:?}"));
+    if let Some(hive) = scenario.hive {
+        world.start_metastore(hive);
+    }
     let cluster = Cluster {
         world: Arc::new(Mutex::new(world)),
         disk: FaultyDisk::new(random.u64(..)),
@@ -93,6 +106,8 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Tally {
         is_healed: false,
         last_change: 0,
         last_marker_job: 0,
+        table_job: 0,
+        last_good_table_job: 0,
     }
     .run()
 }
@@ -121,10 +136,15 @@ impl Simulation {
                 let mut world = self.cluster.world.lock();
                 let lines = self.source.as_ref().map(|it| it.conclude(&mut world));
                 (self.judge).conclude(&world, &process, &lines.unwrap_or_default());
+                if let Some(hive) = self.scenario.hive {
+                    world.check_partitions(hive);
+                    assert_eq!(process.buffer.notes(b"values/"), []);
+                }
                 world.count("steps", step.into());
                 return std::mem::take(&mut world.tally);
             }
             self.judge.watch(&mut self.cluster.world.lock());
+            self.cluster.world.lock().watch_partitions();
             if self.disks.iter().any(FaultyDisk::is_dead) {
                 self.end(&process);
                 self.source.iter_mut().for_each(|it| it.crash(&process));
@@ -143,7 +163,7 @@ impl Simulation {
             disk.restart();
         }
         let mut world = self.cluster.world.lock();
-        world.fault_rate = 0.0;
+        (world.fault_rate, world.metastore.fault_rate) = (0.0, 0.0);
         (self.is_healed, self.last_change) = (true, world.highest_wall());
     }
 
@@ -383,10 +403,15 @@ impl Simulation {
         let mut jobs = Vec::new();
         let sleep = process.output.start_jobs(|job| jobs.push(job));
         for job in jobs {
+            if process.sink.is_auxiliary(&job.key) {
+                self.table_job = self.now();
+                process.spawn(job);
+                continue;
+            }
             self.pacing.started(process, &job, self.now());
             let mut world = self.cluster.world.lock();
             world.count("parked", commit_state::is_parked(&job.key).into());
-            let is_extra = process.jobs.len() >= self.scenario.slots.usual;
+            let is_extra = process.jobs_in_slots() >= self.scenario.slots.usual;
             world.count("job beside slow ones", is_extra.into());
             process.spawn(job);
         }
@@ -402,6 +427,12 @@ impl Simulation {
         if world.is_verbose {
             let file = process.sink.describe(&job.key);
             world.say(format_args!("== {:?} {file}: {result:?}", job.kind));
+        }
+        if process.sink.is_auxiliary(&job.key) {
+            if result.is_ok() {
+                self.last_good_table_job = self.table_job;
+            }
+            return;
         }
         self.pacing.ended(process, &job, &result, world.now);
         match *job.key == *MARKERS && job.kind == JobKind::Deliver {
@@ -427,7 +458,16 @@ impl Simulation {
         let is_quiet = self.is_healed && !is_sending && next_event.is_none();
         // Dead letters hold their marker up for good, and its job is repeated for ever.
         let is_held_up = is_quiet && self.judge.only_dead_letters_remain(&process.buffer);
-        if is_quiet && sleep.is_none() || is_held_up && has_had_time(self.last_marker_job) {
+        let (is_done, is_table_settled) = match self.scenario.hive {
+            None => (sleep.is_none(), true),
+            Some(_) => (
+                process.only_watches_table(world.wall()),
+                self.last_good_table_job > world.metastore.last_change
+                    && process.buffer.notes(PARTITION_NOTES).is_empty(),
+            ),
+        };
+        let is_over = is_quiet && is_done || is_held_up && has_had_time(self.last_marker_job);
+        if is_over && is_table_settled {
             return false;
         }
         drop(world);

@@ -1,15 +1,16 @@
 //! A deterministic simulation of one collector.
 //!
 //! Staging, admission, the re-send check, the buffer and its writer, the scheduler, the retries, the
-//! commit protocol, rolling, markers and the tailer are the code that ships. The disks, the clocks,
-//! the senders, the tailed log and HDFS are seeded models. After a faulty phase and a healed one,
-//! every acknowledged event and every line of the log must be in HDFS once, whole and in order, and
-//! the buffer must be empty.
+//! commit protocol, rolling, markers, partitions and the tailer are the code that ships. The disks,
+//! the clocks, the senders, the tailed log, HDFS and the metastore are seeded models. After a faulty
+//! phase and a healed one, every acknowledged event and every line of the log must be in HDFS once,
+//! whole and in order, every folder must be registered, and the buffer must be empty.
 //!
 //! `SEEDS=0..100000` chooses the seeds; a single number replays one and prints what happened.
 
 mod cluster;
 mod collector;
+mod metastore;
 mod pacing;
 mod parquet;
 mod process;
@@ -85,6 +86,12 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
         "deposed NameNode",
         "error hidden by a Router",
         "death in recovery",
+        "partition",
+        "shortened partition",
+        "metastore outage",
+        "lost reply of the metastore",
+        "late call to the metastore",
+        "column lost to a stale alter",
         "silent cut",
         "Parquet file",
         "backlog under other columns",
@@ -125,7 +132,7 @@ fn seeds_that_have_found_a_fault_pass() {
         376, 419, 506, 641, 656, 830, 1082, 2269, 3558, 3609, 3665, 4230, 4656, 619, 706, 2366,
         2998, 6809, 6840, 7262, 8426, 20608, 21746,
     ] {
-        collector::simulate(seed, false);
+        collector::simulate_with(seed, None, false);
     }
 }
 

@@ -45,7 +45,7 @@ impl Pacing {
 
     pub fn started(&mut self, process: &Process, job: &StartedJob, now: i64) {
         let (retry, slots) = (&self.scenario.buffering.retry, self.scenario.slots);
-        assert!(process.jobs.len() < slots.most, "too many jobs run");
+        assert!(process.jobs_in_slots() < slots.most, "too many jobs run");
         self.idle_since.remove(&job.key);
         let not_before = self.not_before.remove(&job.key);
         match job.kind {
@@ -102,7 +102,7 @@ impl Pacing {
     /// Where records are due as they come, none waits much longer than a retry, whatever hangs and
     /// however the clock steps.
     pub fn check_delays(&mut self, process: &Process, now: i64) {
-        let running = process.jobs.len();
+        let running = process.jobs_in_slots();
         let is_crowded = running >= self.scenario.slots.most / 2 || self.is_outage && running > 0;
         if is_crowded || !self.scenario.is_immediate() {
             return self.idle_since.clear();

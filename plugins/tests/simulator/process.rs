@@ -9,15 +9,17 @@ use std::time::{Duration, Instant};
 use logchute_buffer::{Buffer, Key};
 use logchute_core::api::{BoxFuture, Format, OutputCounters, Scratch, StartError};
 use logchute_delivery::stepped::{Clock, JobKind, StartedJob, SteppedOutput};
-use logchute_delivery::{Destination, Failure, Plan, Sink};
+use logchute_delivery::{Destination, Failure, FlushTiming, Plan, Sink, WORK_NOTES};
 use logchute_event::Event;
 use logchute_parquet::{RowFormat, Schema};
 use logchute_plugins::codec::Spec;
 use logchute_plugins::output::FileKey;
+use logchute_plugins::output::webhdfs::commit_state::MARKERS;
 use logchute_plugins::output::webhdfs::writing::WebHdfsSink;
 use parking_lot::Mutex;
 
 use crate::cluster::Cluster;
+use crate::metastore;
 use crate::scenario::Scenario;
 use crate::tail::SecondOutput;
 use crate::world::World;
@@ -89,6 +91,9 @@ impl Destination for ModelOutput {
     ) -> Result<Arc<dyn Sink>, StartError> {
         let (hdfs, rules) = (self.cluster.clone(), Arc::new(self.scenario.rules.clone()));
         let sink = WebHdfsSink::new(hdfs, buffer, rules, Arc::default(), counters, self.seed);
+        let table =
+            (self.scenario.hive).map(|_| metastore::table(&self.scenario.template, &self.cluster));
+        let sink = sink.with_tables(table, Vec::new());
         Ok(self.sink.get_or_init(|| Arc::new(sink)).clone())
     }
 }
@@ -151,6 +156,29 @@ impl Process {
 
     pub fn outputs(&self) -> impl Iterator<Item = &SteppedOutput> {
         std::iter::once(&self.output).chain(self.second.iter().map(|it| &it.output))
+    }
+
+    /// How many jobs take a slot.
+    pub fn jobs_in_slots(&self) -> usize {
+        self.jobs
+            .keys()
+            .filter(|it| !self.sink.is_auxiliary(it))
+            .count()
+    }
+
+    /// Whether nothing is left but to look at the table from time to time, which never ends.
+    pub fn only_watches_table(&self, now_millis: i64) -> bool {
+        let timing = FlushTiming {
+            now_millis,
+            waiting: None,
+            flush_at: None,
+            is_pressed: false,
+            is_finishing: false,
+            taking_since_millis: 0,
+        };
+        self.buffer.usage().records == 0
+            && self.buffer.notes(WORK_NOTES).is_empty()
+            && self.sink.due(&MARKERS.into(), &timing).is_none()
     }
 
     /// Takes a job that the scheduler has started, in place of the thread that would run it.

@@ -18,6 +18,7 @@ use logchute_plugins::output::webhdfs::Rules;
 use logchute_plugins::output::webhdfs::markers::{Complete, Spans};
 use logchute_plugins::output::webhdfs::rolling::RollSettings;
 
+use crate::metastore::HiveScenario;
 use crate::tail::TailScenario;
 
 pub const SLICE_SECONDS: i64 = 300;
@@ -60,7 +61,7 @@ pub struct Scenario {
     pub rules: Rules,
     pub buffering: Buffering,
     pub slots: SlotLimits,
-    template: PathTemplate,
+    pub template: PathTemplate,
     /// The share of HDFS calls that go wrong.
     pub hdfs_faults: f64,
     /// The share of changes to the disk that fail.
@@ -77,6 +78,7 @@ pub struct Scenario {
     pub window: usize,
     pub frames: u32,
     pub tail: Option<TailScenario>,
+    pub hive: Option<HiveScenario>,
 }
 
 impl Flavour {
@@ -135,13 +137,16 @@ fn draw_files(random: &mut Rng) -> (Flavour, FileKind, Encoding) {
     )
 }
 
-fn template(kind: FileKind) -> PathTemplate {
+fn template(kind: FileKind, hive: Option<HiveScenario>) -> PathTemplate {
     let name = match kind {
         FileKind::Append => "events.log",
         FileKind::Rolled => "events.%{index}.log",
         FileKind::Batch => "events.${chunk_id}.log",
     };
-    PathTemplate::parse(&format!("/${{tag}}/%Y%m%d%H%M/{name}"), "host").unwrap()
+    match hive {
+        Some(hive) => hive.template(name),
+        None => PathTemplate::parse(&format!("/${{tag}}/%Y%m%d%H%M/{name}"), "host").unwrap(),
+    }
 }
 
 fn draw_schedule(random: &mut Rng) -> Schedule {
@@ -205,9 +210,9 @@ fn draw_roll(random: &mut Rng) -> RollSettings {
 }
 
 impl Scenario {
-    pub fn draw(random: &mut Rng) -> Self {
+    pub fn draw(random: &mut Rng, hive: Option<HiveScenario>) -> Self {
         let (flavour, kind, encoding) = draw_files(random);
-        let (template, schedule) = (template(kind), draw_schedule(random));
+        let (template, schedule) = (template(kind, hive), draw_schedule(random));
         let roll = (kind == FileKind::Rolled).then(|| draw_roll(random));
         let complete = random.bool().then(|| Complete {
             name: "_SUCCESS".to_owned(),
@@ -248,6 +253,8 @@ impl Scenario {
             },
             frames: random.u32(if tail.is_some() { 3..15 } else { 5..40 }),
             tail,
+            // Nobody registers a folder in which only the other collector has written.
+            hive: hive.filter(|_| flavour != Flavour::Shared),
             flavour,
             kind,
             encoding,

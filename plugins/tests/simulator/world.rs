@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use logchute_webhdfs::ErrorKind;
 
+use crate::metastore::MetastoreState;
 use crate::scenario::Flavour;
 use crate::topology::Topology;
 
@@ -61,6 +62,7 @@ pub struct World {
     pub random: fastrand::Rng,
     pub flavour: Flavour,
     pub topology: Topology,
+    pub metastore: MetastoreState,
     pub fault_rate: f64,
     pub away_until: i64,
     /// Until then no pipeline can be rebuilt.
@@ -84,6 +86,7 @@ impl World {
         Self {
             now: START_MILLIS,
             topology: Topology::new(&random),
+            metastore: MetastoreState::default(),
             random,
             flavour,
             fault_rate,
@@ -150,6 +153,7 @@ impl World {
             .iter()
             .filter_map(|inode| Some(inode.lease.as_ref()?.0));
         let late = self.late.iter().map(|(time, _)| *time);
+        let late = late.chain(self.metastore.next_event());
         late.chain(leases).chain(self.hanging.iter().copied()).min()
     }
 
@@ -164,6 +168,7 @@ impl World {
             }
             inode.listed_length = inode.bytes.len();
         }
+        self.land_late_calls();
         let now = self.now;
         let due: Vec<_> = self.late.extract_if(.., |(time, _)| *time <= now).collect();
         for (_, request) in due {
