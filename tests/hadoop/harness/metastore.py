@@ -78,7 +78,8 @@ class Metastore(Daemon):
         client.start()
         wait_for("the client to end", lambda: not client.running)
         assert found.exists(), client.log[-4000:]
-        return dict(json.loads(found.read_text()))
+        described, *partitions = map(json.loads, found.read_text().splitlines())
+        return {"table": described, "partitions": partitions}
 
     def _add_jars(self, daemon: Daemon) -> None:
         jars = (self._jars / "classpath").read_text()
