@@ -72,7 +72,7 @@ def test_open_rolled_files_are_all_shown_as_waiting_to_be_finished(collect, watc
     page = watch(collector)
     for number in range(30):
         collector.send(f"t{number:02}", 3)
-    expect(page.locator("#outputs .more")).to_have_text("12 of 30 open filesShow more")
+    expect(page.locator("#outputs .more")).to_have_text(["12 of 30 open filesShow more"])
     page.get_by_role("button", name="Show more").click()
 
     expect(page.locator("#outputs th").first).to_have_text("Waiting to be finished")
@@ -117,7 +117,7 @@ def test_the_written_tile_is_the_end_of_the_chart_after_a_reload(collect, watch,
     page.wait_for_function("() => latest.history.at(-2).written === 5000")
     # An output of another name counts from nothing, so the total falls.
     collector.reload(id="renamed")
-    expect(page.locator("#outputs h2")).to_have_text(re.compile("^renamed"))
+    expect(page.locator("#outputs h2")).to_have_text([re.compile("^renamed")])
     collector.kill()
     expect(page.locator("#state")).to_have_text("No answer")
 
