@@ -144,6 +144,18 @@ fn with_hdfs_away_it_ends_and_says_what_is_left() {
 }
 
 #[test]
+fn a_file_that_stays_hidden_behind_a_hung_namenode_is_left() {
+    let setup = Setup::new(&conf("/a", "<roll>\nidle_timeout 1h\n</roll>", AT_ONCE));
+    let collector = setup.start();
+    send(&collector, "t", FUTURE, "a");
+    wait_until("a hidden file", || !setup.hdfs.paths().is_empty());
+    setup
+        .hdfs
+        .inject("RENAME", Hop::NameNode, Fault::LateRequest);
+    assert_fails(&setup, &["--timeout", "3"], &["1 file still hidden"]);
+}
+
+#[test]
 fn one_folder_that_is_denied_keeps_no_other_from_its_marker() {
     let setup = Setup::new(&conf("/${tag}/%Y/a", "<complete>\n</complete>", ""));
     setup.hdfs.go_away();

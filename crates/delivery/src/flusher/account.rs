@@ -100,8 +100,16 @@ impl Flusher {
         let mut left = dead_letters_left(buffer);
         left.extend(partitions_left(buffer));
         left.extend(dispatcher.chunks_left());
-        if !self.writer().is_quiet() {
-            left.push("frames that were still on their way into the buffer".to_owned());
+        if let Some(first) = status.open_files.first() {
+            let files = counted(status.open_file_count, "file");
+            left.push(format!(
+                "{files} still hidden, such as that of {}",
+                first.path
+            ));
+        }
+        // The status is for people and may leave things out, so the scheduler has the last word.
+        if left.is_empty() && status.files.is_empty() && !dispatcher.is_drained() {
+            left.push("work that was still under way".to_owned());
         }
         let mut remarks = dispatcher.sink.remarks();
         if let Some(path) = dispatcher.counters.losses.recent() {
