@@ -92,7 +92,8 @@ impl Claim {
                     account.waiting_events = buffer.usage().records;
                     account.left = dead_letters_left(&buffer);
                     account.left.extend(partitions_left(&buffer));
-                    if account.waiting_events > 0 || has_notes(&buffer, &[WORK_NOTES, HELD_NOTES]) {
+                    let has_work = has_notes(&buffer, &[WORK_NOTES, PARTITION_NOTES, HELD_NOTES]);
+                    if account.waiting_events > 0 || has_work {
                         account.left.push(format!(
                             "no output of this conf delivers to {}; add one, or see \
                              `logchute buffer redirect`",
