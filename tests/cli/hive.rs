@@ -104,7 +104,6 @@ fn table_with(columns: &[(&str, &str)]) -> Model {
         folder: "/access".to_owned(),
         file_system: None,
         default_file_system: None,
-        owner: String::new(),
     })
 }
 

@@ -1,6 +1,7 @@
 """`<hive>` on a metastore that demands Kerberos."""
 
 import pytest
+from harness.cluster import USER
 from harness.collector import webhdfs
 from harness.diagnosis import check
 from harness.metastore import Metastore, hive
@@ -16,7 +17,7 @@ def test_a_keytab_logs_in_under_each_protection(
     # The NameNode demands no more than `authentication`, so the metastore's client needs that too.
     offered = {"hadoop.rpc.protection": ",".join(dict.fromkeys([protection, "authentication"]))}
     metastore = supervise(Metastore(tmp_path / "metastore", secure, core=offered))
-    # Enough for a call that is larger than the server's frames.
+    # These make a call larger than the 64 KiB that Java's SASL says it takes.
     columns = ", ".join(f"{'c' * 100}{n}:int" for n in range(700))
 
     def output(lines):
@@ -27,7 +28,9 @@ def test_a_keytab_logs_in_under_each_protection(
     collector.sender("a").send(10)
     collector.wait_for("a partition", lambda: collector.metric("table_registrations_total") == 1)
     assert collector.complaints() == []
-    [partition] = metastore.describe("default.events")["partitions"]
+    found = metastore.describe("default.events")
+    [partition] = found["partitions"]
+    assert found["table"]["owner"] == USER
     assert (partition["values"], len(partition["sd"]["cols"])) == (["a"], 700)
 
     def failures(lines):

@@ -237,6 +237,28 @@ def test_two_collectors_roll_out_columns_at_once_and_keep_what_an_owner_has_adde
     assert [collector.metric("table_conflict") for collector in collectors] == [0, 0]
 
 
+def test_a_partition_gains_a_column_that_only_its_table_was_given(
+    cluster, metastore, spark, table, folder, collect
+):
+    def output(columns):
+        section = hive(lossy.uri, table, f"columns {columns}")
+        return webhdfs(cluster.addresses.conf, f"{folder}/dt=%Y/${{hostname}}.log", section)
+
+    with LossyProxy(metastore) as lossy:
+        collector = collect(output("n:int"))
+        send(collector, {"n": 0})
+        settle(collector, cluster.hdfs, folder)
+        # Spark does not cascade.
+        spark.sql(f"ALTER TABLE {table} ADD COLUMNS (x int)")
+        lossy.loses = lambda data: b"alter_partition" in data
+        collector.configure(output("n:int, x:int"))
+        collector.crash()
+        send(collector, {"n": 1, "x": 1})
+        settle(collector, cluster.hdfs, folder)
+        assert lossy.lost == 1
+    assert rows(spark, f"SELECT x FROM {table} ORDER BY n") == [(None,), (1,)]
+
+
 def test_a_table_that_conflicts_is_left_alone_until_it_is_dropped(
     cluster, metastore, spark, table, folder, collect, tmp_path
 ):

@@ -134,6 +134,8 @@ functions! {
     ) -> u32;
     gss_wrap(*mut u32, Handle, c_int, u32, *const Buffer, *mut c_int, *mut Buffer) -> u32;
     gss_unwrap(*mut u32, Handle, *const Buffer, *mut Buffer, *mut c_int, *mut u32) -> u32;
+    gss_inquire_cred(*mut u32, Handle, *mut Handle, *mut u32, *mut c_int, *mut Handle) -> u32;
+    gss_display_name(*mut u32, Handle, *mut Buffer, *mut Handle) -> u32;
     gss_display_status(*mut u32, u32, c_int, *const Oid, *mut u32, *mut Buffer) -> u32;
     gss_delete_sec_context(*mut u32, *mut Handle, *mut Buffer) -> u32;
     gss_release_buffer(*mut u32, *mut Buffer) -> u32;
@@ -300,6 +302,30 @@ impl Context {
     /// Whether the exchange of tokens is over.
     pub fn is_established(&self) -> bool {
         self.is_established
+    }
+
+    /// The principal that we have logged in as.
+    pub fn principal(&self) -> Result<String, String> {
+        let (gssapi, mut minor, credential) = (self.gssapi, 0, self.credential.0);
+        let mut name = Owned(null_mut(), gssapi.gss_release_name);
+        // SAFETY: the credential is live, and the other pointers are to locals or may be null.
+        let major = unsafe {
+            (gssapi.gss_inquire_cred)(
+                &mut minor,
+                credential,
+                &mut name.0,
+                null_mut(),
+                null_mut(),
+                null_mut(),
+            )
+        };
+        gssapi.check(major, minor)?;
+        // SAFETY: the library checks the name, and the other pointers are to locals or may be null.
+        let (major, text) = gssapi.output(|text| unsafe {
+            (gssapi.gss_display_name)(&mut minor, name.0, text, null_mut())
+        });
+        gssapi.check(major, minor)?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
     /// Takes the server's token, and gives the one to send back, which may be empty.

@@ -172,6 +172,4 @@ pub struct Definition {
     pub file_system: Option<String>,
     /// See `file_system`.
     pub default_file_system: Option<String>,
-    /// Who owns a new table.
-    pub owner: String,
 }

@@ -48,7 +48,7 @@ impl Model {
     pub fn with_table(definition: &Definition) -> Self {
         let location = format!("hdfs://model{}", definition.folder);
         Self {
-            table: Some(Table::new(definition, &location).0),
+            table: Some(Table::new(definition, &location, "model").0),
             ..Self::default()
         }
     }

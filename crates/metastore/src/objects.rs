@@ -100,7 +100,7 @@ impl<'a> Descriptor<'a> {
 pub struct Table(pub(crate) Struct);
 
 impl Table {
-    pub(crate) fn new(definition: &Definition, location: &str) -> Self {
+    pub(crate) fn new(definition: &Definition, location: &str, owner: &str) -> Self {
         let Definition { name, storage, .. } = definition;
         let properties = storage.properties.iter().map(|(k, v)| (*k, v.as_str()));
         let serde = Struct::default()
@@ -125,7 +125,7 @@ impl Table {
             Struct::default()
                 .with(table::NAME, &*name.table)
                 .with(table::DATABASE, &*name.database)
-                .with(table::OWNER, &*definition.owner)
+                .with(table::OWNER, owner)
                 .with(table::STORAGE, descriptor)
                 .with(table::PARTITION_KEYS, Value::structs(keys))
                 .with(table::PARAMETERS, Value::properties(parameters))

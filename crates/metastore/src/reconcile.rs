@@ -87,7 +87,8 @@ impl Definition {
             match self.inspect(session).await? {
                 Finding::Missing(_) if !has_folder => return Ok(done),
                 Finding::Missing(location) => {
-                    calls::create_table(session, Table::new(self, &location)).await?;
+                    let table = Table::new(self, &location, session.user().unwrap_or_default());
+                    calls::create_table(session, table).await?;
                     done.was_created = true;
                 }
                 Finding::Lacks(table, missing) => {

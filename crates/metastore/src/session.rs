@@ -29,6 +29,11 @@ pub trait Metastore: Send + Sync {
 
 /// A connection, with one call at a time. It is of no use after a call was dropped.
 pub trait Session: Send {
+    /// Who has logged in, if it is known. A new table is theirs.
+    fn user(&self) -> Option<&str> {
+        None
+    }
+
     /// Sends a call, and gives its result: the value in field 0, or else an exception.
     fn call(&mut self, method: &'static str, arguments: Struct) -> Pending<'_, Struct>;
 }

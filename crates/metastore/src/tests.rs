@@ -33,7 +33,6 @@ pub fn definition(letters: &str) -> Definition {
         folder: "/access".to_owned(),
         file_system: None,
         default_file_system: None,
-        owner: "me".to_owned(),
     }
 }
 

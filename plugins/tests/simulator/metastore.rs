@@ -58,7 +58,6 @@ fn definition(columns: usize) -> Definition {
         folder: "/events".to_owned(),
         file_system: None,
         default_file_system: None,
-        owner: "collector".to_owned(),
     }
 }
 

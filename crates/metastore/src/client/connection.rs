@@ -25,7 +25,8 @@ pub struct Connection {
     address: Address,
     settings: Settings,
     sequence: u32,
-    is_logged_in: bool,
+    /// Set once the login is over.
+    user: Option<String>,
     /// The client's choice of address, and what it becomes if this connection breaks.
     failover: (Arc<AtomicUsize>, usize),
 }
@@ -62,7 +63,7 @@ impl Connection {
             address,
             settings: settings.clone(),
             sequence: 0,
-            is_logged_in: false,
+            user: None,
             failover: (preferred.clone(), (position + 1) % settings.addresses.len()),
         })
     }
@@ -74,8 +75,8 @@ impl Connection {
         Ok(())
     }
 
-    pub fn note_logged_in(&mut self) {
-        self.is_logged_in = true;
+    pub fn note_logged_in(&mut self, user: String) {
+        self.user = Some(user);
     }
 
     fn broken(&self, error: &io::Error) -> Error {
@@ -87,7 +88,7 @@ impl Connection {
             _ => format!("{address}: {error}"),
         };
         let has_explained = error.kind() == io::ErrorKind::PermissionDenied;
-        Error::Unavailable(match self.is_logged_in || has_explained {
+        Error::Unavailable(match self.user.is_some() || has_explained {
             true => reason,
             false => format!("{reason}; {LOGIN_ADVICE}"),
         })
@@ -112,6 +113,10 @@ impl Connection {
 }
 
 impl Session for Connection {
+    fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
     fn call(&mut self, method: &'static str, arguments: Struct) -> Pending<'_, Struct> {
         Box::pin(async move {
             self.sequence = self.sequence.wrapping_add(1);
@@ -121,7 +126,7 @@ impl Session for Connection {
                 sequence: self.sequence,
                 body: arguments,
             };
-            let limit = match self.is_logged_in {
+            let limit = match self.user.is_some() {
                 true => self.settings.call_timeout,
                 false => self.settings.connect_timeout,
             };

@@ -75,17 +75,26 @@ impl Client {
     /// Logs in at the server at this position of [`Self::addresses`].
     pub async fn connect_to(&self, position: usize) -> Result<Box<dyn Session>, Error> {
         let mut connection = Connection::open(&self.settings, position, &self.preferred).await?;
-        match &self.login {
-            Login::Simple(user) => calls::set_user(&mut connection, user).await?,
+        let user = match &self.login {
+            Login::Simple(user) => {
+                calls::set_user(&mut connection, user).await?;
+                user.clone()
+            }
             Login::Kerberos { login, server } => {
                 let address = &self.addresses()[position];
+                let failed = |reason| Error::Unavailable(format!("{address}: {reason}"));
                 let opened = login.open(service(server, &address.host)).await;
-                let (context, token) =
-                    opened.map_err(|reason| Error::Unavailable(format!("{address}: {reason}")))?;
+                let (context, token) = opened.map_err(failed)?;
+                let principal = context.principal().map_err(failed)?;
                 connection.authenticate(context, token).await?;
+                principal
+                    .split(['/', '@'])
+                    .next()
+                    .unwrap_or_default()
+                    .to_owned()
             }
-        }
-        connection.note_logged_in();
+        };
+        connection.note_logged_in(user);
         Ok(Box::new(connection))
     }
 }

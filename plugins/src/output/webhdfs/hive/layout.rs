@@ -36,7 +36,6 @@ pub fn parquet_table(
         folder: partitioning.folder,
         file_system: None,
         default_file_system: None,
-        owner: String::new(),
     })
 }
 

@@ -139,7 +139,6 @@ impl Hive {
                 folder: partitioning.folder.clone(),
                 file_system,
                 default_file_system: cluster.file_system(),
-                owner: cluster.user_name().unwrap_or(DEFAULT_USER).to_owned(),
             },
             partitioning,
             template: files.template.clone(),
@@ -165,7 +164,7 @@ impl Hive {
                 login: self.cluster.kerberos_login()?,
                 server,
             },
-            None => Login::Simple(self.definition.owner.clone()),
+            None => Login::Simple(self.cluster.user_name().unwrap_or(DEFAULT_USER).to_owned()),
         };
         let (connect_timeout, call_timeout) = self.cluster.timeouts();
         let settings = metastore::Settings {
