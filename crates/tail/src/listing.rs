@@ -17,6 +17,8 @@ const MAX_ATTEMPTS: usize = 12;
 pub struct Listing {
     inodes: BTreeMap<String, u64>,
     names: HashMap<u64, String>,
+    /// The folder's time.
+    modified: Option<i64>,
 }
 
 impl Listing {
@@ -33,6 +35,7 @@ impl Listing {
         Ok(Self {
             names: by_inode.collect(),
             inodes: entries.into_iter().collect(),
+            modified,
         })
     }
 
@@ -78,6 +81,12 @@ impl<'a> Listings<'a> {
             self.before.insert(folder.to_owned(), listing);
         }
         Ok(self.before[folder].clone())
+    }
+
+    /// Whether any name in the folder of `prefix` has changed since it was listed, even if it is back.
+    pub fn is_touched(&mut self, prefix: &str) -> io::Result<bool> {
+        let (folder, _) = names::split(prefix);
+        Ok(self.of(folder)?.modified != if_found(self.fs.folder_modified(folder))?)
     }
 
     /// Whether a path that begins with `prefix` has changed. Call it only after the last survey.

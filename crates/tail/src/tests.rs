@@ -324,6 +324,17 @@ fn a_deleted_file_is_finished_and_then_closed() {
 }
 
 #[test]
+fn a_packed_file_that_is_deleted_before_its_end_is_read_is_a_gap() {
+    let mut rig = Rig::new("a*");
+    rig.rules.max_open_files = 0;
+    rig.append("a.log", "1\n");
+    rig.gzip("a.log");
+    rig.start_with(None);
+    fs::remove_file(rig.path("a.log.gz")).unwrap();
+    assert_eq!((rig.run(1), rig.gaps()), (String::new(), vec![0]));
+}
+
+#[test]
 fn a_file_is_read_once_under_all_its_names() {
     let mut rig = Rig::new("a*");
     rig.append("a.log", "1\n");

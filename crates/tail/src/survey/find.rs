@@ -272,6 +272,7 @@ impl Survey<'_, '_> {
         id_at_path: Option<FileId>,
         is_cut: bool,
     ) -> io::Result<bool> {
+        self.findings.has_missed |= !generation.fingerprint.is_empty();
         if !is_cut
             && let Some(content) = self.open.get(generation.stream)
             && generation.fingerprint.still_fits(content)?
@@ -285,7 +286,9 @@ impl Survey<'_, '_> {
         }
         let bytes = generation.unread_bytes(is_cut);
         // A file that is deleted under our eyes, with nothing unread, has most likely ended there.
-        let has_ended = id_at_path.is_none() && generation.progress.changed_at.is_some();
+        let progress = &generation.progress;
+        let has_known_size = !names::is_packed(&generation.place) || progress.at_end.is_some();
+        let has_ended = id_at_path.is_none() && progress.changed_at.is_some() && has_known_size;
         if generation.is_being_read() && (bytes > 0 || !has_ended) {
             let cause = if is_cut { NO_COPY } else { NOT_FOUND };
             self.findings.losses.push(Loss { bytes, cause });

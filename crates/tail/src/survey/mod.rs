@@ -53,6 +53,8 @@ pub struct Findings {
     pub prefixes: Vec<String>,
     /// It does not hold, since the current file was cut meanwhile.
     pub is_outdated: bool,
+    /// A generation was not found under any name.
+    pub has_missed: bool,
     pub losses: Vec<Loss>,
     pub is_rotated: bool,
     /// Generations whose open file has been cut.

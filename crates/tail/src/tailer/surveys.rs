@@ -20,6 +20,8 @@ use crate::watch::{Generation, Phase, Watch};
 pub const ERROR_PAUSE: Duration = Duration::from_secs(5);
 /// Where names never hold still, a survey counts at last after this many.
 const MAX_UNSETTLED_SURVEYS: u32 = 50;
+/// The same where only the folder's time changes, which any other file can cause.
+const MAX_WARY_SURVEYS: u32 = 10;
 
 impl Tailer {
     /// Whether [`Tailer::survey`] has work.
@@ -80,9 +82,12 @@ impl Tailer {
         let Some(old) = self.watches.get_mut(&watch.path) else {
             return Ok(false);
         };
+        // A whole rotation can give each name its inode back, and move a file past the search.
+        let is_wary = findings.has_missed && old.activity.unsettled_surveys < MAX_WARY_SURVEYS;
         let mut has_changed = false;
         for prefix in &findings.prefixes {
-            has_changed |= listings.has_changed(prefix)?;
+            has_changed |=
+                listings.has_changed(prefix)? || is_wary && listings.is_touched(prefix)?;
         }
         old.activity.unsettled_surveys += 1;
         let owned = watch

@@ -32,8 +32,10 @@ impl FileSystem for Racing<Host> {
         self.call().resolve(path)
     }
 
+    /// Two listings are as alike as if each name always got its inode back.
     fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>> {
-        self.call().list(folder)
+        let entries = self.call().list(folder)?.into_iter();
+        Ok(entries.map(|(name, _)| (name, 0)).collect())
     }
 
     fn folder_modified(&self, folder: &str) -> io::Result<i64> {
@@ -90,4 +92,26 @@ fn a_cut_during_a_survey_hides_no_copy_that_was_under_way() {
     };
     let cut = |folder: &Path| fs::write(folder.join("a.log"), "three\n").unwrap();
     at_every_call(prepare, cut, "2|three");
+}
+
+#[test]
+fn a_rotation_that_gives_each_name_its_inode_back_has_nothing_read_again() {
+    let prepare = || {
+        let mut rig = Rig::new("a.log");
+        rig.append("a.log.1", "0\n");
+        rig.append("a.log", "1\n2\n");
+        assert_eq!(rig.run(1), "1|2");
+        rig.append("a.log", "3\n");
+        rig.rotate(true, false, "4\n");
+        rig
+    };
+    let rotate = |folder: &Path| {
+        fs::rename(folder.join("a.log.1"), folder.join("a.log.2")).unwrap();
+        fs::copy(folder.join("a.log"), folder.join("a.log.1")).unwrap();
+        fs::write(folder.join("a.log"), "5\n").unwrap();
+        // The clock may not have moved since the last change.
+        let folder = fs::File::open(folder).unwrap();
+        folder.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    };
+    at_every_call(prepare, rotate, "3|4|5");
 }
