@@ -133,6 +133,16 @@ pub trait Sink: Send + Sync {
         Some(Vec::new())
     }
 
+    /// Runs `exit`, which withdraws records of `key` [for good](Exit::ForGood) and commits that. A sink
+    /// whose changes are to a note that other keys share keeps their jobs from it meanwhile.
+    fn guard_exit(
+        &self,
+        _key: &Key,
+        exit: &dyn Fn() -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        exit()
+    }
+
     /// The keys that [`Sink::withdraw`] has given work since this was last asked.
     fn take_new_keys(&self) -> Vec<Key> {
         Vec::new()

@@ -2,7 +2,8 @@
 //!
 //! - A marker is *pending* from before the first batch for its folder is released, in a note that
 //!   outlives a crash.
-//! - It is *withheld* from before the buffer forgets any events that the folder will lack.
+//! - It is *withheld* by the time that the buffer forgets any events that the folder will lack.
+//!   For a drop, that is one commit, so a drop that fails withholds nothing.
 //! - A note is removed only if no batch has come for its folder since the round began.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -110,8 +111,20 @@ impl PendingMarkers {
         arrival_millis: i64,
         is_withheld: bool,
     ) -> io::Result<()> {
-        let _editing = self.editing.lock();
-        self.index.lock().touched.insert(folder.to_owned());
+        self.edit(folder, || {
+            let change = self.change(folder, span_end, arrival_millis, is_withheld)?;
+            change.map_or(Ok(()), |put| self.buffer.commit(vec![put]))
+        })
+    }
+
+    /// What [`PendingMarkers::note`] commits. It holds only within one [`PendingMarkers::edit`].
+    pub fn change(
+        &self,
+        folder: &str,
+        span_end: impl FnOnce() -> i64,
+        arrival_millis: i64,
+        is_withheld: bool,
+    ) -> io::Result<Option<Change>> {
         let old = self.get(folder);
         let was_withheld = old.is_some_and(|old| old.is_withheld);
         let mut end = old.map_or_else(span_end, |old| old.end);
@@ -125,12 +138,19 @@ impl PendingMarkers {
                 || arrival_millis >= self.schedule.waited_at(end),
             is_withheld: is_withheld || was_withheld,
         };
-        if old == Some(pending) {
-            return Ok(());
-        }
+        let put = || notes::put(note_name(folder), &pending, None);
+        (old != Some(pending)).then(put).transpose()
+    }
 
-        let put = notes::put(note_name(folder), &pending, None)?;
-        self.buffer.commit(vec![put])?;
+    /// Runs `commit`, which may change the note of `folder`, and has the index follow.
+    pub fn edit<T>(&self, folder: &str, commit: impl FnOnce() -> T) -> T {
+        let _editing = self.editing.lock();
+        self.index.lock().touched.insert(folder.to_owned());
+        let old = self.get(folder);
+        let result = commit();
+        let Some(pending) = self.get(folder).filter(|&new| old != Some(new)) else {
+            return result;
+        };
         let mut index = self.index.lock();
         if let Some(old) = old {
             index.by_due_end.remove(&(old.due_end(), folder.to_owned()));
@@ -140,14 +160,14 @@ impl PendingMarkers {
             .insert((pending.due_end(), folder.to_owned()));
         // This is noted again, since a round may have begun during the sync.
         index.touched.insert(folder.to_owned());
-        if is_withheld && !was_withheld {
+        if pending.is_withheld && !old.is_some_and(|old| old.is_withheld) {
             index.unannounced.insert(folder.to_owned());
             tracing::warn!(
                 folder,
                 "this folder lacks some of its events, so it gets no marker"
             );
         }
-        Ok(())
+        result
     }
 
     /// Notes that HDFS has confirmed `bytes` more under the names of `path`, which is in `folder`.
@@ -201,6 +221,8 @@ impl PendingMarkers {
 
     /// A withheld folder that the other collectors may not know of.
     pub fn next_unannounced(&self) -> Option<String> {
+        // The events of a drop are gone a moment before the index has its folder.
+        let _editing = self.editing.lock();
         self.index.lock().unannounced.first().cloned()
     }
 

@@ -450,11 +450,19 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
             );
         }
         if let (Some(markers), Exit::ForGood) = (&self.markers, exit) {
-            markers
-                .note_pending(&file.path, commit_state::times(waiting.marks), true)
-                .ok()?;
+            let times = commit_state::times(waiting.marks);
+            changes.extend(markers.withholding(&file.path, times).ok()?);
         }
         Some(changes)
+    }
+
+    fn guard_exit(&self, key: &Key, exit: &dyn Fn() -> Result<(), Failure>) -> Result<(), Failure> {
+        match (&self.markers, Task::of(key), self.buffer.waiting(key)) {
+            (Some(markers), Ok(Task::File(file)), Some(waiting)) => {
+                markers.guard(&file.path, commit_state::times(waiting.marks), exit)?
+            }
+            _ => exit(),
+        }
     }
 
     fn clock_stepped(&self, step_millis: i64) {

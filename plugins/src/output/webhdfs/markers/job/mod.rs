@@ -11,7 +11,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use logchute_buffer::Buffer;
+use logchute_buffer::{Buffer, Change};
 use logchute_core::api::OutputCounters;
 use logchute_delivery::{FAR_AHEAD_SECONDS, FlushTiming, Schedule};
 use logchute_webhdfs::Hdfs;
@@ -85,19 +85,44 @@ impl Markers {
         self.empty.iter().for_each(EmptySpans::reread);
     }
 
+    /// The folder that is marked for records of `times` in the file `path`.
+    fn folder_of<'a>(&self, path: &'a str, times: Times) -> Option<&'a str> {
+        let is_plausible = times.slice <= times.last_millis / 1000 + FAR_AHEAD_SECONDS;
+        (self.complete.spans.folder(path, times.slice)).filter(|_| is_plausible)
+    }
+
     /// Notes that records of `times` are in the file `path`, or with `is_withheld` never will be.
     pub fn note_pending(&self, path: &str, times: Times, is_withheld: bool) -> io::Result<()> {
-        let spans = &self.complete.spans;
-        let is_plausible = times.slice <= times.last_millis / 1000 + FAR_AHEAD_SECONDS;
-        let Some(folder) = spans.folder(path, times.slice).filter(|_| is_plausible) else {
+        let Some(folder) = self.folder_of(path, times) else {
             return Ok(());
         };
-        if let Some(empty) = &self.empty {
-            empty.note_data(folder, times.slice, times.first_millis / 1000)?;
-        }
-        let span_end = || spans.around(times.slice).end;
+        self.note_data(folder, times)?;
+        let span_end = || self.complete.spans.around(times.slice).end;
         self.pending
             .note(folder, span_end, times.last_millis, is_withheld)
+    }
+
+    fn note_data(&self, folder: &str, times: Times) -> io::Result<()> {
+        let first = times.first_millis / 1000;
+        (self.empty.iter()).try_for_each(|it| it.note_data(folder, times.slice, first))
+    }
+
+    /// The change which says that records of `times` will never be in the file `path`. It is to be
+    /// asked for and committed within [`Markers::guard`].
+    pub fn withholding(&self, path: &str, times: Times) -> io::Result<Option<Change>> {
+        let span_end = || self.complete.spans.around(times.slice).end;
+        self.folder_of(path, times).map_or(Ok(None), |folder| {
+            (self.pending).change(folder, span_end, times.last_millis, true)
+        })
+    }
+
+    /// Runs `commit`, while nothing else changes the note of the folder of `path`.
+    pub fn guard<T>(&self, path: &str, times: Times, commit: impl FnOnce() -> T) -> io::Result<T> {
+        let Some(folder) = self.folder_of(path, times) else {
+            return Ok(commit());
+        };
+        self.note_data(folder, times)?;
+        Ok(self.pending.edit(folder, commit))
     }
 
     /// Notes that HDFS has confirmed `bytes` more under the names of `path`.
