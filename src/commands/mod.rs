@@ -1,5 +1,6 @@
 //! The command line. Without a command it runs the collector, and takes `fluentd`'s options.
 
+mod audit;
 mod buffer;
 mod check;
 mod demo;
@@ -19,8 +20,16 @@ use logchute_conf::Report;
 
 use crate::{ConfSource, logging, run};
 
-/// How a command ends. An error is printed, and the exit status is 1.
+/// How a command ends. An error is printed, and the exit status is 1 unless it is an [`Exit`].
 pub type Outcome = Result<(), Box<dyn Error>>;
+
+/// An exit status, and the error to print with it, if the command has not said all.
+#[derive(Debug, thiserror::Error)]
+#[error("exit status {status}")]
+struct Exit {
+    status: u8,
+    error: Option<Box<dyn Error>>,
+}
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,6 +77,8 @@ enum Command {
     Buffer(buffer::Arguments),
     /// Propose a table's columns for sample lines, or print a conf's CREATE TABLE
     Schema(Box<schema::Arguments>),
+    /// Show what became of every event of some days, and compare the files with their manifest
+    Audit(audit::Arguments),
     /// Print a shell's completions
     Completions(manual::Completions),
     /// Print the man page, or write the pages of all commands into a folder
@@ -86,6 +97,7 @@ impl Command {
             Self::Drain(arguments) => drain::run(arguments).await,
             Self::Buffer(arguments) => buffer::run(&arguments),
             Self::Schema(arguments) => schema::run(*arguments).await,
+            Self::Audit(arguments) => audit::run(arguments).await,
             Self::Completions(arguments) => manual::completions(&arguments),
             Self::Man(arguments) => manual::man(&arguments),
             Self::Parameters => manual::parameters(),
@@ -142,11 +154,19 @@ pub fn main() -> ExitCode {
     let Err(error) = outcome else {
         return ExitCode::SUCCESS;
     };
-    match error.downcast_ref::<Report>() {
-        Some(report) => eprintln!("{report}"),
-        None => eprintln!("error: {error}"),
+    let Exit { status, error } = error.downcast().map_or_else(
+        |other| Exit {
+            status: 1,
+            error: Some(other),
+        },
+        |it| *it,
+    );
+    match error {
+        Some(error) if error.is::<Report>() => eprintln!("{error}"),
+        Some(error) => eprintln!("error: {error}"),
+        None => {}
     }
-    ExitCode::FAILURE
+    ExitCode::from(status)
 }
 
 /// Each file being written holds a blocking thread, and name lookups need free ones besides.

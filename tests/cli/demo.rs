@@ -19,6 +19,7 @@ fn the_demo_shows_what_landed_and_leaves_it_in_its_folder() {
         assert!(output.status.success() && shown.contains("for trial only"));
         assert_eq!(shown.matches("\tweb.access\t").count(), 3, "{shown}");
         assert_eq!(shown.matches("\tfile.demo\t").count(), 2, "{shown}");
+        assert!(shown.ends_with("It all adds up.\n"), "{shown}");
         assert_eq!(shown.matches("{ts: ").count(), 3, "{shown}");
         assert!(shown.contains("it''s #{a}, 100%d [[][*][]] folder/hdfs/warehouse/access/*/"));
 

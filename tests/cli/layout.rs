@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each library crate, and those of this workspace that it may depend on.
-const LAYERS: [(&str, &[&str]); 15] = [
+const LAYERS: [(&str, &[&str]); 16] = [
     ("crates/regexp", &[]),
     ("crates/ruby", &["event", "regexp"]),
     ("crates/conf", &["regexp", "ruby"]),
@@ -14,7 +14,11 @@ const LAYERS: [(&str, &[&str]); 15] = [
     ("crates/simhdfs", &[]),
     ("crates/core", &["conf", "event", "regexp"]),
     ("crates/net", &["conf", "event", "core"]),
-    ("crates/delivery", &["conf", "event", "core", "buffer"]),
+    ("crates/manifest", &["event", "buffer"]),
+    (
+        "crates/delivery",
+        &["conf", "event", "core", "buffer", "manifest"],
+    ),
     ("crates/parquet", &["event", "core"]),
     ("crates/tail", &["core", "buffer"]),
     ("crates/kerberos", &[]),
@@ -34,6 +38,7 @@ const LAYERS: [(&str, &[&str]); 15] = [
             "simhdfs",
             "ruby",
             "kerberos",
+            "manifest",
             "metastore",
             "parquet",
         ],

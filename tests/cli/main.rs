@@ -1,5 +1,6 @@
 //! Tests of the real program, each in a scratch folder with its own ports and WebHDFS.
 
+mod audit;
 mod bad_senders;
 mod buffer;
 mod check;

@@ -1,13 +1,11 @@
 """`logchute drain`."""
 
-import os
-import subprocess
 import time
 
 from harness import faults
+from harness.audit import run
 from harness.collector import webhdfs
 from harness.events import assert_exact
-from harness.process import PATIENCE
 from harness.proxy import relay
 from harness.scenario import ROUND, send_rounds
 
@@ -15,8 +13,7 @@ ROLL = "<roll>\nidle_timeout 1h\n</roll>"
 
 
 def drain(collector, *arguments):
-    command = [os.environ["LOGCHUTE"], "drain", "-c", str(collector.conf_path), *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=False, timeout=PATIENCE)
+    return run(collector, "drain", *arguments)
 
 
 def test_after_a_kill_every_event_is_visible_once_and_no_file_is_hidden(

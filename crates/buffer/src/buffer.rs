@@ -11,8 +11,8 @@ use crate::disk::Disk;
 use crate::journal::{Change, Edit, Image, Journal};
 use crate::pool::SegmentPool;
 use crate::reserve::Reserve;
-use crate::state::{Key, State, Usage, Waiting};
-use crate::{Transaction, names};
+use crate::state::{Key, State, Stream, Usage, Waiting};
+use crate::{Span, Transaction, names};
 
 /// Sizes that trade memory and disk space for speed. None of them affects the format.
 #[derive(Clone, Copy, Debug)]
@@ -121,6 +121,16 @@ impl Buffer {
             .collect()
     }
 
+    /// The records that wait in each stream.
+    pub fn queues(&self) -> Vec<Span> {
+        let span = |(&stream, it): (&u64, &Stream)| Span {
+            stream,
+            start: it.released,
+            end: it.stored,
+        };
+        self.state.lock().streams.iter().map(span).collect()
+    }
+
     /// The totals of what waits.
     pub fn usage(&self) -> Usage {
         self.state.lock().usage()
@@ -156,6 +166,15 @@ impl Buffer {
                 Some((name.strip_prefix(prefix)?.to_vec(), note.value.clone()))
             })
             .collect()
+    }
+
+    /// The rest of the last name that begins with `prefix`. It takes no time for the other notes.
+    pub fn last_note_name(&self, prefix: &[u8]) -> Option<Vec<u8>> {
+        // This is past any name whose rest is text or a number of 8 bytes.
+        let end = [prefix, &[u8::MAX; 9]].concat();
+        let image = self.image.lock();
+        let (name, _) = image.notes.range(prefix.to_vec()..end).next_back()?;
+        Some(name[prefix.len()..].to_vec())
     }
 
     /// Makes `changes` durable, all or none. After an error a crash may still bring them back,

@@ -45,6 +45,26 @@ impl Origins {
         })
     }
 
+    /// Each origin of the first `records` records in turn, with how many in a row have it.
+    pub fn runs(&self, records: usize) -> impl Iterator<Item = (&[u8], usize)> {
+        let (mut fields, end) = (Fields(&self.runs), self.skipped + records);
+        let (mut start, mut origin) = (self.skipped, &[][..]);
+        let runs = std::iter::from_fn(move || {
+            if start >= end {
+                return None;
+            }
+            let mut next = || {
+                let (first, length) = (fields.u32()?, fields.u32()?);
+                Some((first as usize, fields.0.split_off(..length as usize)?))
+            };
+            let (first, following) = next().unwrap_or((end, &[]));
+            let count = first.clamp(start, end) - start;
+            start += count;
+            Some((std::mem::replace(&mut origin, following), count))
+        });
+        runs.filter(|&(_, count)| count > 0)
+    }
+
     fn last(&self) -> &[u8] {
         let origin = self.runs.get(self.last_run + HEAD_BYTES..);
         origin.unwrap_or_default()

@@ -156,6 +156,33 @@ impl Buffer {
         Ok(origins.iter().next().unwrap_or_default().to_vec())
     }
 
+    /// Gives `each` the count and origins of the intact records in each block of `span`, which lie
+    /// in no segment before `segment`, and returns the last one's segment. Another thread may release
+    /// them meanwhile; then this is `None`, and what `each` was given is of no use.
+    pub fn read_origins(
+        self: &Arc<Self>,
+        span: Span,
+        mut segment: u64,
+        mut each: impl FnMut(usize, &Origins),
+    ) -> io::Result<Option<u64>> {
+        let is_waiting = || {
+            let state = self.state.lock();
+            let stream = state.streams.get(&span.stream);
+            stream.is_some_and(|it| it.released <= span.start)
+        };
+        // A segment that was written over would look damaged.
+        let _reclaiming = self.reclaiming.lock();
+        let mut reader = self.read(span);
+        reader.walk.skip_to(segment);
+        while is_waiting()
+            && let Some((located, records, origins)) = reader.next_block()?
+        {
+            each(records.lengths.len(), &origins);
+            segment = located.segment;
+        }
+        Ok(is_waiting().then_some(segment))
+    }
+
     fn load(&self, located: &Located) -> io::Result<Option<Entry>> {
         let loaded = located.extent.load(&*located.file)?;
         // An inspected buffer keeps nothing: a segment that its owner has reused looks damaged.

@@ -42,6 +42,11 @@ impl Walk {
         }
     }
 
+    /// Passes over the segments before `segment`.
+    pub fn skip_to(&mut self, segment: u64) {
+        self.next_segment = self.next_segment.max(segment);
+    }
+
     pub fn next(&mut self, buffer: &Buffer) -> io::Result<Option<Located>> {
         while self.rest.start < self.rest.end {
             if let (Some(extent), Some((segment, file))) = (self.found.next(), &self.found_in) {

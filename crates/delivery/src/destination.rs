@@ -63,6 +63,11 @@ pub trait Destination: Any + Send + Sync {
     /// the conf.
     fn key(&self, tag: &str, slice: i64, values: &[&[u8]]) -> Key;
 
+    /// Whether its buffer keeps a manifest, for which each record's origin needs its event's time.
+    fn has_manifest(&self) -> bool {
+        false
+    }
+
     /// Its `<late>`. If that can have a path, [`Destination::key_at`] is needed too.
     fn late(&self) -> Option<&Late> {
         None
@@ -143,7 +148,7 @@ pub trait Sink: Send + Sync {
         exit()
     }
 
-    /// The keys that [`Sink::withdraw`] has given work since this was last asked.
+    /// The keys that [`Sink::withdraw`] or any job may have given work since this was last asked.
     fn take_new_keys(&self) -> Vec<Key> {
         Vec::new()
     }
@@ -165,6 +170,9 @@ pub trait Sink: Send + Sync {
     fn remarks(&self) -> Vec<String> {
         Vec::new()
     }
+
+    /// The buffer is about to be closed, and no job runs. `job` has no key, and is dropped soon.
+    fn close(&self, _job: &mut Job) {}
 
     /// Events that have left the queue and are not delivered yet.
     fn held_events(&self) -> u64 {
@@ -233,6 +241,20 @@ pub struct FlushTiming {
     /// The time since which the buffer has taken frames without a break. A marker waits for senders
     /// that were held up before then to catch up.
     pub taking_since_millis: i64,
+}
+
+impl FlushTiming {
+    /// For a job that is to take no records.
+    pub fn idle(now_millis: i64) -> Self {
+        Self {
+            now_millis,
+            waiting: None,
+            flush_at: None,
+            is_pressed: false,
+            is_finishing: false,
+            taking_since_millis: now_millis,
+        }
+    }
 }
 
 /// One call of [`Sink::deliver`].

@@ -1,5 +1,5 @@
 //! The stored form of an [`Origin`]: a MessagePack array of the tag, the slice, and a map from each
-//! field to its text. It is part of the buffer's format.
+//! field to its text. For a manifest, the event's second follows. It is part of the buffer's format.
 
 use std::io;
 use std::sync::Arc;
@@ -24,6 +24,14 @@ pub fn encode<'a>(
         pack::str(&mut out, value);
     }
     out
+}
+
+/// Replaces `out` by `origin`, which [`encode`] has made, with the event's second.
+pub fn with_second(origin: &[u8], second: i64, out: &mut Vec<u8>) {
+    out.clear();
+    pack::array(out, 4);
+    out.extend_from_slice(&origin[1..]);
+    pack::int(out, second);
 }
 
 /// An origin and its slice. `None` for a record of format 1 or 2, which has none.

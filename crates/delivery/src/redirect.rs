@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use logchute_buffer::disk::Folder;
 use logchute_buffer::{Buffer, DeadLetterFile, DeadLetterKind, Key, Limit, Origins, Records};
 use logchute_core::placeholder;
+use logchute_manifest::{Kind, record};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -286,18 +287,9 @@ impl<'a> Redirect<'a> {
         in_doubt.retain(|(.., unsettled)| *unsettled == Unsettled::InDoubt);
         while !in_doubt.is_empty() && !cancelled.is_cancelled() {
             for (key, file, _) in std::mem::take(&mut in_doubt) {
-                let now_millis = now_millis();
-                let outlook = FlushTiming {
-                    now_millis,
-                    waiting: None,
-                    flush_at: None,
-                    is_pressed: false,
-                    is_finishing: false,
-                    taking_since_millis: now_millis,
-                };
                 let mut job = Job {
                     key: key.clone(),
-                    outlook,
+                    outlook: FlushTiming::idle(now_millis()),
                     woken: Vec::new(),
                     runtime: runtime.clone(),
                     cancelled: cancelled.clone(),
@@ -347,7 +339,12 @@ impl<'a> Redirect<'a> {
             let rekey = |old: &[u8], slice, stored: &[u8]| {
                 self.rekey(old, stored).unwrap_or((old.into(), slice))
             };
-            import::dead_letters((buffer, letters), (to, &to.counters().recovered), rekey)
+            import::dead_letters(
+                (buffer, letters),
+                (to, &to.counters().recovered),
+                import::Queue::Primary,
+                rekey,
+            )
         };
         letters.iter().try_for_each(import)?;
         let limit = Limit {
@@ -359,7 +356,8 @@ impl<'a> Redirect<'a> {
             while let Some(batch) = buffer.plan(&key, limit)?.filter(|it| it.span.start < end) {
                 let (mut span, changes) = (batch.span, sink.withdraw(&key, Exit::Aside));
                 span.end = span.end.min(end);
-                let changes = changes.ok_or_else(|| io::Error::other("a write is in doubt"))?;
+                let mut changes = changes.ok_or_else(|| io::Error::other("a write is in doubt"))?;
+                changes.extend(record::exit(buffer, span, Kind::DeadLetter, now_millis())?);
                 let name = buffer.move_to_dead_letters(&key, span, changes)?;
                 let kind = DeadLetterKind::Undelivered;
                 import(&DeadLetterFile { name, kind })?;

@@ -68,7 +68,12 @@ impl Secondary {
         };
         copy_schemas(from, writer.buffer())?;
         let count = &writer.counters().received;
-        import::dead_letters((from, letters), (writer, count), rekey)?;
+        import::dead_letters(
+            (from, letters),
+            (writer, count),
+            import::Queue::Secondary,
+            rekey,
+        )?;
         let output = &plan.name;
         if is_guessed {
             tracing::warn!(

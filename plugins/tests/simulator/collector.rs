@@ -8,12 +8,15 @@ use logchute_buffer::disk::FaultyDisk;
 use logchute_core::api::Refusal;
 use logchute_delivery::stepped::JobKind;
 use logchute_delivery::{PARTITION_NOTES, Sink};
+use logchute_manifest::record::{self, Recorder};
 use logchute_plugins::codec;
 use logchute_plugins::output::FileKey;
 use logchute_plugins::output::webhdfs::commit_state::{self, MARKERS};
+use logchute_plugins::output::webhdfs::manifest::{CHECKPOINT, UPLOAD};
 use parking_lot::Mutex;
 
 use crate::cluster::Cluster;
+use crate::manifest;
 use crate::metastore::HiveScenario;
 use crate::pacing::Pacing;
 use crate::parquet;
@@ -53,17 +56,28 @@ struct Simulation {
     last_good_table_job: i64,
 }
 
-/// One seed in three has `<hive>`.
-pub fn simulate(seed: u64, is_verbose: bool) -> Tally {
-    let hive = (seed % 3 == 1).then(|| HiveScenario::draw(&mut fastrand::Rng::with_seed(seed)));
-    simulate_with(seed, hive, is_verbose)
+/// Whether an auxiliary job is the table's.
+fn is_table_job(key: &[u8]) -> bool {
+    !matches!(key, CHECKPOINT | UPLOAD)
 }
 
-pub fn simulate_with(seed: u64, hive: Option<HiveScenario>, is_verbose: bool) -> Tally {
+/// Every seed has a manifest, and one in three has `<hive>`.
+pub fn simulate(seed: u64, is_verbose: bool) -> Tally {
+    let hive = (seed % 3 == 1).then(|| HiveScenario::draw(&mut fastrand::Rng::with_seed(seed)));
+    let manifest_seconds = [30, 300, 3600][(seed / 3 % 3) as usize];
+    simulate_with(seed, hive, Some(manifest_seconds), is_verbose)
+}
+
+pub fn simulate_with(
+    seed: u64,
+    hive: Option<HiveScenario>,
+    manifest_seconds: Option<u64>,
+    is_verbose: bool,
+) -> Tally {
     // The buffer, the connections and the retries draw from this thread's generator.
     fastrand::seed(seed);
     let mut random = fastrand::Rng::with_seed(!seed);
-    let scenario = Arc::new(Scenario::draw(&mut random, hive));
+    let scenario = Arc::new(Scenario::draw(&mut random, hive, manifest_seconds));
     let mut world = World::new(
         random.fork(),
         scenario.flavour,
@@ -126,9 +140,15 @@ impl Simulation {
     fn run(mut self) -> Tally {
         let mut process = self.start();
         let lines = self.scenario.tail.map_or(0, |it| it.lines as u32);
-        let faulty_steps = (self.scenario.frames + lines / 2) * self.random.u32(10..80);
+        let faulty_steps = (self.scenario.frames + lines / 2)
+            * self.random.u32(10..80)
+            * self.scenario.manifest_seconds.map_or(2, |_| 3)
+            / 2;
         for step in 0..MAX_STEPS {
             if step == faulty_steps {
+                if self.scenario.manifest_seconds.is_some() {
+                    manifest::check_running(&self.cluster.world.lock(), &self.scenario);
+                }
                 self.heal();
             }
             if !self.step(&mut process) {
@@ -190,6 +210,15 @@ impl Simulation {
                 .map(|()| buffer),
             false => Some(buffer),
         };
+        // A sink does this as it is made, but that may not fail here.
+        let manifest = self.scenario.manifest();
+        let begin_manifest =
+            |buffer: Arc<Buffer>| match manifest.as_ref().filter(|_| !record::is_on(&buffer)) {
+                Some(it) => Recorder::begin(&buffer, it.identity.clone(), 1)
+                    .ok()
+                    .map(|()| buffer),
+                None => Some(buffer),
+            };
         let (buffer, second) = loop {
             match self.random.bool() {
                 true => (
@@ -206,7 +235,10 @@ impl Simulation {
             }
             let open = |disk: &FaultyDisk| Buffer::open(Arc::new(disk.clone()), BUFFER);
             let second = || self.disks.get(2).map(open).transpose();
-            let first = open(&self.disks[0]).ok().and_then(store_layout);
+            let first = open(&self.disks[0])
+                .ok()
+                .and_then(store_layout)
+                .and_then(begin_manifest);
             match first.and_then(|first| Some((first, second().ok()?))) {
                 Some(buffers) => break buffers,
                 None if self.disks.iter().any(FaultyDisk::is_dead) => {
@@ -404,7 +436,9 @@ impl Simulation {
         let sleep = process.output.start_jobs(|job| jobs.push(job));
         for job in jobs {
             if process.sink.is_auxiliary(&job.key) {
-                self.table_job = self.now();
+                if is_table_job(&job.key) {
+                    self.table_job = self.now();
+                }
                 process.spawn(job);
                 continue;
             }
@@ -429,7 +463,7 @@ impl Simulation {
             world.say(format_args!("== {:?} {file}: {result:?}", job.kind));
         }
         if process.sink.is_auxiliary(&job.key) {
-            if result.is_ok() {
+            if result.is_ok() && is_table_job(&job.key) {
                 self.last_good_table_job = self.table_job;
             }
             return;
@@ -459,15 +493,18 @@ impl Simulation {
         // Dead letters hold their marker up for good, and its job is repeated for ever.
         let is_held_up = is_quiet && self.judge.only_dead_letters_remain(&process.buffer);
         let (is_done, is_table_settled) = match self.scenario.hive {
+            None if self.scenario.manifest_seconds.is_some() => {
+                (process.only_watches(world.wall()), true)
+            }
             None => (sleep.is_none(), true),
             Some(_) => (
-                process.only_watches_table(world.wall()),
+                process.only_watches(world.wall()),
                 self.last_good_table_job > world.metastore.last_change
                     && process.buffer.notes(PARTITION_NOTES).is_empty(),
             ),
         };
         let is_over = is_quiet && is_done || is_held_up && has_had_time(self.last_marker_job);
-        if is_over && is_table_settled {
+        if is_over && is_table_settled && manifest::is_written(&process.buffer) {
             return false;
         }
         drop(world);

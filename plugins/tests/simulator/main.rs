@@ -10,6 +10,7 @@
 
 mod cluster;
 mod collector;
+mod manifest;
 mod metastore;
 mod pacing;
 mod parquet;
@@ -133,7 +134,7 @@ fn seeds_that_have_found_a_fault_pass() {
         2998, 6809, 6840, 7262, 8426, 20608, 21746, 24977, 31541, 35573, 45678, 57180, 57854,
         64396, 96976, 97114, 98003,
     ] {
-        collector::simulate_with(seed, None, false);
+        collector::simulate_with(seed, None, None, false);
     }
 }
 

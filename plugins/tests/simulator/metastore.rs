@@ -179,7 +179,8 @@ impl World {
         self.names.iter().filter_map(move |(path, &inode)| {
             let (folder, name) = path.rsplit_once('/')?;
             let counts = counts_empty || !self.inodes[inode].bytes.is_empty();
-            (counts && !name.starts_with(['.', '_'])).then_some(folder)
+            (counts && !name.starts_with(['.', '_']) && !crate::manifest::is_own_file(path))
+                .then_some(folder)
         })
     }
 

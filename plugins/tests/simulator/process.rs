@@ -84,6 +84,10 @@ impl Destination for ModelOutput {
         FileKey { kind, spec, path }.key()
     }
 
+    fn has_manifest(&self) -> bool {
+        self.scenario.manifest_seconds.is_some()
+    }
+
     fn carrier(
         &self,
         buffer: Arc<Buffer>,
@@ -94,6 +98,7 @@ impl Destination for ModelOutput {
         let table =
             (self.scenario.hive).map(|_| metastore::table(&self.scenario.template, &self.cluster));
         let sink = sink.with_tables(table, Vec::new());
+        let sink = sink.with_manifest(self.scenario.manifest()).unwrap();
         Ok(self.sink.get_or_init(|| Arc::new(sink)).clone())
     }
 }
@@ -166,15 +171,11 @@ impl Process {
             .count()
     }
 
-    /// Whether nothing is left but to look at the table from time to time, which never ends.
-    pub fn only_watches_table(&self, now_millis: i64) -> bool {
+    /// Whether nothing is left but to look at the table and to make checkpoints, which never ends.
+    pub fn only_watches(&self, now_millis: i64) -> bool {
         let timing = FlushTiming {
-            now_millis,
-            waiting: None,
-            flush_at: None,
-            is_pressed: false,
-            is_finishing: false,
             taking_since_millis: 0,
+            ..FlushTiming::idle(now_millis)
         };
         self.buffer.usage().records == 0
             && self.buffer.notes(WORK_NOTES).is_empty()

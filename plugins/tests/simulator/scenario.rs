@@ -15,6 +15,7 @@ use logchute_parquet::{PageCodec, Schema};
 use logchute_plugins::codec::Spec;
 use logchute_plugins::output::FileKind;
 use logchute_plugins::output::webhdfs::Rules;
+use logchute_plugins::output::webhdfs::manifest::Manifest;
 use logchute_plugins::output::webhdfs::markers::{Complete, Spans};
 use logchute_plugins::output::webhdfs::rolling::RollSettings;
 
@@ -79,6 +80,8 @@ pub struct Scenario {
     pub frames: u32,
     pub tail: Option<TailScenario>,
     pub hive: Option<HiveScenario>,
+    /// The manifest's interval.
+    pub manifest_seconds: Option<u64>,
 }
 
 impl Flavour {
@@ -210,7 +213,11 @@ fn draw_roll(random: &mut Rng) -> RollSettings {
 }
 
 impl Scenario {
-    pub fn draw(random: &mut Rng, hive: Option<HiveScenario>) -> Self {
+    pub fn draw(
+        random: &mut Rng,
+        hive: Option<HiveScenario>,
+        manifest_seconds: Option<u64>,
+    ) -> Self {
         let (flavour, kind, encoding) = draw_files(random);
         let (template, schedule) = (template(kind, hive), draw_schedule(random));
         let roll = (kind == FileKind::Rolled).then(|| draw_roll(random));
@@ -255,11 +262,16 @@ impl Scenario {
             tail,
             // Nobody registers a folder in which only the other collector has written.
             hive: hive.filter(|_| flavour != Flavour::Shared),
+            manifest_seconds,
             flavour,
             kind,
             encoding,
             template,
         }
+    }
+
+    pub fn manifest(&self) -> Option<Manifest> {
+        self.manifest_seconds.map(crate::manifest::settings)
     }
 
     /// Whether records are due as soon as they are stored.

@@ -9,6 +9,7 @@ use logchute_core::api::OutputCounters;
 use logchute_delivery::WORK_NOTES;
 use logchute_plugins::output::FileKind;
 
+use crate::manifest::{self, Fates};
 use crate::parquet;
 use crate::process::Process;
 use crate::scenario::{Encoding, Flavour, SLICE_SECONDS, Scenario};
@@ -41,7 +42,7 @@ fn folder(path: &str) -> &str {
 }
 
 fn is_hidden(path: &str) -> bool {
-    path.rsplit_once('/').unwrap().1.starts_with(['.', '_'])
+    path.rsplit_once('/').unwrap().1.starts_with(['.', '_']) || manifest::is_own_file(path)
 }
 
 /// The counters of a process whose buffer is empty add up.
@@ -302,7 +303,7 @@ impl Judge {
                 "{path} has changed"
             );
         }
-        let mut withheld = BTreeSet::new();
+        let (mut withheld, delivered) = (BTreeSet::new(), copies.clone());
         let prefix_bytes = self.scenario.prefix_bytes();
         for letters in buffer
             .dead_letter_files()
@@ -323,6 +324,9 @@ impl Judge {
             };
             assert_eq!(buffer.read_dead_letters(letters, count).unwrap(), 0);
         }
+        if self.scenario.manifest_seconds.is_some() {
+            manifest::check_final(world, &self.scenario, &self.fates(&delivered, &copies));
+        }
         let mut missing = 0;
         for (event, copies) in self.events.iter().zip(copies) {
             if let Some(line) = lines.get(event.number) {
@@ -340,6 +344,22 @@ impl Judge {
         assert_eq!(missing, counters.dropped.get(), "dropped events");
         check_counters(counters);
         self.check_tidiness(world, buffer, &withheld);
+    }
+
+    /// `kept` has the copies of each event in files and in dead letters together.
+    fn fates(&self, delivered: &[u32], kept: &[u32]) -> Fates {
+        let mut fates = Fates::new();
+        for (event, (&delivered, &kept)) in self.events.iter().zip(delivered.iter().zip(kept)) {
+            let fate = match (delivered, kept) {
+                (1.., _) => 0,
+                (0, 1..) => 1,
+                (0, 0) if self.scenario.drops => 2,
+                (0, 0) => continue,
+            };
+            let slice = self.scenario.rules.schedule.slice_of(event.slice);
+            fates.entry((event.tag.to_owned(), slice)).or_default()[fate] += 1;
+        }
+        fates
     }
 
     fn check_tidiness(&self, world: &World, buffer: &Buffer, withheld: &BTreeSet<&str>) {

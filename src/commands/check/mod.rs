@@ -116,6 +116,13 @@ fn heading(output: &Running<dyn Output>) -> String {
     format!("<match {pattern}>{place}")
 }
 
+/// Every output of a conf, also those inside others.
+pub(super) fn all_outputs(blueprint: &Blueprint) -> Vec<Arc<dyn Output>> {
+    let each = |it: &Running<dyn Output>| with_stores(&it.plugin, &tag_for(it.section.argument()));
+    let outputs = blueprint.plugins.outputs.iter().flat_map(each);
+    outputs.map(|(output, _)| output).collect()
+}
+
 /// An output and all those inside it, each with its sample's tag.
 fn with_stores(output: &Arc<dyn Output>, tag: &str) -> Vec<(Arc<dyn Output>, String)> {
     let stores = match output.as_any().downcast_ref::<Forest>() {

@@ -18,7 +18,7 @@ use logchute_simhdfs::{Options, SimHdfs};
 
 use self::log_file::{LogFile, SAMPLE_LINES};
 use self::watch::Watch;
-use super::Outcome;
+use super::{Outcome, print};
 use crate::{Blueprint, Collector, ConfSource, Process};
 
 /// Only a broken demo waits this long.
@@ -118,7 +118,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let shown = shown.await;
     if arguments.once || shown.is_err() {
         collector.stop().await;
-        return shown;
+        shown?;
+        return audit(&conf).await;
     }
     let showing = async {
         // The collector keeps running when standard output is closed.
@@ -126,9 +127,15 @@ pub async fn run(arguments: Arguments) -> Outcome {
         std::future::pending().await
     };
     tokio::select! {
-        () = collector.serve() => Ok(()),
+        () = collector.serve() => audit(&conf).await,
         never = showing => never,
     }
+}
+
+/// The collector has stopped, and the embedded WebHDFS still runs.
+async fn audit(conf: &Path) -> Outcome {
+    print(b"\nThe collector has stopped. `logchute audit --verify` compares the files with their manifest:\n\n")?;
+    super::audit::everything(&ConfSource::file(conf)).await
 }
 
 impl Ports {
@@ -244,7 +251,7 @@ fn print_sender_commands(ports: &Ports, log: &LogFile, once: bool) -> Outcome {
         let status = ports.status;
         writeln!(
             out,
-            "\nThe status page is http://127.0.0.1:{status}/. Ctrl-C ends the demo."
+            "\nThe status page is http://127.0.0.1:{status}/. Ctrl-C ends the demo with an audit."
         )?;
     }
     Ok(())

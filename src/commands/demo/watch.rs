@@ -12,6 +12,8 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use super::table;
 use crate::printable::printable;
 
+/// As `demo.conf` has it.
+const MANIFEST_FOLDER: &str = "/manifest/";
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// How many of a file's new lines are shown at a time, and how much of each.
 const SHOWN_LINES: usize = 5;
@@ -44,7 +46,8 @@ impl<'a> Watch<'a> {
         while seen < count {
             tokio::time::sleep(POLL_INTERVAL).await;
             let mut earlier = std::mem::take(&mut self.offsets);
-            for path in self.hdfs.paths() {
+            let paths = self.hdfs.paths().into_iter();
+            for path in paths.filter(|it| !it.starts_with(MANIFEST_FOLDER)) {
                 let mut offset = earlier.remove(&path).unwrap_or_default();
                 // A file that has just been renamed or removed has nothing to show.
                 let (lines, total) = match path.starts_with(table::FOLDER) {

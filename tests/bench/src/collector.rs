@@ -82,7 +82,7 @@ impl Collector {
     ) -> Result<Installed<'_>> {
         let installed = self.install_with(scratch, |it| {
             let output = match self.kind {
-                Kind::Logchute => it.webhdfs(destination, "", ""),
+                Kind::Logchute => it.webhdfs(destination, work.in_match(), ""),
                 Kind::Fluentd => it.webhdfs(destination, FLUENTD_MATCH, FLUENTD_BUFFER),
                 Kind::FluentBit => {
                     return it.fluent_bit_conf(destination) + &work.fluent_bit(it.home.path());

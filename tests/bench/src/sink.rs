@@ -268,6 +268,9 @@ impl Session {
         state.folders.insert(folder.to_owned());
         state.unopened.extend(self.gzip.then_some(kept));
         state.markers += u64::from(path.ends_with("/_SUCCESS"));
+        if path.starts_with("/_manifest") {
+            return Ok(());
+        }
         state.arrived.lines += lines.0;
         state.arrived.bytes += length;
         state.arrived.last = Instant::now();

@@ -57,6 +57,8 @@ pub enum Work<'a> {
     Tail(&'a Path),
     /// Masking with every detector, which only logchute has.
     Mask,
+    /// None, but the output keeps a manifest.
+    Manifest,
 }
 
 impl Work<'_> {
@@ -70,7 +72,7 @@ impl Work<'_> {
              </parse>"
         );
         match self {
-            Self::Plain => String::new(),
+            Self::Plain | Self::Manifest => String::new(),
             Self::Parse => format!(
                 "<filter bench.**>
                    @type parser
@@ -94,10 +96,18 @@ impl Work<'_> {
         }
     }
 
+    /// The sections for logchute's output. Checkpoints come often, so that a short run has some.
+    pub fn in_match(self) -> &'static str {
+        match self {
+            Self::Manifest => "<manifest>\npath /_manifest\ninterval 2\n</manifest>",
+            _ => "",
+        }
+    }
+
     /// The sections for Fluent Bit, which need [`fluent_bit_parsers`].
     pub fn fluent_bit(self, home: &Path) -> String {
         match self {
-            Self::Plain | Self::Mask => String::new(),
+            Self::Plain | Self::Mask | Self::Manifest => String::new(),
             Self::Parse => format!(
                 "[FILTER]
     name parser

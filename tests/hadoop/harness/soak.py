@@ -1,4 +1,4 @@
-"""Writes to real Hadoop under random faults, then checks the files, the counters and for leaks."""
+"""Writes to real Hadoop under random faults. Checks the files, the audit, counters and leaks."""
 
 import argparse
 import random
@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from . import faults
+from .audit import Audit, manifest, run
 from .cluster import Addresses, Cluster
 from .collector import Collector, webhdfs
 from .events import Tally, steady_load, tally
@@ -45,7 +46,7 @@ class Host:
             webhdfs(
                 cluster.conf,
                 f"/{name}/{output}/%Y%m%d%H%M/{file}",
-                f"read_timeout 5\n{settings}",
+                f"read_timeout 5\nhostname {name}\n{settings}\n{manifest('/_manifest', 5)}",
                 buffer=BUFFER,
                 pattern=output,
             )
@@ -182,6 +183,17 @@ def is_flat(samples: list[Usage]) -> bool:
     return flat
 
 
+def check_audit(hosts: list[Host]) -> bool:
+    """Drains the collectors, after which every byte must be compared and every event delivered."""
+    drains = [run(host.collector, "drain").returncode for host in hosts]
+    audit = Audit.of(hosts[0].collector, "--verify")
+    sent = sum(sender.count for host in hosts for sender in host.senders)
+    totals = [audit.total(term) for term in ("stored", "delivered")] if audit.report else []
+    print(f"Drains {drains}; audit {audit.status}: sent {sent}, stored and delivered {totals}")
+    print(*audit.findings, audit.error, sep="\n", end="")
+    return not any(drains) and audit.status == 0 and totals == [sent, sent]
+
+
 def soak(folder: Path, minutes: float, seed: int) -> bool:
     with ExitStack() as running:
         cluster = running.enter_context(Cluster(folder, namenodes=2, datanodes=3))
@@ -193,6 +205,7 @@ def soak(folder: Path, minutes: float, seed: int) -> bool:
         kept, killed = hosts
         havoc = Havoc(seed, cluster, kept.collector, killed.collector)
         proxy.choose = havoc.choose
+        audits: Counter[int] = Counter()
         with ExitStack() as loads:
             for host in hosts:
                 running.callback(host.collector.kill)
@@ -203,13 +216,17 @@ def soak(folder: Path, minutes: float, seed: int) -> bool:
             began = time.monotonic()
             while (elapsed := time.monotonic() - began) < minutes * 60:
                 strike = havoc.strike()
+                audit = Audit.of(kept.collector)
+                audits[audit.status] += 1
                 havoc.pause()
-                print(f"{elapsed:5.0f} s  {strike:17} {samples[-1]}")
+                print(f"{elapsed:5.0f} s  {strike:17} {samples[-1]}", *audit.findings, audit.error)
         proxy.choose = lambda _: relay
         proxy.wait_until_idle()
         print(f"Faults: {dict(havoc.done)}")
         checks = [host.check_files(cluster.hdfs) for host in hosts]
-        return all([*checks, kept.check_counters(), is_flat(samples)])
+        print(f"Audits meanwhile, by their status: {dict(audits)}")
+        checks += [kept.check_counters(), is_flat(samples), audits[0] > 0 and not audits[1]]
+        return all([*checks, check_audit(hosts)])
 
 
 def main() -> None:

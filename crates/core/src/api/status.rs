@@ -175,6 +175,8 @@ pub struct OutputCounters {
     pub last_drop: Latest,
     /// The file whose events went to `<secondary>` last.
     pub last_diversion: Latest,
+    /// Why its manifest cannot be written, while that is so.
+    pub manifest_failure: Latest,
     /// Syncs of the buffer.
     pub sync_latency: Histogram,
 }

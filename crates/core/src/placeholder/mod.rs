@@ -10,6 +10,7 @@ mod partition;
 mod reverse;
 mod tag_range;
 mod warnings;
+mod wildcard;
 
 use std::time::Duration;
 

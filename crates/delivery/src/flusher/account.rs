@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use logchute_buffer::{Buffer, DeadLetterFile, DeadLetterKind};
 use logchute_core::api::{BufferStatus, FileStatus};
 use logchute_core::plural::counted;
+use logchute_manifest::record::{self, ENTRY_NOTES, LINES_NOTES};
 
 use super::Flusher;
 use crate::destination::{DrainStage, PARTITION_NOTES};
@@ -72,6 +73,13 @@ pub fn partitions_left(buffer: &Buffer) -> Option<String> {
     ))
 }
 
+/// Says so if `buffer` has some of its manifest. An audit misses those events until it is written.
+pub fn manifest_left(buffer: &Buffer) -> Option<String> {
+    let has_notes = |prefix| buffer.last_note_name(prefix).is_some();
+    let is_left = has_notes(LINES_NOTES) || (has_notes(ENTRY_NOTES) && record::is_on(buffer));
+    is_left.then(|| "lines of the manifest; the log says why they are not written".to_owned())
+}
+
 impl Flusher {
     /// From now on it keeps its buffer until it is stopped, also if no output claims that.
     pub fn enter(&self, stage: DrainStage) {
@@ -99,6 +107,7 @@ impl Flusher {
         dispatcher.describe(&mut status);
         let mut left = dead_letters_left(buffer);
         left.extend(partitions_left(buffer));
+        left.extend(manifest_left(buffer));
         left.extend(dispatcher.chunks_left());
         if let Some(first) = status.open_files.first() {
             let files = counted(status.open_file_count, "file");

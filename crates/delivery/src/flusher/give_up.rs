@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use logchute_buffer::{Batch, Change, DeadLetterFile, Key, Limit};
+use logchute_manifest::{Kind, record};
 
 use super::Dispatcher;
 use crate::destination::{Exit, Failure};
@@ -17,20 +18,22 @@ const DEAD_LETTER_LIMIT: Limit = Limit {
     ..Limit::NONE
 };
 
-/// The oldest records of `key`, unless some of them are in doubt.
+/// The oldest records of `key`, unless some of them are in doubt. `fate` is for the manifest.
 fn withdraw(
     dispatcher: &Dispatcher,
     key: &Key,
-    exit: Exit,
+    fate: Kind,
     limit: Limit,
 ) -> Result<(Batch, Vec<Change>), Failure> {
+    let exit = match fate {
+        Kind::DeadLetter => Exit::Aside,
+        _ => Exit::ForGood,
+    };
     let kept = || Failure::Waiting("a write is in doubt, and is settled first".to_owned());
-    let changes = dispatcher.sink.withdraw(key, exit).ok_or_else(kept)?;
-    let batch = dispatcher
-        .writer
-        .buffer()
-        .plan(key, limit)?
-        .ok_or_else(kept)?;
+    let mut changes = dispatcher.sink.withdraw(key, exit).ok_or_else(kept)?;
+    let (buffer, clock) = (dispatcher.writer.buffer(), dispatcher.writer.clock());
+    let batch = buffer.plan(key, limit)?.ok_or_else(kept)?;
+    changes.extend(record::exit(buffer, batch.span, fate, clock.wall_millis())?);
     Ok((batch, changes))
 }
 
@@ -53,7 +56,7 @@ pub fn abandon(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
 }
 
 fn divert(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
-    let (batch, mut changes) = withdraw(dispatcher, key, Exit::ForGood, DEAD_LETTER_LIMIT)?;
+    let (batch, mut changes) = withdraw(dispatcher, key, Kind::Secondary, DEAD_LETTER_LIMIT)?;
     changes.push(secondary::bind(&DeadLetterFile::name_for(batch.span)));
     dispatcher
         .writer
@@ -74,7 +77,7 @@ fn divert(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
 }
 
 fn dead_letter(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
-    let (batch, changes) = withdraw(dispatcher, key, Exit::Aside, DEAD_LETTER_LIMIT)?;
+    let (batch, changes) = withdraw(dispatcher, key, Kind::DeadLetter, DEAD_LETTER_LIMIT)?;
     let buffer = dispatcher.writer.buffer();
     let kept = buffer.move_to_dead_letters(key, batch.span, changes)?;
     dispatcher.dead_letters.lock().files += 1;
@@ -99,7 +102,7 @@ pub fn drop_oldest(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
     let buffering = &dispatcher.plan.buffering;
     // With the default sizes of a small buffer, one chunk would be all of it.
     let limit = buffering.schedule.chunk_limit(buffering.total_bytes / 4);
-    let (batch, mut changes) = withdraw(dispatcher, key, Exit::ForGood, limit)?;
+    let (batch, mut changes) = withdraw(dispatcher, key, Kind::Drop, limit)?;
     changes.push(Change::Release(batch.span));
     dispatcher.writer.buffer().commit(changes)?;
     dispatcher

@@ -73,7 +73,12 @@ fn move_dead_letters(dispatcher: &Dispatcher) -> io::Result<()> {
         match (letters.kind, &dispatcher.secondary) {
             (DeadLetterKind::Requeued, _) => {
                 let to = (&*dispatcher.writer, &counters.recovered);
-                import::dead_letters((buffer, &letters), to, |key, slice, _| (key.into(), slice))?;
+                import::dead_letters(
+                    (buffer, &letters),
+                    to,
+                    import::Queue::Primary,
+                    |key, slice, _| (key.into(), slice),
+                )?;
                 let output = &dispatcher.plan.name;
                 tracing::info!(output, file = letters.name, "dead letters are queued again");
             }

@@ -20,16 +20,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use logchute_buffer::Key;
 use logchute_core::api::{BufferStatus, OutputCounters, StartError};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
-pub use account::{BufferAccount, dead_letters_left, is_bound, partitions_left};
+pub use account::{BufferAccount, dead_letters_left, is_bound, manifest_left, partitions_left};
 pub use dispatcher::Dispatcher;
 
-use crate::destination::{Failure, Job};
+use crate::destination::{Failure, FlushTiming, Job};
 use crate::import::fluentd::ChunkImport;
 use crate::plan::Plan;
 use crate::scheduler::{SlotLimits, StartedJob};
@@ -48,6 +49,8 @@ const WAKE_INTERVAL: Duration = Duration::from_millis(20);
 const IMPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// Older records are imported before senders are let in, unless that takes longer than this.
 const FIRST_IMPORT: Duration = Duration::from_secs(30);
+/// How long a stop waits for what a sink does last.
+const CLOSING_TIME: Duration = Duration::from_secs(5);
 /// Short, since a person or a service manager waits for a stop.
 const STOP_POLL: Duration = Duration::from_millis(20);
 /// A reload gives running jobs at least this long, since dropping one may cost its file's name.
@@ -160,6 +163,10 @@ impl Flusher {
             // This removes the chunks of Fluentd's that the last flush has delivered.
             let import = self.clone().import_after(Duration::ZERO, Duration::ZERO);
             let _ = tokio::time::timeout_at(deadline.into(), import).await;
+            if ended.is_ok() {
+                self.close_sink(deadline.min(Instant::now() + CLOSING_TIME))
+                    .await;
+            }
         }
         writer
             .flushers
@@ -174,6 +181,20 @@ impl Flusher {
                 false => tracing::info!(output, events, buffer, "events stay for the next start"),
             }
         }
+    }
+
+    async fn close_sink(&self, deadline: Instant) {
+        let (sink, cancelled) = (self.dispatcher.sink.clone(), CancellationToken::new());
+        let mut job = Job {
+            key: Key::default(),
+            outlook: FlushTiming::idle(self.writer().clock().wall_millis()),
+            woken: Vec::new(),
+            runtime: Handle::current(),
+            cancelled: cancelled.clone(),
+        };
+        let closing = tokio::task::spawn_blocking(move || sink.close(&mut job));
+        let _ = tokio::time::timeout_at(deadline.into(), closing).await;
+        cancelled.cancel();
     }
 
     async fn run(self: Arc<Self>) {

@@ -11,7 +11,9 @@ use logchute_buffer::disk::Folder;
 use super::home::{Home, digest};
 use super::{Claim, Owner};
 use crate::destination::{HELD_NOTES, MARKER_NOTES, PARTITION_NOTES, WORK_NOTES};
-use crate::flusher::{BufferAccount, Flusher, dead_letters_left, is_bound, partitions_left};
+use crate::flusher::{
+    BufferAccount, Flusher, dead_letters_left, is_bound, manifest_left, partitions_left,
+};
 use crate::writer::BufferWriter;
 
 /// Begins the name of a link in the state folder to a buffer with a `path` of its own.
@@ -92,6 +94,7 @@ impl Claim {
                     account.waiting_events = buffer.usage().records;
                     account.left = dead_letters_left(&buffer);
                     account.left.extend(partitions_left(&buffer));
+                    account.left.extend(manifest_left(&buffer));
                     let has_work = has_notes(&buffer, &[WORK_NOTES, PARTITION_NOTES, HELD_NOTES]);
                     if account.waiting_events > 0 || has_work {
                         account.left.push(format!(
@@ -127,7 +130,7 @@ impl Claim {
         let has_work = has_notes(
             &found,
             &[WORK_NOTES, MARKER_NOTES, PARTITION_NOTES, HELD_NOTES],
-        );
+        ) || manifest_left(&found).is_some();
         let letters = found.dead_letter_files()?;
         if events == 0 && !has_work && !letters.iter().any(|it| is_bound(&found, it)) {
             return Ok(None);

@@ -80,11 +80,21 @@ impl Source {
     }
 }
 
+/// Whose queue dead letters go into.
+#[derive(Clone, Copy)]
+pub enum Queue {
+    /// That of an output, which stores them anew.
+    Primary,
+    /// That of their `<secondary>`. The manifest has told of that when they left.
+    Secondary,
+}
+
 /// Moves dead letters of the buffer `from` into the queue of `to`. `rekey` gives their new key and
 /// slice from their old key, the least slice of their block, and their stored origin.
 pub fn dead_letters(
     (from, letters): (&Buffer, &DeadLetterFile),
     (to, count): (&BufferWriter, &Count),
+    queue: Queue,
     mut rekey: impl FnMut(&[u8], i64, &[u8]) -> (Key, i64),
 ) -> io::Result<()> {
     let id = u128::from_be_bytes(from.id());
@@ -111,7 +121,11 @@ pub fn dead_letters(
         damaged_bytes = from.read_dead_letters_with_origins(letters, copy)?;
         Ok(())
     })?;
-    from.remove_dead_letters(letters, damaged_bytes)?;
+    let remove = || from.remove_dead_letters(letters, damaged_bytes);
+    match queue {
+        Queue::Secondary => remove()?,
+        Queue::Primary => logchute_manifest::record::requeue(from, letters, now_millis(), remove)?,
+    }
     source.forget(to.buffer())
 }
 

@@ -46,6 +46,7 @@ pub fn begin_with(
         signature: Vec::new(),
         ends: Vec::new(),
         lanes: HashMap::new(),
+        timed_origin: plan.destination.has_manifest().then(Vec::new),
     };
     Box::new(Staged {
         plan: plan.clone(),
@@ -118,10 +119,20 @@ struct Sorter {
     ends: Vec<usize>,
     /// The place and the origin for each signature.
     lanes: HashMap<Vec<u8>, (Place, Vec<u8>)>,
+    /// Set if the buffer has a manifest, which needs the events' times.
+    timed_origin: Option<Vec<u8>>,
 }
 
 /// The lane of an event, and the placeholder that gives nothing in its path, if one does.
 type Place = (Lane, Option<Arc<str>>);
+
+/// The origin to store for `event`, which has its second if there is a `scratch` for that.
+fn timed<'a>(scratch: &'a mut Option<Vec<u8>>, origin: &'a [u8], event: Event<'_>) -> &'a [u8] {
+    scratch.as_mut().map_or(origin, |scratch| {
+        origin::with_second(origin, event.time.seconds, scratch);
+        scratch
+    })
+}
 
 impl Sorter {
     /// The place of `event`. Its lane is given its origin.
@@ -145,6 +156,7 @@ impl Sorter {
         signature.extend(ends.iter().flat_map(|end| end.to_le_bytes()));
         signature.push(u8::from(late_path.is_some()));
         if let Some((place, origin)) = self.lanes.get(signature.as_slice()) {
+            let origin = timed(&mut self.timed_origin, origin, event);
             self.transaction.set_origin(place.0, origin);
             return Ok(place.clone());
         }
@@ -165,7 +177,8 @@ impl Sorter {
         };
         let lane = self.transaction.lane(&key)?;
         let origin = origin::encode(tag, slice, fields(), &values);
-        self.transaction.set_origin(lane, &origin);
+        let stored = timed(&mut self.timed_origin, &origin, event);
+        self.transaction.set_origin(lane, stored);
         let limit = self.plan.buffering.settings.max_waiting_files.get();
         if self.transaction.lanes() as u64 > limit {
             return Err(io::Error::other(format!(
@@ -214,10 +227,15 @@ impl Sorter {
         let depends_on_record = self.plan.stored_fields().next().is_some()
             || late_path.is_some_and(|it| !it.fields().is_empty());
         let (mut last_place, mut empty, mut empty_events) = (None::<Place>, None, 0);
-        let mut count = 0;
+        let (mut count, mut second) = (0, 0);
         for &event in events {
             if !self.filing.times.contains(&event.time.seconds) && count > 0 {
                 break;
+            }
+            if std::mem::replace(&mut second, event.time.seconds) != event.time.seconds
+                && self.timed_origin.is_some()
+            {
+                last_place = None;
             }
             let (lane, placeholder) = match &last_place {
                 Some(place) if !depends_on_record => place,

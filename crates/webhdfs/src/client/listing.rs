@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::Client;
 use super::call::{Call, MAX_REPLY_BYTES};
 use super::fault::Fault;
-use super::operations::{Described, FileStatus};
+use super::operations::{Described, FileStatus, unless_missing};
 use super::transport::Download;
 use crate::{Entry, Error, ErrorKind};
 
@@ -44,15 +44,27 @@ struct Page {
 }
 
 impl Client {
+    /// The names in a folder, each with the time of its last change if the server gives that. It
+    /// is empty for a missing folder.
+    pub async fn list_with_times(&self, folder: &str) -> Result<Vec<(Entry, Option<i64>)>, Error> {
+        let mut entries = Vec::new();
+        let listed = self.visit_folder(folder, |file| {
+            let time = file.modification_time;
+            entries.push((file.into(), time));
+        });
+        self.counted("LISTSTATUS", unless_missing(listed.await))?;
+        Ok(entries)
+    }
+
     pub(super) async fn visit_folder(
         &self,
         folder: &str,
-        mut visit: impl FnMut(Entry),
+        mut visit: impl FnMut(FileStatus),
     ) -> Result<(), Error> {
         // A file lists itself, without a name.
         let mut visit = |file: FileStatus| {
             if !file.path_suffix.is_empty() {
-                visit(file.into());
+                visit(file);
             }
         };
         if !self.0.lacks_paging.load(Relaxed) {

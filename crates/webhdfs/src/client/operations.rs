@@ -24,6 +24,7 @@ pub(super) struct FileStatus {
     #[serde(default)]
     pub path_suffix: String,
     pub length: u64,
+    pub modification_time: Option<i64>,
     file_id: Option<u64>,
     r#type: String,
 }
@@ -179,8 +180,12 @@ impl Hdfs for Client {
         Ok(entries)
     }
 
-    async fn list_each(&self, folder: &str, visit: impl FnMut(Entry) + Send) -> Result<(), Error> {
-        let listed = self.visit_folder(folder, visit).await;
+    async fn list_each(
+        &self,
+        folder: &str,
+        mut visit: impl FnMut(Entry) + Send,
+    ) -> Result<(), Error> {
+        let listed = self.visit_folder(folder, |it| visit(it.into())).await;
         self.counted("LISTSTATUS", unless_missing(listed))
     }
 
@@ -261,7 +266,7 @@ fn boolean(reply: &Reply) -> Result<bool, Fault> {
     Ok(reply.json::<Boolean>()?.boolean)
 }
 
-fn unless_missing<T: Default>(result: Result<T, Error>) -> Result<T, Error> {
+pub(super) fn unless_missing<T: Default>(result: Result<T, Error>) -> Result<T, Error> {
     match result {
         Err(error) if error.kind == ErrorKind::NotFound => Ok(T::default()),
         result => result,

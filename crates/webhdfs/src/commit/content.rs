@@ -7,7 +7,7 @@ use super::{Store, Writer};
 use crate::{Body, Hdfs};
 
 impl<H: Hdfs, S: Store> Writer<'_, H, S> {
-    fn header(&self, attempt: &Attempt) -> &[u8] {
+    pub(super) fn header(&self, attempt: &Attempt) -> &[u8] {
         if attempt.batch_start == 0 {
             &self.policy.header
         } else {

@@ -81,6 +81,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         if !is_whole {
             self.store.notice(Notice::Shrunk, &to);
         }
+        self.store.note_rename(&from, &to);
         self.change(|state| state.work.filling = None)?;
         if is_whole {
             self.store.notice(Notice::Finished, &to);

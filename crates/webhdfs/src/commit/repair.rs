@@ -45,6 +45,7 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
             };
             return Ok(self.change(|state| state.set_stage(stage))?);
         }
+        self.store.note_rename(&from, &path);
         self.change(|state| {
             *state.file_mut() = to;
             state.set_stage(Stage::Answered);

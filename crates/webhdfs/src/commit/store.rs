@@ -85,6 +85,13 @@ pub trait Store {
     /// A hidden file has been made visible. The next save is the one that forgets it.
     fn note_published(&mut self) {}
 
+    /// Comes before the save that releases the batch, which is in `path` at `offset` after `header`.
+    /// Among another writer's bytes the offset is not known.
+    fn note_landing(&mut self, _path: &str, _offset: Option<u64>, _header: &[u8]) {}
+
+    /// Comes before the save that knows of a file's new name.
+    fn note_rename(&mut self, _from: &str, _to: &str) {}
+
     /// The visible path of a new hidden file, which may hold [`super::INDEX`].
     fn draw_path(&mut self) -> String;
 

@@ -199,7 +199,10 @@ impl<H: Hdfs, S: Store> Writer<'_, H, S> {
         };
         let (path, end) = (self.state.file().to_string(), self.end(attempt));
         let is_last = self.is_last_batch(&path, &batch, end).await;
-        let writer = &self.policy.writer;
+        let (policy, offset) = (self.policy, (!is_shared).then_some(attempt.batch_start));
+        let header = &policy.header[..self.header(attempt).len()];
+        self.store.note_landing(&path, offset, header);
+        let writer = &policy.writer;
         let save = Save {
             delivered: Some(batch.clone()),
             ..Save::default()

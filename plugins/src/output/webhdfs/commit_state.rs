@@ -12,6 +12,7 @@
 //! | `series/` and a folder | how far empty spans are marked |
 //! | `partition/` and a folder | the values of a pending partition |
 //! | `values/` and a key | those of a file under way, if its folder's name is shortened |
+//! | `manifest/` | the manifest, until it is in HDFS |
 //! | `evicted` | up to when paths may have lost their `name/` note |
 
 use std::io;
@@ -21,7 +22,7 @@ use logchute_delivery::WORK_NOTES;
 use logchute_webhdfs::commit::{Lasting, State, Stray, Times, Work};
 use serde::{Deserialize, Serialize};
 
-use super::hive;
+use super::{hive, manifest};
 use crate::output::{FileKey, notes};
 
 const PARKED: u8 = b'p';
@@ -50,6 +51,15 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
+    /// For a file that is abandoned now.
+    pub fn new(stray: Stray, now_millis: i64) -> Self {
+        Self {
+            stray,
+            since_millis: now_millis,
+            next_millis: now_millis,
+        }
+    }
+
     /// When to look next. That is at once if the clock has been set back to before the search.
     pub fn due(&self, now_millis: i64) -> i64 {
         if now_millis < self.since_millis {
@@ -84,6 +94,8 @@ pub(super) enum Task {
     Markers,
     /// A table in the metastore, and its pending partitions.
     Table,
+    /// A checkpoint of the manifest, or its upload.
+    Manifest,
 }
 
 impl Task {
@@ -91,6 +103,7 @@ impl Task {
     pub fn of(key: &[u8]) -> io::Result<Self> {
         match key {
             MARKERS => Ok(Self::Markers),
+            manifest::CHECKPOINT | manifest::UPLOAD => Ok(Self::Manifest),
             [hive::JOB_PREFIX, ..] => Ok(Self::Table),
             [STRAY, path @ ..] => Ok(Self::Sweep(String::from_utf8_lossy(path).into_owned())),
             [PARKED, _, _, _, _, _, _, _, _, key @ ..] | key => {

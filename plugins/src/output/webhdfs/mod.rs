@@ -9,6 +9,7 @@
 //! | [`rolling`] | `<roll>`: says when a hidden file is finished |
 //! | [`markers`] | `<complete>`: writes a marker into each folder that is complete |
 //! | [`hive`] | `<hive>`: keeps a table and its partitions in the metastore |
+//! | [`manifest`] | `<manifest>`: records what became of each event |
 //! | [`commit_state`], `tables` | Keep the protocol's states as notes in the buffer |
 //! | `cluster_buffers` | Lets two buffers of this process share a file |
 //!
@@ -18,6 +19,7 @@ pub mod cluster;
 mod cluster_buffers;
 pub mod commit_state;
 pub mod hive;
+pub mod manifest;
 pub mod markers;
 pub mod rolling;
 mod settings;
@@ -34,7 +36,7 @@ use logchute_conf::{Invalid, Parameters, Section};
 use logchute_core::api::{Output, OutputCounters, ParquetLayout, StartError, TableStatus};
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_core::{Context, Plugin, Warning};
-use logchute_delivery::{Buffered, Buffering, Destination, Late, Plan, Sink, Unsettled};
+use logchute_delivery::{Buffered, Buffering, Destination, Late, Plan, Sink, Slices, Unsettled};
 use logchute_event::{FieldPath, Zone};
 use logchute_webhdfs::client::Client;
 use logchute_webhdfs::{ClusterStatus, commit};
@@ -46,6 +48,7 @@ use cluster::Cluster;
 use cluster_buffers::BuffersByCluster;
 pub use cluster_buffers::ClusterBuffers;
 use hive::{Hive, HiveSettings, TablesOfConf};
+use manifest::{Manifest, ManifestSettings};
 use markers::{Complete, CompleteSettings, EmptySettings};
 use rolling::RollSettings;
 pub use settings::Rules;
@@ -67,6 +70,7 @@ pub const PLUGIN: Plugin<dyn Output> = Plugin {
         format::InjectSettings::DECLARATION,
         RollSettings::DECLARATION,
         HiveSettings::DECLARATION,
+        ManifestSettings::DECLARATION,
         CompleteSettings::DECLARATION,
         EmptySettings::DECLARATION,
         logchute_delivery::LateSettings::DECLARATION,
@@ -87,6 +91,7 @@ pub struct WebHdfs {
     parquet: Option<Arc<ParquetLayout>>,
     rules: Arc<Rules>,
     hive: Option<Arc<Hive>>,
+    manifest: Option<Manifest>,
     tables_of_conf: Arc<TablesOfConf>,
     client: OnceLock<Client>,
     buffers: Arc<ClusterBuffers>,
@@ -155,6 +160,10 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     let hive = hive
         .map(|hive| Hive::read(&hive, section, context, &files))
         .transpose()?;
+    let manifest = section
+        .section("manifest")
+        .map(|manifest| Manifest::read(&manifest, context, hostname))
+        .transpose()?;
     let late_path = late.as_ref().and_then(|it| it.path.as_ref());
     let periods = [&template, late_path.unwrap_or(&template)].map(PathTemplate::period_seconds);
     let rules = Rules {
@@ -179,6 +188,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         parquet: codec::layout_of(&*encoding.format),
         rules: Arc::new(rules),
         hive,
+        manifest,
         tables_of_conf: context.per_conf(),
         client: OnceLock::new(),
         buffers,
@@ -197,6 +207,26 @@ impl WebHdfs {
     /// Its `<hive>`.
     pub fn hive(&self) -> Option<&Hive> {
         self.hive.as_deref()
+    }
+
+    /// Its `<manifest>`.
+    pub fn manifest(&self) -> Option<&Manifest> {
+        self.manifest.as_ref()
+    }
+
+    /// Its `path`.
+    pub fn path(&self) -> &PathTemplate {
+        &self.template
+    }
+
+    /// The zone of the time in that.
+    pub fn zone(&self) -> &Zone {
+        &self.zone
+    }
+
+    /// Its slices, if time is a chunk key.
+    pub fn slices(&self) -> Option<&Slices> {
+        self.rules.schedule.slices.as_ref()
     }
 
     /// The one client of this output, also for the buffers that it drains beside its own.
@@ -277,7 +307,15 @@ impl Destination for WebHdfs {
         let sink = WebHdfsSink::new(hdfs, buffer, rules, buffers, counters, seed);
         let own_table = self.hive().map(Hive::table).transpose()?;
         let other_tables = self.tables_of_conf.on(&self.cluster);
-        Ok(Arc::new(sink.with_tables(own_table, other_tables)))
+        let sink = sink
+            .with_tables(own_table, other_tables)
+            .with_manifest(self.manifest.clone());
+        let refusal = |error| StartError(format!("the buffer cannot begin a manifest: {error}"));
+        Ok(Arc::new(sink.map_err(refusal)?))
+    }
+
+    fn has_manifest(&self) -> bool {
+        self.manifest.is_some()
     }
 
     fn table_status(&self) -> Option<TableStatus> {

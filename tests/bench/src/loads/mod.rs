@@ -1,5 +1,6 @@
 //! The loads.
 
+mod audit;
 mod backlog;
 mod limits;
 mod many_files;
@@ -70,6 +71,10 @@ pub enum Load {
     Markers,
     /// The access log as Parquet beside gzip and pyarrow; a 1 GiB file; 200 files at once
     Parquet,
+    /// The access log with and without a manifest, by turns
+    Manifest,
+    /// An audit of 10,000 and of 100,000 files
+    Audit,
 }
 
 /// Runs the chosen loads, or the usual ones if none is chosen, and prints their tables.
@@ -96,6 +101,12 @@ pub fn run(bench: &Bench, chosen: &[Load]) {
     }
     if wanted(Load::Parquet) {
         parquet::run(bench);
+    }
+    if wanted(Load::Manifest) {
+        steady::manifest(bench);
+    }
+    if wanted(Load::Audit) {
+        audit::run(bench);
     }
     let waiting = wanted(Load::Waiting).then_some(Pile::WaitingFiles);
     let markers = wanted(Load::Markers).then_some(Pile::PendingMarkers);

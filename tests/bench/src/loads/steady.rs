@@ -149,19 +149,7 @@ pub fn compare(bench: &Bench, baseline: &Collector, chosen: &[Load]) {
     let plans = PLANS
         .iter()
         .filter(|plan| loads.contains(&plan.load) && plan.load != Load::Hadoop);
-    let row = |plan: &Plan| {
-        let [ours, theirs] = plan.cpu_by_turns(bench, [bench.logchute(), baseline]);
-        let figures = |sorted: &[f64]| {
-            let [least, median, most] = [0.0, 0.5, 1.0].map(|share| table::quantile(sorted, share));
-            Some((
-                format!("{:.3} ({:.3} to {:.3})", median?, least?, most?),
-                median?,
-            ))
-        };
-        let (ours, theirs) = (figures(&ours)?, figures(&theirs)?);
-        let ratio = format!("{:.3}", ours.1 / theirs.1);
-        Some(vec![plan.name.to_owned(), ours.0, theirs.0, ratio])
-    };
+    let row = |plan: &Plan| plan.compared(bench, [(bench.logchute(), None), (baseline, None)]);
     table::print(
         "CPU-s per million events: median (least to most)",
         &["Load", "logchute", "Baseline", "Ratio of the medians"],
@@ -169,9 +157,37 @@ pub fn compare(bench: &Bench, baseline: &Collector, chosen: &[Load]) {
     );
 }
 
+/// Runs the access log with and without a manifest by turns, and prints the CPU time per event.
+pub fn manifest(bench: &Bench) {
+    let sides = [Work::Manifest, Work::Plain].map(|work| (bench.logchute(), Some(work)));
+    table::print(
+        "CPU-s per million events: median (least to most)",
+        &["Load", "With a manifest", "Without", "Ratio of the medians"],
+        &Vec::from_iter(PLANS[0].compared(bench, sides)),
+    );
+}
+
+/// A collector, and its work if that is not the plan's own.
+type Side<'a> = (&'a Collector, Option<Work<'a>>);
+
 impl Plan {
-    /// The CPU-s per million events of each run of both collectors, in ascending order.
-    fn cpu_by_turns(&self, bench: &Bench, collectors: [&Collector; 2]) -> [Vec<f64>; 2] {
+    fn compared(&self, bench: &Bench, sides: [Side<'_>; 2]) -> Option<Vec<String>> {
+        let figures = |sorted: Vec<f64>| {
+            let [least, median, most] =
+                [0.0, 0.5, 1.0].map(|share| table::quantile(&sorted, share));
+            Some((
+                format!("{:.3} ({:.3} to {:.3})", median?, least?, most?),
+                median?,
+            ))
+        };
+        let [ours, theirs] = self.cpu_by_turns(bench, sides).map(figures);
+        let (ours, theirs) = (ours?, theirs?);
+        let ratio = format!("{:.3}", ours.1 / theirs.1);
+        Some(vec![self.name.to_owned(), ours.0, theirs.0, ratio])
+    }
+
+    /// The CPU-s per million events of each run of both sides, in ascending order.
+    fn cpu_by_turns(&self, bench: &Bench, sides: [Side<'_>; 2]) -> [Vec<f64>; 2] {
         let (sender, mut costs) = (Sender::new(self.traffic), [Vec::new(), Vec::new()]);
         let files = self.files(bench, COMPARED_SECONDS);
         let Some(input) = self.input(&sender, files.as_ref()) else {
@@ -181,7 +197,8 @@ impl Plan {
             let until = Until::time(bench.seconds(COMPARED_SECONDS + fastrand::f64() - 0.5));
             // Each goes first in every other round, so that neither always meets a busy disk.
             for side in [round % 2, 1 - round % 2] {
-                let collector = collectors[side];
+                let (collector, work) = sides[side];
+                let input = work.map_or(input, |work| Input::Sender(&sender, work));
                 let trial = Trial {
                     bench,
                     collector,

@@ -110,6 +110,7 @@ const KINDS: &[Kind] = {
         kind("writes_hanging", "Writes are hanging", Warning, Failing, Find::Output(output::writes_hanging)),
         kind("table_conflict", "A table conflicts with the conf", Warning, Failing, Find::Table(table::conflict)),
         kind("metastore_failing", "The metastore is failing", Warning, Failing, Find::Table(table::metastore_failing)),
+        kind("manifest_failing", "The manifest is not written", Warning, Failing, Find::Output(output::manifest_failing)),
         kind("lines_missing", "Lines are missing", Warning, Failing, Find::Input(input::lines_missing)),
         kind("dead_letters", "Dead letters are waiting", Warning, Failing, Find::Output(output::dead_letters)),
         kind("dropped", "Events were dropped", Warning, Failing, Find::Output(output::dropped)),

@@ -177,6 +177,16 @@ pub fn writes_hanging(output: &OutputStatus, buffer: &BufferStatus) -> Option<Fi
     )
 }
 
+pub fn manifest_failing(output: &OutputStatus, buffer: &BufferStatus) -> Option<Finding> {
+    let failure = output.counters.manifest_failure.within(Duration::MAX);
+    // An outage has a notice of its own.
+    let (_, reason) = failure.filter(|_| buffer.outage.is_none())?;
+    finding(
+        format!("{} cannot write its manifest: {reason}", output.id),
+        "It waits in the buffer and delays no events, but an audit will find files that it lacks.",
+    )
+}
+
 pub fn dead_letters(output: &OutputStatus, buffer: &BufferStatus) -> Option<Finding> {
     let folders = || buffer.dead_letters.iter().filter(|it| it.files > 0);
     let next_step = match folders().next()?.folder.as_deref().map(shell_word) {

@@ -22,6 +22,7 @@ use parking_lot::Mutex;
 
 use super::commit_state::{self, Handle, MARKERS, Sweep, Task};
 use super::hive::{self, Partitions, Table};
+use super::manifest::{Entries, Manifest, ManifestJobs};
 use super::markers::Markers;
 use super::rolling::OpenFiles;
 use super::tables::Tables;
@@ -57,6 +58,7 @@ pub struct WebHdfsSink<H> {
     counters: Arc<OutputCounters>,
     markers: Option<Markers>,
     partitions: Partitions,
+    manifest: ManifestJobs,
     buffers: Arc<ClusterBuffers>,
     random: Mutex<fastrand::Rng>,
     recent: Mutex<Recent>,
@@ -83,6 +85,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
         let sink = Self {
             hdfs,
             partitions: Partitions::new(&rules.output, buffer.clone(), None, Vec::new()),
+            manifest: ManifestJobs::new(&rules.output, buffer.clone(), counters.clone(), seed),
             tables: Tables::new(buffer.clone(), rules.table_capacity),
             buffer,
             rules,
@@ -111,6 +114,12 @@ impl<H: Hdfs> WebHdfsSink<H> {
         self
     }
 
+    /// Has its buffer keep `manifest`.
+    pub fn with_manifest(mut self, manifest: Option<Manifest>) -> io::Result<Self> {
+        manifest.map_or(Ok(()), |it| self.manifest.keep(it))?;
+        Ok(self)
+    }
+
     /// Takes one step for `key`, and adds to `woken` the keys whose due time that changed.
     pub async fn run(
         &self,
@@ -129,6 +138,13 @@ impl<H: Hdfs> WebHdfsSink<H> {
             (Task::Table, _) => {
                 let steady_millis = self.clock.lock().steady(timing.now_millis);
                 return self.partitions.run(key, steady_millis).await;
+            }
+            (Task::Manifest, _) => {
+                let steady_millis = self.clock.lock().steady(timing.now_millis);
+                return (self
+                    .manifest
+                    .run(&self.hdfs, (key, timing), steady_millis, woken))
+                .await;
             }
             (Task::Markers, None) => Ok(()),
             (Task::Markers, Some(markers)) => {
@@ -183,6 +199,7 @@ impl<H: Hdfs> WebHdfsSink<H> {
             rules: &self.rules,
             markers: self.markers.as_ref(),
             partitions: &self.partitions,
+            entries: Entries::of(&self.buffer, now_millis),
             counters: &self.counters,
             key,
             file,
@@ -325,6 +342,11 @@ impl<H: Hdfs> WebHdfsSink<H> {
                 let due = self.partitions.due_millis(key, timing.is_finishing);
                 due.map(|steady| self.clock.lock().wall(steady))
             }
+            Task::Manifest => {
+                let steady_millis = self.clock.lock().steady(timing.now_millis);
+                let due = self.manifest.due_millis(key, timing, steady_millis);
+                due.map(|steady| self.clock.lock().wall(steady))
+            }
             Task::Sweep(_) => {
                 let sweep = Sweep::read(&self.buffer, key)?;
                 match &*self.swept.lock() {
@@ -411,11 +433,21 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
             keys.push(MARKERS.into());
         }
         keys.extend(self.partitions.load());
+        keys.extend(self.manifest.keys());
         keys
     }
 
     fn is_auxiliary(&self, key: &Key) -> bool {
-        key.first() == Some(&hive::JOB_PREFIX)
+        key.first() == Some(&hive::JOB_PREFIX) || ManifestJobs::is_key(key)
+    }
+
+    fn take_new_keys(&self) -> Vec<Key> {
+        self.manifest.keys()
+    }
+
+    fn close(&self, job: &mut Job) {
+        let steady_millis = self.clock.lock().steady(job.outlook.now_millis);
+        let _ = job.block_on(self.manifest.close(&self.hdfs, &job.outlook, steady_millis));
     }
 
     fn due(&self, key: &Key, timing: &FlushTiming) -> Option<i64> {
@@ -511,6 +543,7 @@ impl<H: Hdfs + Send> Sink for WebHdfsSink<H> {
             Ok(Task::File(file)) => file.to_string(),
             Ok(Task::Sweep(path)) => path,
             Ok(Task::Markers) => "(completion markers)".to_owned(),
+            Ok(Task::Manifest) => "(manifest)".to_owned(),
             Ok(Task::Table) => "(partitions)".to_owned(),
             Err(error) => format!("({error})"),
         }

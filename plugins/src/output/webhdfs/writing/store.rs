@@ -4,6 +4,7 @@
 //! - A folder's marker is pending before a batch for it is released.
 //! - It is withheld before any state is saved that forgets a loss.
 //! - A folder's partition is pending from the commit that knows of a visible file in it.
+//! - The manifest's entry for a release or a rename is in that same commit.
 //! - A plain batch is read from the log. An encoded or parked one is a body, kept by its note.
 
 use std::io;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use logchute_buffer::{self as buffer, BodyId, Buffer, Change, Key, Limit};
 use logchute_core::api::OutputCounters;
 use logchute_core::placeholder;
+use logchute_manifest::{Kind, record};
 use logchute_webhdfs::Body;
 use logchute_webhdfs::commit::{Batch, Notice, Room, Save, State, Store, Times};
 
@@ -19,6 +21,7 @@ use crate::codec::{self, Codec, SizeEstimate};
 use crate::output::webhdfs::Rules;
 use crate::output::webhdfs::commit_state::{self, Handle, Sweep, times};
 use crate::output::webhdfs::hive::{Partitions, Saving};
+use crate::output::webhdfs::manifest::Entries;
 use crate::output::webhdfs::markers::Markers;
 use crate::output::webhdfs::rolling::MAX_PARQUET_COMPRESSION;
 use crate::output::webhdfs::tables::Tables;
@@ -39,6 +42,8 @@ pub(super) struct BufferStore<'a> {
     pub rules: &'a Rules,
     pub markers: Option<&'a Markers>,
     pub partitions: &'a Partitions,
+    /// Set if the buffer has a manifest.
+    pub entries: Option<Entries<'a>>,
     pub counters: &'a OutputCounters,
     pub key: &'a Key,
     pub file: &'a FileKey,
@@ -136,7 +141,11 @@ impl BufferStore<'_> {
 
     /// Takes the batch of `state` out of the queue, so that later records can be released.
     fn park(&mut self, mut state: State<Handle>, changes: &mut Vec<Change>) -> io::Result<Key> {
+        let key = commit_state::parked_key(self.key, self.random.u64(..));
         if let Some(batch) = &mut state.work.batch {
+            if let Some((entries, span)) = self.entries.as_ref().zip(batch.handle.span) {
+                changes.push(entries.parking(span, &key)?);
+            }
             if batch.handle.body.is_none() {
                 let mut body = self.buffer.write_body()?;
                 self.body(batch)?
@@ -145,7 +154,6 @@ impl BufferStore<'_> {
             }
             changes.extend(batch.handle.span.take().map(Change::Release));
         }
-        let key = commit_state::parked_key(self.key, self.random.u64(..));
         changes.push(commit_state::put_state(&key, &state)?);
         Ok(key)
     }
@@ -177,7 +185,10 @@ impl Store for BufferStore<'_> {
                 {
                     markers.note_pending(&self.file.path, times(waiting.marks), true)?;
                 }
-                self.buffer.commit(vec![Change::Release(planned.span)])?;
+                let entry = record::exit(self.buffer, planned.span, Kind::Commit, self.now_millis)?;
+                let release = Change::Release(planned.span);
+                self.buffer
+                    .commit(entry.into_iter().chain([release]).collect())?;
                 self.counters.written.add(planned.records);
                 self.counters.set_aside.add(planned.damaged());
                 continue;
@@ -243,6 +254,9 @@ impl Store for BufferStore<'_> {
     }
 
     fn body(&self, batch: &Batch<Handle>) -> io::Result<Body> {
+        if let Some(entries) = &self.entries {
+            return entries.body(batch);
+        }
         Ok(match batch.handle {
             Handle {
                 body: Some(body), ..
@@ -271,14 +285,12 @@ impl Store for BufferStore<'_> {
         let mut changes = vec![commit_state::put_state(self.key, state)?];
         changes.extend(span(&state.work.batch).map(Change::Claim));
         changes.extend(span(&save.delivered).map(Change::Release));
+        if let Some(entries) = &mut self.entries {
+            changes.extend(entries.changes(self.key, save.delivered.as_ref())?);
+        }
         let mut new_keys = Vec::new();
         if let Some(stray) = save.stray {
-            let now = self.now_millis;
-            let sweep = Sweep {
-                stray,
-                since_millis: now,
-                next_millis: now,
-            };
+            let sweep = Sweep::new(stray, self.now_millis);
             new_keys.push(sweep.key());
             changes.push(sweep.put()?);
         }
@@ -321,6 +333,18 @@ impl Store for BufferStore<'_> {
 
     fn note_published(&mut self) {
         self.outcome.has_published = true;
+    }
+
+    fn note_landing(&mut self, path: &str, offset: Option<u64>, header: &[u8]) {
+        if let Some(entries) = &mut self.entries {
+            entries.note_landing(path, offset, header);
+        }
+    }
+
+    fn note_rename(&mut self, from: &str, to: &str) {
+        if let Some(entries) = &mut self.entries {
+            entries.note_rename(from, to);
+        }
     }
 
     fn draw_path(&mut self) -> String {
