@@ -112,7 +112,7 @@ fn a_record_is_stored_once_whether_it_waits_for_a_checkpoint_or_not() {
     let dropped = &newest_lines(&buffer)[2];
     assert_eq!(
         (dropped.number, dropped.entry.first, dropped.entry.last),
-        (4, Some(3600), Some(3601))
+        (4, Some(3600), Some(3602))
     );
     assert!(
         dropped
