@@ -121,11 +121,14 @@ impl Buffer {
             .collect()
     }
 
-    /// The records that wait in each stream.
+    /// The records that wait in each stream. None are of a commit whose notes can be seen.
     pub fn queues(&self) -> Vec<Span> {
+        // A commit reaches the image, with its notes, a moment before it reaches the streams.
+        let image = self.image.lock();
+        let released = |stream| image.cursors.get(&stream).map_or(0, |it| it.released);
         let span = |(&stream, it): (&u64, &Stream)| Span {
             stream,
-            start: it.released,
+            start: released(stream).clamp(it.released, it.stored),
             end: it.stored,
         };
         self.state.lock().streams.iter().map(span).collect()

@@ -15,6 +15,17 @@ fn append_with_origins(buffer: &Buffer, origins: &[String]) {
     buffer.append(&[transaction.seal(0).unwrap()]).unwrap();
 }
 
+#[test]
+fn the_queues_lose_a_release_as_soon_as_the_journal_has_it() {
+    let buffer = open(&FaultyDisk::new(1));
+    append(&buffer, 0, "released");
+    let span = buffer.plan(&key(0), Limit::NONE).unwrap().unwrap().span;
+    append(&buffer, 0, "waiting");
+    buffer.edit(vec![Change::Release(span).into()]).unwrap();
+    let queues = Vec::from_iter(buffer.queues().iter().map(|it| it.start..it.end));
+    assert_eq!(queues, vec![span.end..span.end + 1; 1]);
+}
+
 proptest! {
     #[test]
     fn origins_stay_with_their_records_through_compaction_and_a_move_from_inside_a_block(
