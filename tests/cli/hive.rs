@@ -25,14 +25,14 @@ struct State {
     hangs: bool,
 }
 
-struct Metastore {
+pub struct Metastore {
     state: Arc<Mutex<State>>,
-    port: u16,
+    pub port: u16,
     _runtime: Runtime,
 }
 
 impl Metastore {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let (state, runtime) = (Arc::<Mutex<State>>::default(), Runtime::new().unwrap());
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (port, shared) = (listener.local_addr().unwrap().port(), state.clone());
@@ -66,7 +66,7 @@ impl Metastore {
     }
 
     /// The first value and the location of each partition, once there are `count`.
-    fn wait_for_partitions(&self, count: usize) -> Vec<(String, String)> {
+    pub fn wait_for_partitions(&self, count: usize) -> Vec<(String, String)> {
         let all = || self.state.lock().model.partitions();
         wait_until("the partitions are there", || all().len() >= count);
         Vec::from_iter(

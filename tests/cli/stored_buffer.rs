@@ -2,7 +2,8 @@
 //!
 //! A sample in `tests/buffers` holds the buffer and what HDFS had at that moment. It is named after
 //! the format or release that wrote it, and is never changed. `NEW_SAMPLE=tests/buffers/N` makes
-//! the samples `N` and `N-markers`, with the program that `SAMPLE_WRITER` names or else with this one.
+//! the samples `N`, `N-markers` and `N-tables`, with the program that `SAMPLE_WRITER` names or
+//! else with this one.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,7 +14,9 @@ use std::process::Command;
 use logchute_simhdfs::{Fault, Hop, Rule};
 use serde_json::json;
 
-use crate::support::{Collector, Setup, pack, poll, source, wait_until};
+use crate::hive::Metastore;
+use crate::parquet::rows;
+use crate::support::{Collector, Setup, free_port, pack, poll, source, wait_until};
 
 /// 2100-01-01, so that no slice is over.
 const TIME: i64 = 4_102_444_800;
@@ -128,6 +131,39 @@ fn make_marker_history(setup: &Setup) {
     assert!(hdfs.paths().iter().all(|path| !path.ends_with("_SUCCESS")));
 }
 
+/// The conf of the third history, with Parquet, a metastore and a manifest.
+fn table_conf(metastore_port: u16) -> String {
+    format!(
+        "{}<match **>\n@type webhdfs\n@id table\nnamenode $NAMENODE\nhostname h\n\
+         path /t/service=${{tag}}/${{hostname}}.parquet\n\
+         <format>\n@type parquet\ncolumns message:string\n</format>\n\
+         <hive>\nmetastore thrift://127.0.0.1:{metastore_port}\ntable logs.t\n</hive>\n\
+         <manifest>\npath /manifest\ninterval 0.1\n</manifest>\n\
+         <buffer time>\n@type file\npath buffer\ntimekey_wait 0\nretry_wait 0.05\n</buffer>\n</match>\n",
+        source("")
+    )
+}
+
+/// Leaves a pending partition, waiting rows, and manifest lines both written and unsent.
+fn make_table_history(setup: &Setup) {
+    let hdfs = &setup.hdfs;
+    setup.write_conf(&table_conf(free_port()));
+    let collector = start_writer(setup);
+    send_to(&collector, "written", "first");
+    wait_until("the manifest has the file's name", || {
+        let has_rename = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).contains("\"rename\"");
+        hdfs.files().values().any(has_rename)
+    });
+    hdfs.restrict("/manifest", Some(Rule::Denied));
+    send(&collector, "waiting");
+    send_to(&collector, "unsent", "second");
+    wait_until("the second file", || {
+        hdfs.read("/t/service=unsent/h.0.parquet").is_some()
+    });
+    collector.wait_for_log("/manifest/");
+    collector.stop();
+}
+
 fn save(setup: &Setup, sample: &Path) {
     fs::create_dir_all(sample.join("buffer")).unwrap();
     for entry in fs::read_dir(setup.path("buffer/logchute"))
@@ -222,6 +258,34 @@ fn drain_markers(sample: &Path) {
     expect(&[("dead", "a.log", "first\n")]);
 }
 
+fn drain_tables(sample: &Path) {
+    let metastore = Metastore::start();
+    let setup = restore(sample, &table_conf(metastore.port));
+    let run = |arguments: &[&str]| {
+        let output = setup.command().args(arguments).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        output.stdout
+    };
+    run(&["drain"]);
+    let expected = [("t", "waiting"), ("unsent", "second"), ("written", "first")];
+    for (service, text) in expected {
+        let file = setup
+            .hdfs
+            .read(&format!("/t/service={service}/h.0.parquet"));
+        let row = format!("{{extra: null, message: \"{text}\"}}");
+        assert_eq!(rows(file.unwrap()), [row]);
+    }
+    let partitions = metastore.wait_for_partitions(3).into_iter();
+    let mut services = Vec::from_iter(partitions.map(|(service, _)| service));
+    services.sort();
+    assert_eq!(services, expected.map(|(service, _)| service));
+    let span = ["--from", "2024-01-01", "--to", "2101-01-01"];
+    let audit = run(&[&["audit", "--verify", "--json"], &span[..]].concat());
+    let audit: serde_json::Value = serde_json::from_slice(&audit).unwrap();
+    let total = &audit["clusters"][0]["report"]["outputs"]["table"]["total"];
+    assert_eq!([&total["stored"], &total["delivered"]], [3, 3]);
+}
+
 #[test]
 fn the_sample_of_every_format_drains() {
     let samples =
@@ -232,9 +296,11 @@ fn the_sample_of_every_format_drains() {
         .collect();
     assert!(!folders.is_empty());
     for sample in &folders {
-        match sample.to_string_lossy().ends_with("-markers") {
-            true => drain_markers(sample),
-            false => drain(sample),
+        let name = sample.file_name().unwrap().to_str().unwrap();
+        match name.rsplit_once('-') {
+            Some((_, "markers")) => drain_markers(sample),
+            Some((_, "tables")) => drain_tables(sample),
+            _ => drain(sample),
         }
     }
 }
@@ -277,4 +343,14 @@ fn a_sample_with_markers_made_now_drains() {
     let sample = std::env::var("NEW_SAMPLE").map_or(setup.path("sample"), named);
     save(&setup, &sample);
     drain_markers(&sample);
+}
+
+#[test]
+fn a_sample_with_tables_made_now_drains() {
+    let setup = Setup::new("");
+    make_table_history(&setup);
+    let named = |name| PathBuf::from(format!("{name}-tables"));
+    let sample = std::env::var("NEW_SAMPLE").map_or(setup.path("sample"), named);
+    save(&setup, &sample);
+    drain_tables(&sample);
 }
