@@ -166,6 +166,14 @@ groups:
           summary: "{{ $labels.instance }} cannot register partitions in the metastore"
           description: Files are written, but queries miss their new partitions until the metastore takes them.
 
+      - alert: LogchuteManifestFailing
+        expr: logchute_notices{kind="manifest_failing"} > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its manifest"
+          description: Files are written, but an audit cannot vouch for them until the manifest follows.
+
       - alert: LogchuteReloadFailed
         expr: logchute_notices{kind="reload_failed"} > 0
         labels: { severity: warning }

@@ -372,3 +372,16 @@ fn what_cannot_be_audited_gives_status_2_and_the_cause() {
     ));
     expect(&DAY, "has a <manifest>");
 }
+
+#[test]
+fn check_tries_the_folder_of_the_manifest() {
+    let setup = Setup::new(&conf("", ""));
+    setup.hdfs.write("/log/_manifest/day=2024-03-10/other", b"");
+    let check = || setup.command().arg("check").output().unwrap();
+    assert!(check().status.success());
+    setup.hdfs.restrict("/log/_manifest", Some(Rule::Denied));
+    let output = check();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(text.contains("manifest     /log/_manifest"), "{text}");
+    assert_eq!(output.status.code(), Some(1), "{text}");
+}

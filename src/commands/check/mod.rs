@@ -21,7 +21,6 @@ use logchute_event::{DEFAULT_MAX_DEPTH, Event, Record, Time, Value, json};
 use logchute_plugins::codec;
 use logchute_plugins::output::forest::Forest;
 use logchute_plugins::output::webhdfs::WebHdfs;
-use logchute_plugins::output::webhdfs::cluster::Cluster;
 
 use self::report::Step;
 use super::{ConfPath, Outcome};
@@ -75,7 +74,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
             {
                 report::line(heading(running));
                 checked += 1;
-                let files = check(output, &webhdfs.cluster, &tag, &record).await;
+                let files = check(output, webhdfs, &tag, &record).await;
                 let table = match webhdfs.hive() {
                     Some(hive) => metastore::check(hive).await,
                     None => Ok(()),
@@ -138,18 +137,23 @@ fn with_stores(output: &Arc<dyn Output>, tag: &str) -> Vec<(Arc<dyn Output>, Str
     all
 }
 
-async fn check(output: &Buffered, cluster: &Cluster, tag: &str, record: &[u8]) -> Step {
+async fn check(output: &Buffered, webhdfs: &WebHdfs, tag: &str, record: &[u8]) -> Step {
     let path = show_sample(output, tag, record)?;
     let late_path = show_late_path(output, tag, record)?;
-    let client = cluster.connect();
+    let client = webhdfs.cluster.connect();
     let client = client.map_err(|error| report::fail("credentials", error))?;
     reach::look_up_names(&client).await?;
     reach::find_active_namenode(&client).await?;
     scratch::exercise(&client, &path).await?;
-    match late_path.filter(|it| *it != path) {
-        Some(late_path) => scratch::exercise(&client, &late_path).await,
-        None => Ok(()),
+    if let Some(late_path) = late_path.filter(|it| *it != path) {
+        scratch::exercise(&client, &late_path).await?;
     }
+    if let Some(manifest) = webhdfs.manifest() {
+        let folder = &manifest.identity.folder;
+        report::note("manifest", folder);
+        scratch::exercise(&client, &format!("{folder}/manifest")).await?;
+    }
+    Ok(())
 }
 
 /// Prints and returns the path that the sample would have with a time beyond the bounds of `<late>`.
