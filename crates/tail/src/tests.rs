@@ -159,6 +159,7 @@ impl Rig {
         if self.tailer.is_none() {
             self.start_with(None);
         }
+        let mut given = Vec::new();
         for _ in 0..seconds {
             self.uptime += Duration::from_secs(1);
             let (now, tailer) = (self.now(), self.tailer.as_mut().unwrap());
@@ -184,6 +185,8 @@ impl Rig {
                     self.records
                         .extend((0..chunk.long_lines).map(|_| "long".to_owned()));
                 }
+                assert!(!given.contains(&chunk.position), "a stored chunk is back");
+                given.push(chunk.position);
                 tailer.stored(&chunk.path, chunk.position);
             }
         }

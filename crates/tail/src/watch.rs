@@ -185,6 +185,9 @@ pub struct Watch {
     pub generations: Vec<Generation>,
     /// Where no known generation orders them, rotated files are later if they were written since this.
     pub later_since: i64,
+    /// The time of its target when the path last led to it. Any later target is written after that.
+    #[serde(default)]
+    pub target_modified: Option<i64>,
     #[serde(skip)]
     pub activity: Activity,
 }
@@ -240,6 +243,7 @@ impl Watch {
             path,
             generations: Vec::new(),
             later_since,
+            target_modified: None,
             activity: Activity::default(),
         }
     }

@@ -132,10 +132,12 @@ fn seeds_that_have_found_a_fault_pass() {
     for seed in [
         376, 419, 506, 641, 656, 830, 1082, 2269, 3558, 3609, 3665, 4230, 4656, 619, 706, 2366,
         2998, 6809, 6840, 7262, 8426, 20608, 21746, 24977, 31541, 35573, 45678, 57180, 57854,
-        64396, 96976, 97114, 98003,
+        64396, 96976, 97114, 98003, 7889,
     ] {
         collector::simulate_with(seed, None, None, false);
     }
+    let hive = metastore::HiveScenario::draw(&mut fastrand::Rng::with_seed(42976));
+    collector::simulate_with(42976, Some(hive), None, false);
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub(super) fn first_unsettled_target(watch: &Watch, old_target: &str) -> (String
         None => {
             let old = known.clone().rfind(|it| it.place == old_target);
             let since = old.or(known.next_back()).map_or(i64::MIN, |it| it.modified);
+            // A generation's time may be that of its packing, or of a late writer.
+            let since = since.min(watch.target_modified.unwrap_or(since));
             (old_target.to_owned(), since)
         }
     }

@@ -117,6 +117,8 @@ impl<'a, 'b> Survey<'a, 'b> {
 
         // This comes first, since a generation that was empty is dropped if it has moved.
         let (linked_from, linked_since) = later::first_unsettled_target(watch, &old_target);
+        let modified = watch.activity.seen.map(|it| it.modified);
+        watch.target_modified = modified.or(watch.target_modified);
         let found = self.find_all(watch, at_path.as_mut())?;
         let named = (watch.generations.iter()).filter(|it| found.contains(&it.stream));
         self.found_in_order = named.map(|it| it.id).collect();

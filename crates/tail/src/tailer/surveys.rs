@@ -188,7 +188,9 @@ impl Tailer {
         }
         let target = self.fs.resolve(path)?;
         let mut content = Content::open(&*self.fs, &target)?.ok_or(io::ErrorKind::NotFound)?;
-        let Some((owner, generation)) = self.watches.owner_of(&mut content)? else {
+        // The other holder may only have had the inode before.
+        let owner = self.watches.owner_of(&mut content)?;
+        let Some((owner, generation)) = owner.filter(|(it, _)| it.path != *path) else {
             return Ok(());
         };
         let (other, stream, stat) = (owner.path.clone(), generation.stream, content.opened);

@@ -307,3 +307,38 @@ fn a_copy_that_was_empty_at_first_is_left_to_the_watch_of_its_original() {
     rig.append("a.log", "2\n");
     assert_eq!((rig.run(20), rig.gaps()), ("2".to_owned(), vec![]));
 }
+
+#[test]
+fn a_watch_does_not_hand_its_file_to_itself_because_another_has_its_inode() {
+    let mut rig = Rig::new("a*");
+    rig.append("az", "1\n");
+    assert_eq!(rig.run(1), "1");
+    // The packed file gets the inode, and is found before the next poll.
+    rig.rename("az", "am.gz");
+    fs::write(rig.path("am.gz"), "").unwrap();
+    rig.append("am", "2\n");
+    rig.gzip("am");
+    let (now, tailer) = (rig.now(), rig.tailer.as_mut().unwrap());
+    tailer.refresh(now);
+    tailer.survey(now);
+    tailer.save().unwrap();
+    rig.start_with(None);
+    assert_eq!(rig.run(1), "2");
+}
+
+#[test]
+fn a_target_that_is_packed_while_its_link_is_away_hides_no_later_one() {
+    let mut rig = Rig::new("link");
+    rig.point_at("a.1.log", "1\n");
+    assert_eq!(rig.run(1), "1");
+    rig.kill();
+    rig.point_at("a.2.log", "2\n");
+    rig.gzip("a.1.log");
+    let packed = fs::File::open(rig.path("a.1.log.gz")).unwrap();
+    let later = SystemTime::now() + Duration::from_secs(60);
+    packed.set_modified(later).unwrap();
+    fs::remove_file(rig.path("link")).unwrap();
+    assert_eq!(rig.run(1), "");
+    rig.point_at("a.3.log", "3\n");
+    assert_eq!(rig.run(1), "2|3");
+}
