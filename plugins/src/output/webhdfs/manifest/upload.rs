@@ -110,12 +110,18 @@ impl Uploader {
             now_millis,
             random,
             woken,
+            is_lease_stuck: false,
         };
         let state = State { lasting, work };
         let result = Writer::new(hdfs, &mut store, &policy, &mut memory, state, steady_millis)
             .run(due)
             .await;
         *self.memory.lock() = memory;
+        if store.is_lease_stuck {
+            // A deposed NameNode never sees the file closed.
+            hdfs.verify_active(&store.file).await?;
+            return Err(Halt::Leased(store.file));
+        }
         result
     }
 }
@@ -126,6 +132,8 @@ struct LineStore<'a> {
     now_millis: i64,
     random: fastrand::Rng,
     woken: &'a mut Vec<Key>,
+    /// It was asked to park its batch.
+    is_lease_stuck: bool,
 }
 
 impl LineStore<'_> {
@@ -195,6 +203,7 @@ impl Store for LineStore<'_> {
 
     fn save(&mut self, state: &State<Handle>, save: Save<Handle>) -> io::Result<()> {
         if save.parked.is_some() {
+            self.is_lease_stuck = true;
             return Err(io::Error::other(format!(
                 "{} stays open for writing",
                 self.file
