@@ -122,7 +122,8 @@ impl Generation {
             false => stat.size > self.offset,
         };
         if self.id != stat.id {
-            self.progress.at_end = None;
+            // A copy may end before the place to which a long line was searched.
+            (self.progress.at_end, self.progress.long_line) = (None, 0..0);
         }
         (self.place, self.id) = (path.to_owned(), stat.id);
         let size = if is_packed { self.size } else { stat.size };

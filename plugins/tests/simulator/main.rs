@@ -136,8 +136,10 @@ fn seeds_that_have_found_a_fault_pass() {
     ] {
         collector::simulate_with(seed, None, None, false);
     }
-    let hive = metastore::HiveScenario::draw(&mut fastrand::Rng::with_seed(42976));
-    collector::simulate_with(42976, Some(hive), None, false);
+    for seed in [42976, 49651] {
+        let hive = metastore::HiveScenario::draw(&mut fastrand::Rng::with_seed(seed));
+        collector::simulate_with(seed, Some(hive), None, false);
+    }
 }
 
 #[test]
