@@ -507,10 +507,15 @@ impl Simulation {
         if is_over && is_table_settled && manifest::is_written(&process.buffer) {
             return false;
         }
+        let idle_millis = world.highest_wall() - self.last_change;
         drop(world);
-        // With no records left, long sleeps save the steps of that job until a sweep has ended.
+        // With no records left, ever longer sleeps save the steps of the jobs that are repeated until a
+        // sweep has ended, or a withheld marker is forgotten.
         let is_empty = is_quiet && process.buffer.usage().records == 0;
-        let lateness = if is_empty { 600_000 } else { LATE_TIMER_MILLIS };
+        let lateness = match is_empty {
+            true => idle_millis.max(600_000),
+            false => LATE_TIMER_MILLIS,
+        };
         let lateness = self.random.i64(0..lateness);
         let next_job = sleep.map(|it| now + (it.as_millis() as i64).max(lateness));
         let next_frame = is_sending.then(|| now + self.random.i64(0..8000));
