@@ -32,6 +32,8 @@ const MAX_STEPS: u32 = 200_000;
 const MARKER_PATIENCE_MILLIS: i64 = 900_000;
 /// A timer may be this late, which also saves steps while a full buffer is polled.
 const LATE_TIMER_MILLIS: i64 = 2000;
+/// The same once no records are left. Without a bound, time would leave the range of a file's times.
+const LONGEST_IDLE_MILLIS: i64 = 6 * 3_600_000;
 
 const TAIL_SENDER: usize = 2;
 
@@ -513,7 +515,7 @@ impl Simulation {
         // sweep has ended, or a withheld marker is forgotten.
         let is_empty = is_quiet && process.buffer.usage().records == 0;
         let lateness = match is_empty {
-            true => idle_millis.max(600_000),
+            true => idle_millis.clamp(600_000, LONGEST_IDLE_MILLIS),
             false => LATE_TIMER_MILLIS,
         };
         let lateness = self.random.i64(0..lateness);

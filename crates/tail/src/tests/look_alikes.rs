@@ -348,9 +348,10 @@ fn a_copy_that_ends_before_a_long_line_is_finished() {
     let mut rig = Rig::new("a.log");
     rig.rules.reading.max_line_bytes = 8;
     rig.append("a.log", "1\n2\n");
+    assert_eq!(rig.run(1), "1|2");
     fs::copy(rig.path("a.log"), rig.path("a.log.1")).unwrap();
     rig.append("a.log", "x".repeat(20));
-    assert_eq!(rig.run(1), "1|2");
+    assert_eq!(rig.run(1), "");
     fs::write(rig.path("a.log"), "3\n").unwrap();
     assert_eq!((rig.run(7), rig.gaps()), ("3".to_owned(), vec![20]));
 }
