@@ -198,6 +198,73 @@ fn a_secondary_writes_parquet_also_of_rows_from_before_the_columns_changed() {
     assert_eq!(wait_for_local_rows(&setup, "dump/dump.bin.1"), ["{n: 1}"]);
 }
 
+/// A conf that writes JSON lines below `folder`.
+fn json_conf(folder: &str, lines: &str, buffer: &str) -> String {
+    let conf = conf(lines, "?", buffer).replace(&format("columns ?"), "");
+    conf.replace("/t/${hostname}.parquet", &format!("{folder}/a.log"))
+}
+
+#[test]
+fn a_backlog_of_another_format_keeps_its_own_ending_in_a_secondary() {
+    let secondary = "<secondary>\n@type secondary_file\ndirectory dump\nbasename a\n</secondary>";
+    let (json, parquet) = (
+        |lines, buffer| json_conf("/t", lines, buffer),
+        |lines, buffer| conf(lines, "n:int", buffer),
+    );
+    for (old, new, file, start) in [
+        (
+            json("", ""),
+            parquet(secondary, "retry_max_times 0"),
+            "dump/a.0.log",
+            "20",
+        ),
+        (
+            parquet("", ""),
+            json(secondary, "retry_max_times 0"),
+            "dump/a.0.parquet",
+            "PAR1",
+        ),
+    ] {
+        let setup = Setup::new(&old);
+        setup.hdfs.restrict("/t", Some(Rule::Denied));
+        send_numbers(&setup.start(), 0..1);
+        setup.write_conf(&new);
+        let collector = setup.start();
+        collector.flush();
+        let bytes = poll(|| fs::read(setup.path(file)).ok()).expect(file);
+        assert!(bytes.starts_with(start.as_bytes()), "{file}");
+        collector.wait_for_log("stored for another format");
+    }
+}
+
+#[test]
+fn rows_are_not_redirected_among_files_of_other_columns_or_another_format() {
+    let other_columns = conf("", "text:string", "");
+    for (new, may_stay) in [
+        (other_columns.clone(), true),
+        (other_columns.replace("/t/", "/u/"), false),
+        (json_conf("/u", "", ""), false),
+    ] {
+        let setup = Setup::new("");
+        leave_a_backlog(&setup);
+        setup.write_conf(&new);
+        let mut command = setup.command();
+        let output = command
+            .args(["buffer", "redirect", "buffer", "--apply"])
+            .output()
+            .unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        assert_eq!(output.status.success(), may_stay, "{output:?}");
+        assert_eq!(text.contains("another <format>"), !may_stay, "{output:?}");
+    }
+}
+
+#[test]
+fn a_partition_that_hides_a_column_is_warned_of() {
+    let setup = Setup::new(&conf("", "code:int", "").replace("/t/", "/t/Code=${tag}/"));
+    setup.start().wait_for_log("hides the column `Code`");
+}
+
 fn local_conf(lines: &str) -> String {
     let format = format("columns n:int\nextra_column false");
     let buffer = "<buffer []>\n@type file\npath buffer\n</buffer>";
@@ -213,6 +280,7 @@ fn the_file_output_rolls_whole_files_under_names_that_end_in_parquet() {
         ("out/a", "out/a_1.parquet"),
         ("out/a.parquet", "out/a_1.parquet"),
         ("out/a.%{index}.parquet", "out/a.1.parquet"),
+        ("out/a.%{index}", "out/a.1.parquet"),
     ] {
         let setup = Setup::new(&local_conf(&format!(
             "path {path}\n<roll>\nrecords 2\n</roll>"
@@ -301,7 +369,11 @@ fn the_format_that_schema_proposes_takes_the_samples() {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped());
     let mut schema = command.spawn().unwrap();
-    write!(schema.stdin.take().unwrap(), "\u{feff}{record}\r\n\r\n").unwrap();
+    write!(
+        schema.stdin.take().unwrap(),
+        "\u{feff}Access log\r\n{record}\r\n\r\n"
+    )
+    .unwrap();
     let proposed = String::from_utf8(schema.wait_with_output().unwrap().stdout).unwrap();
 
     setup.write_conf(&conf("", "?", "timekey_wait 0").replace(&format("columns ?"), &proposed));

@@ -156,7 +156,9 @@ impl<'a> Redirect<'a> {
                 return Err(Kept::NoTime);
             }
             let key = destination.key_at(path, origin.tag(), slice, &origin.values(path.fields()));
-            Ok(destination.adapt_key(key, old))
+            // Records of an earlier format may stay where they are, but suit no other folder.
+            let stays = *destination.adapt_key(key.clone(), old) == *old;
+            Ok(if stays { old.into() } else { key })
         };
         let late = destination
             .late()

@@ -55,7 +55,7 @@ impl Secondary {
     pub fn take(&self, primary: &Plan, from: &Buffer, letters: &DeadLetterFile) -> io::Result<()> {
         let Self { plan, writer, .. } = self;
         let writer = writer.get().ok_or(io::ErrorKind::NotConnected)?;
-        let (mut is_guessed, mut unknown) = (false, None);
+        let (mut is_guessed, mut is_adapted, mut unknown) = (false, false, None);
         let rekey = |key: &[u8], block_slice: i64, stored: &[u8]| {
             let (origin, slice) = origin::decode(stored).unwrap_or_else(|| {
                 is_guessed |= primary.destination.template().is_some();
@@ -64,7 +64,9 @@ impl Secondary {
             let fields = plan.destination.fields();
             unknown = unknown.or(fields.iter().find(|it| origin.value(it).is_none()));
             let own = (plan.destination).key(origin.tag(), slice, &origin.values(fields));
-            (plan.destination.adapt_key(own, key), slice)
+            let adapted = plan.destination.adapt_key(own.clone(), key);
+            is_adapted |= adapted != own;
+            (adapted, slice)
         };
         copy_schemas(from, writer.buffer())?;
         let count = &writer.counters().received;
@@ -75,6 +77,13 @@ impl Secondary {
             rekey,
         )?;
         let output = &plan.name;
+        if is_adapted {
+            tracing::warn!(
+                output,
+                "these events were stored for another format or other columns, and get files of \
+                 that kind; move those if a table reads this folder"
+            );
+        }
         if is_guessed {
             tracing::warn!(
                 output,

@@ -93,10 +93,15 @@ impl Spec {
         *self == Self::default()
     }
 
+    /// The usual extension of its compressed text.
+    pub(crate) fn extension(&self) -> &'static str {
+        self.compression.extension()
+    }
+
     /// The extension by which Hadoop knows how to read its text, unless Hadoop cannot.
     pub(crate) fn hadoop_extension(&self) -> Option<&'static str> {
         let is_foreign = matches!(self.compression, Compression::SnappyJava(_));
-        (!is_foreign).then(|| self.compression.extension())
+        (!is_foreign).then(|| self.extension())
     }
 
     /// Whether a batch of any size is one zstd frame or one bzip2 stream. A SequenceFile's blocks
@@ -199,7 +204,7 @@ impl Encoding {
     pub(crate) fn complete_path(&self, path: &mut PathTemplate) {
         path.push_fixed(&self.extension);
         if self.spec.is_parquet() {
-            path.name_empty_partitions();
+            path.name_as_table();
         }
     }
 

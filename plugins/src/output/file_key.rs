@@ -57,6 +57,12 @@ impl FileKey {
             kind => (kind, own.path),
         };
         let spec = stored.spec;
+        // Readers choose files by their ending, and fail on one of another format.
+        let path = match (own.spec.is_parquet(), spec.is_parquet()) {
+            (false, true) => format!("{path}.parquet"),
+            (true, false) => format!("{path}.log{}", spec.extension()),
+            _ => path,
+        };
         Self { kind, spec, path }.key()
     }
 

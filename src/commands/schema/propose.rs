@@ -1,6 +1,9 @@
 //! Prints a Parquet `<format>` that fits some sample lines.
 
+use std::error::Error;
+
 use logchute_core::plural::counted;
+use logchute_event::{Record, Value};
 use logchute_parquet::Proposal;
 
 use crate::commands::send::{self, Files};
@@ -15,8 +18,7 @@ const EXTRA_COLUMN: &str = "extra";
 const MAX_LINE_BYTES: usize = 100;
 
 pub async fn run(samples: Files) -> Outcome {
-    let mut proposal = Proposal::default();
-    let count = send::read_records(samples, MAX_SAMPLES, |record| proposal.add(record)).await?;
+    let (proposal, count) = read(samples).await?;
     let (items, has_left_out) = proposal.columns(&[TIME_COLUMN, EXTRA_COLUMN]);
     if items.is_empty() {
         return Err(
@@ -39,4 +41,33 @@ pub async fn run(samples: Files) -> Outcome {
         counted(count, "record")
     );
     print(text.as_bytes())
+}
+
+/// Whether this is what a line that is not JSON becomes.
+fn is_plain_line(record: Record<'_>) -> bool {
+    record.entries().declared() == 1 && matches!(record.get("message"), Some(Value::Str(_)))
+}
+
+/// The proposal, and how many records it is from. Columns are permanent, so a title gives none.
+async fn read(samples: Files) -> Result<(Proposal, u64), Box<dyn Error>> {
+    let (mut records, mut lines, mut line_count) = (Proposal::default(), Proposal::default(), 0);
+    let add = |record: Record<'_>| match is_plain_line(record) {
+        true => {
+            lines.add(record);
+            line_count += 1;
+        }
+        false => records.add(record),
+    };
+    let count = send::read_records(samples, MAX_SAMPLES, add).await?;
+    if line_count == count {
+        return Ok((lines, count));
+    }
+    if line_count > 0 {
+        eprintln!(
+            "warning: left out {} of plain text, such as a title, or with only a `message`; \
+             to keep such lines in a column, list message:string",
+            counted(line_count, "line")
+        );
+    }
+    Ok((records, count - line_count))
 }

@@ -34,11 +34,12 @@ pub fn is_shortened(text: &str) -> bool {
     text.contains("~x")
 }
 
-fn escape(value: &[u8]) -> String {
+fn escape(value: &[u8], is_table: bool) -> String {
     let mut text = String::with_capacity(value.len());
     for chunk in value.utf8_chunks() {
         for character in chunk.valid().chars() {
-            match character.is_control() || "/:%~".contains(character) {
+            let is_separator = is_table && character == '=';
+            match character.is_control() || "/:%~".contains(character) || is_separator {
                 true => push_hex(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes()),
                 false => text.push(character),
             }
@@ -87,11 +88,11 @@ fn shorten(text: String, budget: usize) -> String {
     format!("{}{digest}", &head[..broken_escape.unwrap_or(head.len())])
 }
 
-fn join(pieces: &[Piece<'_>], value_budget: usize) -> String {
+fn join(pieces: &[Piece<'_>], is_table: bool, value_budget: usize) -> String {
     let text = |piece: &Piece<'_>| match piece {
         Piece::Literal(text) => text.clone(),
-        Piece::Value(value) if value_budget == usize::MAX => escape(value),
-        Piece::Value(value) => shorten(escape(value), value_budget),
+        Piece::Value(value) if value_budget == usize::MAX => escape(value, is_table),
+        Piece::Value(value) => shorten(escape(value, is_table), value_budget),
     };
     let mut name: String = pieces.iter().map(text).collect();
     let is_value = |piece: &Piece<'_>| matches!(piece, Piece::Value(_));
@@ -111,9 +112,10 @@ fn final_bytes(text: &str) -> usize {
     text.len() + text.matches(char::is_control).count() * (DRAWN_BYTES - 1)
 }
 
-/// One path component.
-pub fn component(pieces: &[Piece<'_>]) -> String {
-    let name = join(pieces, usize::MAX);
+/// One path component. In a table's path no value keeps a `=`, since DuckDB finds no partitions at
+/// all if one folder has two.
+pub fn component(pieces: &[Piece<'_>], is_table: bool) -> String {
+    let name = join(pieces, is_table, usize::MAX);
     if final_bytes(&name) <= MAX_COMPONENT_BYTES {
         return name;
     }
@@ -126,6 +128,7 @@ pub fn component(pieces: &[Piece<'_>]) -> String {
     }
     join(
         pieces,
+        is_table,
         SHORTENED_BYTES.saturating_sub(literal_bytes) / values.max(1),
     )
 }
@@ -137,7 +140,10 @@ mod tests {
     use super::*;
 
     fn name(value: &[u8], after: &str) -> String {
-        component(&[Piece::Value(value.into()), Piece::Literal(after.to_owned())])
+        component(
+            &[Piece::Value(value.into()), Piece::Literal(after.to_owned())],
+            false,
+        )
     }
 
     #[test]
@@ -158,7 +164,10 @@ mod tests {
         assert_eq!(name(b"\xff", ""), "~ff");
         assert_eq!(name(b"", ".log"), "~2elog");
         assert_eq!(
-            component(&[Piece::Literal("_t-".into()), Piece::Value(Cow::default())]),
+            component(
+                &[Piece::Literal("_t-".into()), Piece::Value(Cow::default())],
+                false
+            ),
             "_t-"
         );
     }

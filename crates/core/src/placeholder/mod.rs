@@ -72,7 +72,7 @@ impl Part {
 pub struct PathTemplate {
     components: Vec<Vec<Part>>,
     fields: Vec<FieldPath>,
-    names_empty_partitions: bool,
+    is_table: bool,
 }
 
 /// The next placeholder: where it begins, its name, and where it ends.
@@ -106,7 +106,7 @@ impl PathTemplate {
         let mut template = Self {
             components: vec![Vec::new()],
             fields: Vec::new(),
-            names_empty_partitions: false,
+            is_table: false,
         };
         let mut rest = path;
         while let Some((start, name, end)) = next_placeholder(rest) {
@@ -267,8 +267,8 @@ impl PathTemplate {
     ) -> String {
         let mut names = Vec::new();
         self.each_component(tag, slice, zone, values, |parts, pieces| {
-            let mut name = escape::component(pieces);
-            if self.names_empty_partitions && partition::lacks_value(parts, &name) {
+            let mut name = escape::component(pieces, self.is_table);
+            if self.is_table && partition::lacks_value(parts, &name) {
                 name.push_str(DEFAULT_PARTITION);
             }
             names.push(name);

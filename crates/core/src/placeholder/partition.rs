@@ -68,9 +68,9 @@ fn fault_in_value(parts: &[Part]) -> Option<&'static str> {
 
 impl PathTemplate {
     /// From now on, a `name=value` folder with an empty value gets [`DEFAULT_PARTITION`]. Spark
-    /// refuses a whole table for one `name=`.
-    pub fn name_empty_partitions(&mut self) {
-        self.names_empty_partitions = true;
+    /// refuses a whole table for one `name=`. A `=` in a value is escaped too.
+    pub fn name_as_table(&mut self) {
+        self.is_table = true;
     }
 
     /// Takes the last `name=value` folders for partitions, and all before them for a table's folder.
@@ -132,7 +132,7 @@ mod tests {
 
     fn template(path: &str) -> PathTemplate {
         let mut template = PathTemplate::parse(path, "web1").unwrap();
-        template.name_empty_partitions();
+        template.name_as_table();
         template
     }
 
@@ -148,6 +148,15 @@ mod tests {
             resolve(&PathTemplate::parse(path, "").unwrap()),
             "/t/a=/b=-/~/c=.log"
         );
+    }
+
+    #[test]
+    fn only_in_a_table_is_an_equals_sign_escaped() {
+        let path = "/t/a=${x}/${x}";
+        let resolve = |it: &PathTemplate| it.resolve("", 0, &Zone::utc(), &[b"b=c"]);
+        assert_eq!(resolve(&template(path)), "/t/a=b~3dc/b~3dc");
+        let plain = PathTemplate::parse(path, "").unwrap();
+        assert_eq!(resolve(&plain), "/t/a=b=c/b=c");
     }
 
     #[test]

@@ -16,6 +16,10 @@ use super::time::TimeRules;
 /// Begins a map whose length is in the next four bytes.
 const MAP_32: u8 = 0xdf;
 
+/// The most values that the arrays and maps of one row are stored as. An empty struct of one byte
+/// takes memory for each of its members.
+pub(super) const MAX_ITEM_VALUES: usize = 4_000_000;
+
 /// A column, or a place inside one, that a value did not fit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Misfit {
@@ -30,6 +34,8 @@ pub(super) struct Remainder<'a, 'format> {
     pub packed: &'a mut Vec<u8>,
     pub misfit: Option<&'format Misfit>,
     pub times: &'format TimeRules,
+    /// What is left of [`MAX_ITEM_VALUES`].
+    pub item_values: usize,
 }
 
 impl Remainder<'_, '_> {
@@ -42,6 +48,13 @@ impl Remainder<'_, '_> {
         is_whole
     }
 
+    /// Takes room for `count` items of `target`, if there is enough.
+    fn reserve(&mut self, count: usize, target: &Target) -> bool {
+        let left = (self.item_values).checked_sub(count.saturating_mul(target.leaves));
+        self.item_values = left.unwrap_or(self.item_values);
+        left.is_some()
+    }
+
     fn keep(&mut self, value: Value<'_>) -> bool {
         self.settle(self.packed.len(), value, false)
     }
@@ -51,6 +64,7 @@ impl Remainder<'_, '_> {
 pub(super) struct Target {
     place: Misfit,
     shape: Shape,
+    leaves: usize,
 }
 
 enum Shape {
@@ -76,9 +90,13 @@ impl Target {
             }
             _ => Shape::Scalar,
         };
-        let (column, kind) = (name.to_owned(), kind.clone());
+        let (column, leaves, kind) = (name.to_owned(), kind.leaves(), kind.clone());
         let place = Misfit { column, kind };
-        Self { place, shape }
+        Self {
+            place,
+            shape,
+            leaves,
+        }
     }
 
     /// Appends one value to `out`, which is nil if nothing fits.
@@ -95,8 +113,14 @@ impl Target {
                 true
             }
             (Shape::Scalar, _) if scalar::convert(value, kind, remainder.times, out) => true,
-            (Shape::Array(item), Value::Array(array)) => item.convert_items(array, out, remainder),
-            (Shape::Map(key, item), Value::Map(map)) => {
+            (Shape::Array(item), Value::Array(array))
+                if remainder.reserve(array.items().declared() as usize, self) =>
+            {
+                item.convert_items(array, out, remainder)
+            }
+            (Shape::Map(key, item), Value::Map(map))
+                if remainder.reserve(map.entries().declared() as usize, self) =>
+            {
                 item.convert_entries(key, map, out, remainder)
             }
             (Shape::Struct(selector), Value::Map(map)) => {

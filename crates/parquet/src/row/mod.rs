@@ -126,6 +126,7 @@ impl RowFormat {
             packed: scratch,
             misfit: None,
             times: &self.times,
+            item_values: fields::MAX_ITEM_VALUES,
         };
         let (mut row, mut with_time) = (MapWriter::new(out), Vec::new());
         let mut record = event.record;

@@ -2,7 +2,7 @@
 
 use logchute_event::Value;
 
-/// Up to here a float holds every integer, so one that is whole has not been rounded.
+/// Below this a float holds every integer, so one that is whole has not been rounded.
 const EXACT_FLOATS: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 fn text(value: Value<'_>) -> Option<&str> {
@@ -14,7 +14,7 @@ pub fn integer(value: Value<'_>) -> Option<i64> {
         Value::Uint(number) => number.try_into().ok(),
         Value::Int(number) => Some(number),
         Value::Float(number) => {
-            (number.fract() == 0.0 && number.abs() <= EXACT_FLOATS).then_some(number as i64)
+            (number.fract() == 0.0 && number.abs() < EXACT_FLOATS).then_some(number as i64)
         }
         _ => {
             let text = text(value)?;
@@ -38,8 +38,9 @@ pub fn float(value: Value<'_>, round: fn(f64) -> f64) -> Option<f64> {
         Value::Float(number) => near(number, number == 0.0),
         _ => {
             let text = text(value)?;
-            if let Ok(whole) = text.parse() {
-                return exact(whole);
+            let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+            if unsigned.bytes().all(|it| it.is_ascii_digit()) {
+                return exact(text.parse().ok()?);
             }
             // Words such as `nan` and `infinity` are not taken for numbers.
             let number = text.parse().ok().filter(|it: &f64| it.is_finite())?;
@@ -54,10 +55,20 @@ pub fn decimal(value: Value<'_>, precision: u8, scale: u8) -> Option<i128> {
     let digits = match value {
         Value::Uint(number) => shifted(number.into()),
         Value::Int(number) => shifted(number.into()),
-        Value::Float(number) => scaled(zmij::Buffer::new().format(number), scale),
+        Value::Float(number) => {
+            scaled(zmij::Buffer::new().format(number), scale).filter(|&it| is_short(it))
+        }
         _ => scaled(text(value)?, scale),
     };
     digits.filter(|it| it.unsigned_abs() < 10_u128.pow(precision.into()))
+}
+
+/// Whether a float holds every number of as many digits. A longer one may have been rounded.
+fn is_short(mut digits: i128) -> bool {
+    while digits != 0 && digits % 10 == 0 {
+        digits /= 10;
+    }
+    digits.unsigned_abs() < 10_u128.pow(f64::DIGITS)
 }
 
 /// The number in `text` times ten to the `scale`, if that is an integer.

@@ -79,13 +79,15 @@ fn any_other_value_is_null_and_goes_into_the_extra_column() {
             "int",
             r#"["-", "", "1,000", "0x10", 1.5, 2147483648, true, [1], "1e999999999"]"#,
         ),
-        ("bigint", "[9223372036854775808, 1e17]"),
+        ("bigint", "[9223372036854775808, 1e17, 9007199254740992.0]"),
         ("float", "[1e39, 1e-60, 16777217]"),
         (
             "double",
             r#"["nan", "1e999", "1e-999", 9007199254740993, "9007199254740993"]"#,
         ),
         ("decimal(5,2)", r#"[1000, 0.001, ".", "1.2.3", "--1"]"#),
+        ("decimal(38,18)", "[1.1234567890123457]"),
+        ("double", r#"["1234567890123456789012345678901234567890"]"#),
         ("varchar(2)", r#"["abc", 100]"#),
         ("binary", "[1]"),
         (
@@ -113,6 +115,17 @@ fn any_other_value_is_null_and_goes_into_the_extra_column() {
             );
         }
     }
+}
+
+#[test]
+fn arrays_that_would_be_stored_as_millions_of_values_go_into_the_extra_column() {
+    let members = Vec::from_iter((0..1000).map(|it| format!("m{it}:int"))).join(",");
+    let items = json!(vec![json!({}); 1500]);
+    let record = json!({ "v": [items, items, items] });
+    let columns = format!("v:array<array<struct<{members}>>>");
+    let row = json!({ "v": [items, items, null], "extra": record });
+    let found = converted(&columns, record.to_string());
+    assert!(found == (row, Some("v".to_owned())));
 }
 
 #[test]

@@ -172,7 +172,7 @@ fn parse(
 fn own_parquet_name(path: &str) -> Option<String> {
     match path.strip_suffix(PARQUET_SUFFIX) {
         _ if path.contains('*') => None,
-        _ if path.contains("%{index}") => Some(path.to_owned()),
+        stem if path.contains("%{index}") => Some([stem.unwrap_or(path), PARQUET_SUFFIX].concat()),
         stem => Some(format!("{}_%{{index}}{PARQUET_SUFFIX}", stem?)),
     }
 }

@@ -121,7 +121,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     let complete_path = |path: &mut PathTemplate| {
         encoding.complete_path(path);
         if hive.is_some() {
-            path.name_empty_partitions();
+            path.name_as_table();
         }
     };
     complete_path(&mut template);
@@ -160,6 +160,8 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
     let hive = hive
         .map(|hive| Hive::read(&hive, section, context, &files))
         .transpose()?;
+    let parquet = codec::layout_of(&*encoding.format);
+    (parquet.iter()).for_each(|it| warn_of_hidden_columns(section, &template, it));
     let manifest = section
         .section("manifest")
         .map(|manifest| Manifest::read(&manifest, context, hostname))
@@ -185,7 +187,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         zone: buffering.zone.clone(),
         kind,
         spec: encoding.spec,
-        parquet: codec::layout_of(&*encoding.format),
+        parquet,
         rules: Arc::new(rules),
         hive,
         manifest,
@@ -201,6 +203,20 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         destination: Arc::new(destination),
     };
     Buffered::output(PLUGIN.name, section, context, plan)
+}
+
+/// Readers take a partition's value in place of a column of the same name, or refuse both.
+fn warn_of_hidden_columns(section: &Section, template: &PathTemplate, layout: &ParquetLayout) {
+    let keys = template.partitioning().map(|it| it.keys);
+    for key in keys.unwrap_or_default() {
+        if (layout.columns().iter()).any(|it| it.name.eq_ignore_ascii_case(&key)) {
+            let message = format!(
+                "the folder `{key}=` hides the column `{key}` from readers; a partition is a column \
+                 already, so rename the folder or leave the other one out"
+            );
+            section.warn("path", message);
+        }
+    }
 }
 
 impl WebHdfs {
