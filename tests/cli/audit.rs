@@ -161,8 +161,74 @@ fn each_change_to_the_files_is_named_with_status_1() {
     put(&setup, "/log/b/20240310/copy.log", &bytes);
     expect("unlisted     /log/b/20240310/copy.log");
     hdfs.remove("/log/b/20240310/copy.log");
+    put(&setup, "/log/b/20240310/99.h.log", &bytes);
+    expect("unlisted     /log/b/20240310/99.h.log");
+    hdfs.remove("/log/b/20240310/99.h.log");
     put(&setup, "/log/b/20240309/copy.log", &bytes);
     audited(&setup);
+}
+
+/// Writes two events, has `change` edit their file, and writes three more.
+fn changed_in_between(change: impl Fn(&Setup)) -> Setup {
+    let setup = Setup::new(&conf("", ""));
+    let collector = setup.start();
+    send(&collector, "a", &[0, 1]);
+    wait_for_a_manifest(&setup);
+    wait_for_total(&setup, "stored 2, delivered 2");
+    change(&setup);
+    send(&collector, "a", &[2, 3, 4]);
+    drain(&setup);
+    setup
+}
+
+#[test]
+fn a_file_that_was_deleted_and_made_again_is_named() {
+    let setup = changed_in_between(|setup| _ = setup.hdfs.remove(FILE));
+    let (status, text) = audit(&setup, &DAY);
+    assert!(status == 1 && text.contains("deleted or cut"), "{text}");
+}
+
+#[test]
+fn bytes_among_those_of_another_writer_are_not_vouched_for() {
+    let setup = changed_in_between(|setup| setup.hdfs.write(FILE, b"foreign\n"));
+    let (status, text) = audit(&setup, &["--verify"]);
+    assert!(status == 2 && text.contains("another writer's"), "{text}");
+    let bytes = setup.hdfs.read(FILE).unwrap();
+    put(&setup, FILE, &bytes[..bytes.len() / 2]);
+    let (status, text) = audit(&setup, &[]);
+    assert!(status == 1 && text.contains("shorter"), "{text}");
+}
+
+#[test]
+fn a_hidden_file_that_is_deleted_is_missing() {
+    let conf = conf("<roll>\n</roll>", "flush_at_shutdown false");
+    let setup = Setup::new(&conf.replace("timekey_wait 0", "timekey_wait 10000d"));
+    let collector = setup.start();
+    send(&collector, "a", &[0]);
+    wait_for_a_manifest(&setup);
+    wait_for_total(&setup, "stored 1, delivered 1");
+    drop(collector);
+    let paths = setup.hdfs.paths();
+    setup
+        .hdfs
+        .remove(paths.iter().find(|it| it.contains("~t")).unwrap());
+    let (status, text) = audit(&setup, &DAY);
+    assert!(status == 1 && text.contains("missing"), "{text}");
+}
+
+#[test]
+fn an_output_with_longer_slices_does_not_widen_the_span_of_another() {
+    let daily = conf_with("/daily/%Y%m%d.log", "", "").replace(&source(""), "");
+    let daily = daily
+        .replace("@id hdfs", "@id daily")
+        .replace("path buffer", "path daily");
+    let setup = Setup::new(&(conf("", "").replace("<match **>", "<match a>") + &daily));
+    send(&setup.start(), "a", &[0, 3600]);
+    drain(&setup);
+    let (_, text) = audit(&setup, &["--from", "2024-03-10 13:00", "--json"]);
+    let report: Value = serde_json::from_str(&text).unwrap();
+    let total = &report["clusters"][0]["report"]["outputs"]["hdfs"]["total"];
+    assert_eq!(terms(total), "stored 1, delivered 1");
 }
 
 #[test]
@@ -344,6 +410,12 @@ fn a_stored_manifest_that_stops_early_gives_status_2() {
         Vec::from_iter(total.split_whitespace())[1..4],
         ["3", "2", "1"]
     );
+    // It may have taken events of any later day, and have written more before it was killed.
+    put(&setup, "/log/a/20240310/13.h.log", b"three\n");
+    for from in ["2024-03-10 00:00:00 +00:00", "2025-01-01"] {
+        let (status, text) = audit(&setup, &["--from", from]);
+        assert!(status == 2 && text.contains("stops early  h:"), "{text}");
+    }
 }
 
 #[test]
@@ -358,6 +430,7 @@ fn what_cannot_be_audited_gives_status_2_and_the_cause() {
         &["--from", "2024-03-10", "--to", "2024/03/10"],
         "for one day, give the next",
     );
+    expect(&["--to", "2024-03-10"], "--from");
     expect(&["--from", "10.03.2024"], "write the year first");
     put(
         &setup,

@@ -82,6 +82,7 @@ fn audit(world: &World, scenario: &Scenario, now_millis: i64) -> Report {
     let scope = Scope {
         folders: [FOLDER.to_owned()].into(),
         slices: i64::MIN..i64::MAX,
+        first_slices: BTreeMap::new(),
         paths: vec![paths],
         first_day: None,
         now_millis,
@@ -95,7 +96,12 @@ fn audit(world: &World, scenario: &Scenario, now_millis: i64) -> Report {
         .flatten()
         .next()
         .unwrap();
-    let is_foreign = |problem| matches!(problem, Problem::Longer | Problem::Unlisted);
+    let is_foreign = |problem| {
+        matches!(
+            problem,
+            Problem::Longer | Problem::Unlisted | Problem::Unreadable
+        )
+    };
     let is_shared = scenario.flavour == Flavour::Shared;
     (report.findings)
         .retain(|it| it.problem != Problem::StopsEarly && !(is_shared && is_foreign(it.problem)));

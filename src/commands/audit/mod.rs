@@ -46,7 +46,7 @@ struct Options {
     #[arg(long, value_name = "DATE")]
     from: Option<Moment>,
     /// The first date or time after them [default: no end]
-    #[arg(long, value_name = "DATE")]
+    #[arg(long, value_name = "DATE", requires = "from")]
     to: Option<Moment>,
     /// Also read the files, and compare each write's bytes with its digest
     #[arg(long)]
@@ -93,14 +93,13 @@ async fn audit_conf(conf: &ConfSource, options: &Options) -> Result<Verdict, Box
             .or_default()
             .push(output);
     }
-    let every = Vec::from_iter(by_cluster.values().flatten().copied());
-    let Some(first) = every.first() else {
+    let Some(first) = by_cluster.values().flatten().next() else {
         return Err(
             "no `webhdfs` output of this conf has a <manifest>; add one, with a `path`".into(),
         );
     };
     let zone = first.zone();
-    let span = Span::new(options.from.as_ref(), options.to.as_ref(), zone, &every)?;
+    let span = Span::new(options.from.as_ref(), options.to.as_ref(), zone)?;
     let mut reports = Vec::new();
     for outputs in by_cluster.values() {
         let report = audit_cluster(outputs, &span, options.verify).await?;
@@ -127,17 +126,30 @@ async fn audit_conf(conf: &ConfSource, options: &Options) -> Result<Verdict, Box
 fn scope(outputs: &[&WebHdfs], span: &Span) -> Scope {
     let patterns = |output: &&WebHdfs| {
         let mut patterns = PathPatterns::default();
+        let path = |slice| output.path().with_wildcards(slice, output.zone(), WILDCARD);
         for slice in span.slices(output) {
-            patterns.add(&output.path().with_wildcards(slice, output.zone(), WILDCARD));
+            patterns.add(&path(slice));
+        }
+        for slice in span.neighbours(output) {
+            patterns.add_neighbour(&path(Some(slice)));
         }
         patterns
     };
     let manifests = outputs.iter().filter_map(|it| it.manifest());
+    let first_slice = |it: &&WebHdfs| {
+        Some((
+            it.manifest()?.identity.output.clone(),
+            span.first_slice(it)?,
+        ))
+    };
+    let first_slices = BTreeMap::from_iter(outputs.iter().filter_map(first_slice));
+    let from = first_slices.values().min().copied();
     // Few events are stored long before their time. If any were, the second look reads all days.
-    let first_second = span.from.map(|it| it.saturating_sub(2 * FAR_AHEAD_SECONDS));
+    let first_second = from.map(|it| it.saturating_sub(2 * FAR_AHEAD_SECONDS));
     Scope {
         folders: manifests.map(|it| it.identity.folder.clone()).collect(),
-        slices: span.from.unwrap_or(i64::MIN)..span.to.unwrap_or(i64::MAX),
+        slices: from.unwrap_or(i64::MIN)..span.to.unwrap_or(i64::MAX),
+        first_slices,
         paths: outputs.iter().map(patterns).collect(),
         first_day: first_second.map(|it| Zone::utc().at(Time::from_seconds(it)).format("%Y-%m-%d")),
         now_millis: now_millis(),

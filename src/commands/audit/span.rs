@@ -22,6 +22,8 @@ impl FromStr for Moment {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim().replace('/', "-");
+        // The report's own times have a space before their zone.
+        let text = text.replace(" +", "+").replace(" -", "-");
         let moment = text
             .parse()
             .map(Self::Exact)
@@ -39,19 +41,17 @@ impl Moment {
     }
 }
 
-/// The seconds in which the audited slices begin.
+/// The seconds of the audited events. Each output's slices that overlap them count whole.
 pub struct Span {
     pub from: Option<i64>,
     pub to: Option<i64>,
 }
 
 impl Span {
-    /// Events are counted by the slice, so it begins where the slice of `from` does.
     pub fn new(
         from: Option<&Moment>,
         to: Option<&Moment>,
         zone: &Zone,
-        outputs: &[&WebHdfs],
     ) -> Result<Self, Box<dyn std::error::Error>> {
         let [from, to] = [from, to].map(|it| it.map(|it| it.second(zone)).transpose());
         let (from, to) = (from?, to?);
@@ -61,32 +61,41 @@ impl Span {
                     .into(),
             );
         }
-        let start = |second: i64, output: &WebHdfs| match output.slices() {
+        Ok(Self { from, to })
+    }
+
+    /// The start of an output's first slice in it.
+    pub fn first_slice(&self, output: &WebHdfs) -> Option<i64> {
+        self.from.map(|second| match output.slices() {
             Some(slices) => slices.around(second).start,
             None => second - second.rem_euclid(logchute_manifest::UNSLICED_SECONDS),
+        })
+    }
+
+    /// The starts of an output's slices just before and after it.
+    pub fn neighbours(&self, output: &WebHdfs) -> Vec<i64> {
+        let Some(slices) = output.slices() else {
+            return Vec::new();
         };
-        let from = from.and_then(|second| outputs.iter().map(|it| start(second, it)).min());
-        Ok(Self { from, to })
+        let before = self
+            .first_slice(output)
+            .map(|it| slices.around(it - 1).start);
+        let after = self.to.map(|it| slices.around(it - 1).end);
+        before.into_iter().chain(after).collect()
     }
 
     /// The starts of an output's slices in it. `None` stands for all times.
     pub fn slices(&self, output: &WebHdfs) -> Vec<Option<i64>> {
         let now = logchute_delivery::now_millis() / 1000;
         let (Some(slices), Some(from)) = (output.slices(), self.from) else {
-            // With only an end, folders of later times must not be covered. The manifests name the others.
-            return Vec::from_iter(
-                (self.to.is_none() || output.slices().is_none()).then_some(None),
-            );
+            return vec![None];
         };
         let starts =
             std::iter::successors(Some(slices.around(from)), |it| Some(slices.around(it.end)));
         let end = self
             .to
             .unwrap_or(now + logchute_delivery::FAR_AHEAD_SECONDS);
-        let starts = starts
-            .map(|it| it.start)
-            .skip_while(|&it| it < from)
-            .take_while(|&it| it < end);
+        let starts = starts.map(|it| it.start).take_while(|&it| it < end);
         let starts = Vec::from_iter(starts.take(MAX_SLICES).map(Some));
         if starts.len() < MAX_SLICES {
             starts

@@ -43,7 +43,7 @@ pub fn of(
     let to = span.to.map_or(String::new(), |it| {
         format!(" and before {}", time(it, zone))
     });
-    let mut out = format!("Slices from {from}{to}\n");
+    let mut out = format!("Slices with times from {from}{to}\n");
     for (cluster, report) in reports {
         for (name, output) in &report.outputs {
             let _ = writeln!(out, "\n{}, on {}", printable(name), printable(cluster));
@@ -130,7 +130,7 @@ fn write_output(output: &Output, zone: &Zone, out: &mut String) {
             Standing::Stopped => {
                 format!("stopped at {at}, with {waiting} waiting and perhaps open files")
             }
-            Standing::Drained => format!("drained at {at}"),
+            Standing::Drained => format!("stopped at {at}, with nothing waiting"),
             Standing::Silent => format!("has been silent since {at}, with {waiting} waiting"),
         };
         let _ = writeln!(out, "  {} {state}", printable(host));

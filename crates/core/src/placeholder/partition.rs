@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn only_in_a_table_is_an_equals_sign_escaped() {
         let path = "/t/a=${x}/${x}";
-        let resolve = |it: &PathTemplate| it.resolve("", 0, &Zone::utc(), &[b"b=c"]);
+        let resolve = |it: &PathTemplate| it.resolve("", 0, &Zone::utc(), &[b"b=c", b"b=c"]);
         assert_eq!(resolve(&template(path)), "/t/a=b~3dc/b~3dc");
         let plain = PathTemplate::parse(path, "").unwrap();
         assert_eq!(resolve(&plain), "/t/a=b=c/b=c");

@@ -94,7 +94,14 @@ impl Claim {
                     account.waiting_events = buffer.usage().records;
                     account.left = dead_letters_left(&buffer);
                     account.left.extend(partitions_left(&buffer));
-                    account.left.extend(manifest_left(&buffer));
+                    account.left.extend(manifest_left(&buffer).map(|_| {
+                        format!(
+                            "lines of the manifest for {}; drain them with a conf for that \
+                             cluster, or if it was a mistake and nothing else is left here, \
+                             delete this folder",
+                            last.destination
+                        )
+                    }));
                     let has_work = has_notes(&buffer, &[WORK_NOTES, PARTITION_NOTES, HELD_NOTES]);
                     if account.waiting_events > 0 || has_work {
                         account.left.push(format!(

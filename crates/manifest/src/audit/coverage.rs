@@ -15,6 +15,8 @@ pub const WILDCARD: char = '\0';
 pub struct PathPatterns {
     folders: Folder,
     names: BTreeSet<String>,
+    /// The folders of the slices just before and after them.
+    neighbours: Vec<String>,
 }
 
 /// The patterns for what lies in one folder.
@@ -65,14 +67,21 @@ impl PathPatterns {
         self.names.insert(name.to_owned());
     }
 
+    /// Notes the absolute path of the slice just before or after those that are added.
+    pub fn add_neighbour(&mut self, path: &str) {
+        self.neighbours.push(split(path).0.to_owned());
+    }
+
     /// Whether this is the name of a file for another time, in a folder that several times share.
-    pub(super) fn is_of_another_time(&self, name: &str) -> bool {
+    pub(super) fn is_of_another_time(&self, folder: &str, name: &str) -> bool {
         let (name, zeros) = (without_marks(name), |text: &str| {
             text.replace(|it: char| it.is_ascii_digit(), "0")
         });
-        self.names
-            .first()
-            .is_some_and(|first| matches(&zeros(first), &zeros(&name)))
+        self.neighbours.iter().any(|it| matches(it, folder))
+            && self
+                .names
+                .first()
+                .is_some_and(|first| matches(&zeros(first), &zeros(&name)))
             && !self.names.iter().any(|pattern| matches(pattern, &name))
     }
 
@@ -129,6 +138,8 @@ mod tests {
     fn only_a_name_of_the_same_shape_is_of_another_time() {
         let mut patterns = PathPatterns::default();
         patterns.add("/log/20260101.\0.log");
+        assert!(!patterns.is_of_another_time("/log", "20251231.a.log"));
+        patterns.add_neighbour("/log/20251231.\0.log");
         let names = [
             "20251231.a.log",
             "20251231.a~g1.log",
@@ -136,7 +147,7 @@ mod tests {
             "copy.a.log",
         ];
         assert_eq!(
-            names.map(|it| patterns.is_of_another_time(it)),
+            names.map(|it| patterns.is_of_another_time("/log", it)),
             [true, true, false, false]
         );
     }

@@ -1,6 +1,7 @@
 //! Compares the names and lengths in the covered folders with the commits.
 //!
-//! A running collector's files are ahead of its manifest. Each excuse here is for one such way.
+//! A running collector's files are ahead of its manifest, and so are those of one that was killed.
+//! Each excuse here is for one such way.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -8,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::coverage::without_marks;
 use super::manifests::{Commit, Manifest, Manifests, Rename, SLACK_MILLIS};
-use super::report::{Problem, Report, Standing};
+use super::report::{Problem, Report};
 use super::verify::Verification;
 use super::{Cluster, Listed, PARALLEL_REQUESTS, Scope, is_visible, list, split};
 
@@ -84,9 +85,7 @@ pub async fn compare(
         covered.extend(paths.folders(cluster).await?);
     }
     let manifests = &manifests.all;
-    let running = manifests
-        .iter()
-        .filter(|it| it.standing(scope.now_millis) == Standing::Running);
+    let running = manifests.iter().filter(|it| it.may_be_behind());
     let mut judge = Judge {
         scope,
         manifests,
@@ -121,7 +120,7 @@ impl Judge<'_> {
     /// The earliest last checkpoint among the running collectors that wrote a file.
     fn told_until(&self, commits: &[Commit]) -> Option<i64> {
         let writers = commits.iter().map(|it| &self.manifests[it.manifest]);
-        let running = writers.filter(|it| it.standing(self.scope.now_millis) == Standing::Running);
+        let running = writers.filter(|it| it.may_be_behind());
         running.map(|it| it.last_millis).min()
     }
 
@@ -139,7 +138,7 @@ impl Judge<'_> {
             .map(|name| (without_marks(name), name.clone()))
             .collect();
         let is_unsettled = self.unsettled.contains(folder);
-        let mut is_publishing = false;
+        let (has_new_name, mut is_publishing) = (found.keys().any(|it| is_visible(it)), false);
         for (file, name, commits) in files {
             let may_be_ahead = is_unsettled || self.told_until(&commits).is_some();
             let is_in_scope = commits.iter().any(|it| it.is_in_scope);
@@ -151,7 +150,7 @@ impl Judge<'_> {
                     found.remove(&next);
                     self.report.files_being_written += 1;
                 }
-                None if may_be_ahead && has_token(&name) => {
+                None if may_be_ahead && has_token(&name) && has_new_name => {
                     is_publishing = true;
                     self.report.files_being_written += 1;
                 }
@@ -171,7 +170,7 @@ impl Judge<'_> {
                 .scope
                 .paths
                 .iter()
-                .any(|it| it.is_of_another_time(&file.name))
+                .any(|it| it.is_of_another_time(folder, &file.name))
             {
                 continue;
             }
@@ -209,23 +208,40 @@ impl Judge<'_> {
             self.report.find(Problem::Longer, &path, lengths);
         }
         commits.sort_by_key(|it| it.range.as_ref().map(|range| range.start));
-        let mut end = 0;
-        for range in commits.iter().filter_map(|it| it.range.as_ref()) {
-            // Of two outputs that share a file, one may have told of later bytes than the other.
-            if range.start > end && !is_shared && !is_recent(file, since_millis) {
-                let detail = format!("its bytes {end} to {} are in no manifest", range.start - 1);
-                self.report.find(Problem::Longer, &path, detail);
-            }
-            end = end.max(range.end);
+        if !is_shared {
+            self.sequence(&path, &commits, is_recent(file, since_millis));
         }
         let may_move = is_unsettled || told_until.is_some();
         self.verification.add(path, file.length, commits, may_move);
     }
+
+    /// Each of `commits`, which are in the order of their bytes, must begin where the last ends.
+    fn sequence(&mut self, path: &str, commits: &[Commit], is_recent: bool) {
+        let mut end = 0;
+        for range in commits.iter().filter_map(|it| it.range.as_ref()) {
+            // Of two outputs that share a file, one may have told of later bytes than the other.
+            if range.start > end && is_recent {
+                self.report.files_being_written += 1;
+            } else if range.start > end {
+                let detail = format!("its bytes {end} to {} are in no manifest", range.start - 1);
+                self.report.find(Problem::Longer, path, detail);
+            } else if range.start < end {
+                let detail = format!(
+                    "it was written twice from byte {}, so it was deleted or cut in between",
+                    range.start
+                );
+                return self.report.find(Problem::Missing, path, detail);
+            }
+            end = range.end;
+        }
+    }
 }
 
+/// The least length of a file that has these commits.
 fn length(commits: &[Commit]) -> u64 {
     let ends = commits.iter().filter_map(|it| Some(it.range.as_ref()?.end));
-    ends.max().unwrap_or(0)
+    let sum = (commits.iter()).fold(0, |sum, it| it.bytes.saturating_add(sum));
+    ends.fold(sum, u64::max)
 }
 
 fn is_recent(file: &Listed, since_millis: Option<i64>) -> bool {

@@ -6,14 +6,18 @@ use std::ops::Range;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 
+use super::coverage::without_marks;
 use super::report::{Collector, Equation, Problem, Report, Standing};
-use super::{Cluster, PARALLEL_REQUESTS, Scope, is_visible, list, pieces};
+use super::{Cluster, PARALLEL_REQUESTS, Scope, is_visible, list, pieces, split};
 use crate::{Checkpoint, Kind, Line, Routing, Row, VERSION};
 
 /// How far the clocks of two hosts may differ, and how late a checkpoint may be.
 pub const SLACK_MILLIS: i64 = 300_000;
 /// A line has a count for each tag and slice of one minute, so none comes near this.
 const MAX_LINE_BYTES: usize = 256 << 20;
+
+/// Begins the name of one day's folder.
+const DAY: &str = "day=";
 
 /// Bytes that one commit put into a file.
 #[derive(Clone, Debug)]
@@ -24,6 +28,7 @@ pub struct Commit {
     pub at_millis: i64,
     /// `None` among the bytes of another writer.
     pub range: Option<Range<u64>>,
+    pub bytes: u64,
     pub xxh3: Option<u64>,
     pub is_in_scope: bool,
 }
@@ -69,6 +74,11 @@ impl Manifest {
         }
     }
 
+    /// Whether its collector may have written more than it has told of.
+    pub fn may_be_behind(&self) -> bool {
+        self.last.next_millis.is_some()
+    }
+
     /// The lines that it lacks and that could be about `scope`. Days may be deleted from its start.
     fn gaps(&self, scope: &Scope) -> impl Iterator<Item = Range<u64>> {
         let ends = [0].into_iter().chain(self.runs.values().map(|it| it.end));
@@ -109,7 +119,10 @@ impl Manifest {
     fn report(&self, scope: &Scope, report: &mut Report) {
         let (Self { host, id, .. }, standing) = (self, self.standing(scope.now_millis));
         for Range { start, end } in self.gaps(scope) {
-            let detail = format!("its manifest {id} lacks the lines {start} to {}", end - 1);
+            let mut detail = format!("its manifest {id} lacks the lines {start} to {}", end - 1);
+            if start == 0 {
+                detail += "; if old days were deleted on purpose, give a later --from";
+            }
             report.find(Problem::BrokenManifest, host, detail);
         }
         let output = report.outputs.entry(self.output.clone()).or_default();
@@ -123,7 +136,8 @@ impl Manifest {
         output.total += total;
         self.add_routing(scope, &mut output.approximate);
         let last_second = self.last_millis / 1000;
-        if self.rows.is_empty() && last_second < scope.slices.start {
+        let is_over = !self.may_be_behind() && last_second < scope.slices.start;
+        if self.rows.is_empty() && is_over {
             return;
         }
         output.collectors.push(Collector {
@@ -188,11 +202,7 @@ async fn files(cluster: &impl Cluster, scope: &Scope) -> Result<Vec<(String, u64
     let mut days = Vec::new();
     for folder in &scope.folders {
         for listed in list(cluster, folder).await? {
-            let day = listed
-                .name
-                .strip_prefix("day=")
-                .filter(|_| listed.is_folder);
-            if day.is_some_and(|day| scope.first_day.as_deref().is_none_or(|first| day >= first)) {
+            if listed.is_folder && listed.name.starts_with(DAY) {
                 days.push(format!("{folder}/{}", listed.name));
             }
         }
@@ -204,11 +214,28 @@ async fn files(cluster: &impl Cluster, scope: &Scope) -> Result<Vec<(String, u64
             listed.map(|it| (format!("{day}/{}", it.name), it.length)),
         ))
     };
-    stream::iter(days)
-        .map(files_of)
-        .buffered(PARALLEL_REQUESTS)
-        .try_concat()
-        .await
+    let listings = stream::iter(days).map(files_of).buffered(PARALLEL_REQUESTS);
+    let mut files = listings.try_concat().await?;
+    let Some(first_day) = &scope.first_day else {
+        return Ok(files);
+    };
+    // A collector that fell silent before these days may hold events of them.
+    let mut last_days = HashMap::<String, String>::new();
+    for (day, name) in files.iter().map(|(path, _)| day_and_name(path)) {
+        let last = last_days.entry(name).or_default();
+        *last = day.max(last).to_owned();
+    }
+    files.retain(|(path, _)| {
+        let (day, name) = day_and_name(path);
+        day >= first_day.as_str() || day == last_days[&name]
+    });
+    Ok(files)
+}
+
+/// The day of a manifest's file, and the name that all its files share.
+fn day_and_name(path: &str) -> (&str, String) {
+    let (folder, name) = split(path);
+    (&split(folder).1[DAY.len()..], without_marks(name))
 }
 
 impl Manifests {
@@ -339,9 +366,14 @@ impl Manifests {
         }
     }
 
-    fn take_entry(&mut self, manifest: usize, Line { number, entry, .. }: Line, scope: &Scope) {
+    fn take_entry(&mut self, manifest: usize, line: Line, scope: &Scope) {
+        let (number, output, entry) = (line.number, line.output, line.entry);
         let (rows, mut is_in_scope) = (&mut self.all[manifest].rows, false);
-        for (row, events) in entry.counts.iter().filter(|(row, _)| scope.has(row.slice)) {
+        for (row, events) in entry
+            .counts
+            .iter()
+            .filter(|(row, _)| scope.has(&output, row.slice))
+        {
             let events = events.try_into().unwrap_or(i64::MAX);
             *rows.entry(row.clone()).or_default() += Equation::of(entry.kind, events);
             is_in_scope = true;
@@ -354,6 +386,7 @@ impl Manifests {
                 at_millis,
                 range: (entry.offset.zip(entry.bytes))
                     .map(|(at, bytes)| at..at.saturating_add(bytes)),
+                bytes: entry.bytes.unwrap_or(0),
                 xxh3: entry.xxh3.and_then(|it| u64::from_str_radix(&it, 16).ok()),
                 is_in_scope,
             }),

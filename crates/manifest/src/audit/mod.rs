@@ -9,7 +9,7 @@ mod manifests;
 mod report;
 mod verify;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 pub use coverage::{PathPatterns, WILDCARD};
@@ -52,9 +52,11 @@ pub struct Scope {
     pub folders: BTreeSet<String>,
     /// The seconds in which the slices begin.
     pub slices: Range<i64>,
+    /// By an output's name, a later start of those seconds: that of its own first slice.
+    pub first_slices: BTreeMap<String, i64>,
     /// The paths that the conf gives those slices.
     pub paths: Vec<PathPatterns>,
-    /// Manifests of days before this one, as `2026-01-31`, are not read.
+    /// Of the days before this one, as `2026-01-31`, only those are read on which a manifest ends.
     pub first_day: Option<String>,
     /// The wall clock.
     pub now_millis: i64,
@@ -62,8 +64,9 @@ pub struct Scope {
 
 impl Scope {
     /// Events without a known slice may be of any.
-    fn has(&self, slice: Option<i64>) -> bool {
-        slice.is_none_or(|it| self.slices.contains(&it))
+    fn has(&self, output: &str, slice: Option<i64>) -> bool {
+        let start = self.first_slices.get(output).unwrap_or(&self.slices.start);
+        slice.is_none_or(|it| (*start..self.slices.end).contains(&it))
     }
 }
 

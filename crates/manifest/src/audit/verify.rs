@@ -11,7 +11,11 @@ use super::{Cluster, PARALLEL_REQUESTS, list, pieces, split};
 
 /// The byte ranges that are there to be compared.
 #[derive(Debug, Default)]
-pub struct Verification(Vec<Stretch>);
+pub struct Verification {
+    stretches: Vec<Stretch>,
+    /// The files with bytes whose place is not known, and how many those are.
+    unplaced: Vec<(String, u64)>,
+}
 
 /// Commits that follow one another in a file, and are read together.
 #[derive(Debug)]
@@ -27,7 +31,12 @@ struct Stretch {
 impl Verification {
     /// `commits` are in the order of their bytes.
     pub(super) fn add(&mut self, path: String, length: u64, commits: Vec<Commit>, may_move: bool) {
-        let first = self.0.len();
+        let first = self.stretches.len();
+        let unplaced = commits
+            .iter()
+            .filter(|it| it.is_in_scope && it.range.is_none());
+        let bytes = unplaced.map(|it| it.bytes).reduce(u64::saturating_add);
+        self.unplaced.extend(bytes.map(|it| (path.clone(), it)));
         // One without events is a header, on which all the others depend.
         let is_wanted =
             |it: &Commit| it.is_in_scope || it.range.as_ref().is_some_and(|it| it.start == 0);
@@ -36,9 +45,12 @@ impl Verification {
             .filter(is_wanted)
             .filter_map(|it| it.range.zip(it.xxh3));
         for (Range { start, end }, digest) in known.filter(|(range, _)| range.end <= length) {
-            match self.0[first..].last_mut().filter(|it| it.end() == start) {
+            match self.stretches[first..]
+                .last_mut()
+                .filter(|it| it.end() == start)
+            {
                 Some(stretch) => stretch.commits.push((end, digest)),
-                None => self.0.push(Stretch {
+                None => self.stretches.push(Stretch {
                     path: path.clone(),
                     start,
                     commits: vec![(end, digest)],
@@ -50,14 +62,20 @@ impl Verification {
 
     /// How many bytes it reads.
     pub fn bytes(&self) -> u64 {
-        self.0.iter().map(|it| it.end() - it.start).sum()
+        self.stretches.iter().map(|it| it.end() - it.start).sum()
     }
 
     /// Adds what it finds to `report`, and tells `progress` of each piece that it has read.
     pub async fn run(self, cluster: &impl Cluster, report: &mut Report, progress: impl Fn(u64)) {
+        for (path, bytes) in &self.unplaced {
+            let detail = format!(
+                "{bytes} of its bytes lie among another writer's, so they cannot be compared"
+            );
+            report.find(Problem::Unreadable, path, detail);
+        }
         let progress = &progress;
         let check = |it: Stretch| async move { (it.changes(cluster, progress).await, it) };
-        let mut checked = stream::iter(self.0)
+        let mut checked = stream::iter(self.stretches)
             .map(check)
             .buffer_unordered(PARALLEL_REQUESTS);
         while let Some((changes, stretch)) = checked.next().await {
