@@ -114,12 +114,12 @@ impl Target {
             }
             (Shape::Scalar, _) if scalar::convert(value, kind, remainder.times, out) => true,
             (Shape::Array(item), Value::Array(array))
-                if remainder.reserve(array.items().declared() as usize, self) =>
+                if remainder.reserve(array.items().declared(), self) =>
             {
                 item.convert_items(array, out, remainder)
             }
             (Shape::Map(key, item), Value::Map(map))
-                if remainder.reserve(map.entries().declared() as usize, self) =>
+                if remainder.reserve(map.entries().declared(), self) =>
             {
                 item.convert_entries(key, map, out, remainder)
             }
