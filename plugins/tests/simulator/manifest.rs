@@ -105,6 +105,10 @@ fn audit(world: &World, scenario: &Scenario, now_millis: i64) -> Report {
     let is_shared = scenario.flavour == Flavour::Shared;
     (report.findings)
         .retain(|it| it.problem != Problem::StopsEarly && !(is_shared && is_foreign(it.problem)));
+    if is_shared {
+        // The other writer's bytes pass for those that a killed collector has not told of.
+        report.files_being_written = 0;
+    }
     report
 }
 

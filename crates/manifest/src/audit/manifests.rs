@@ -1,6 +1,6 @@
 //! Reads the manifests, in any order of their files, and adds them up.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -16,6 +16,8 @@ pub const SLACK_MILLIS: i64 = 300_000;
 /// A line has a count for each tag and slice of one minute, so none comes near this.
 const MAX_LINE_BYTES: usize = 256 << 20;
 
+/// How often the manifests are read if one is renamed each time.
+const MAX_READINGS: usize = 10;
 /// Begins the name of one day's folder.
 const DAY: &str = "day=";
 
@@ -240,7 +242,28 @@ fn day_and_name(path: &str) -> (&str, String) {
 
 impl Manifests {
     pub async fn read(cluster: &impl Cluster, scope: &Scope) -> Result<Self, String> {
-        let (files, mut manifests) = (files(cluster, scope).await?, Self::default());
+        let mut listed = files(cluster, scope).await?;
+        for _ in 1..MAX_READINGS {
+            let error = match Self::read_files(cluster, scope, &listed).await {
+                Err(error) => error,
+                read => return read,
+            };
+            // A running collector renames its file to shut out a late write.
+            let before = std::mem::replace(&mut listed, files(cluster, scope).await?);
+            let paths: HashSet<&String> = listed.iter().map(|(path, _)| path).collect();
+            if before.iter().all(|(path, _)| paths.contains(path)) {
+                return Err(error);
+            }
+        }
+        Self::read_files(cluster, scope, &listed).await
+    }
+
+    async fn read_files(
+        cluster: &impl Cluster,
+        scope: &Scope,
+        files: &[(String, u64)],
+    ) -> Result<Self, String> {
+        let mut manifests = Self::default();
         let requests = files
             .iter()
             .flat_map(|(path, length)| pieces(0..*length).map(move |it| (path, it)));
@@ -413,5 +436,57 @@ impl Manifests {
                 .sort_by(|a, b| (&a.host, a.at_millis).cmp(&(&b.host, b.at_millis)));
         }
         report
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use futures_util::FutureExt;
+
+    use super::super::Listed;
+    use super::*;
+
+    const MANIFEST: &[u8] = include_bytes!("../../../../tests/manifests/1.jsonl");
+
+    /// One manifest, which is renamed just before each of so many reads.
+    struct Fenced(Cell<usize>);
+
+    impl Cluster for Fenced {
+        async fn list(&self, folder: &str) -> Result<Vec<Listed>, String> {
+            let is_folder = folder == "/m";
+            let file = format!("h~g{}.jsonl", self.0.get());
+            Ok(vec![Listed {
+                name: if is_folder { "day=1".to_owned() } else { file },
+                length: MANIFEST.len() as u64,
+                is_folder,
+                modified_millis: None,
+            }])
+        }
+
+        async fn read(&self, _: &str, _: Range<u64>) -> Result<Vec<u8>, String> {
+            match self.0.replace(self.0.get().saturating_sub(1)) {
+                0 => Ok(MANIFEST.to_vec()),
+                _ => Err("it is gone".to_owned()),
+            }
+        }
+    }
+
+    #[test]
+    fn a_manifest_that_is_renamed_before_it_is_read_is_found_again() {
+        let scope = Scope {
+            folders: ["/m".to_owned()].into(),
+            slices: i64::MIN..i64::MAX,
+            first_slices: BTreeMap::new(),
+            paths: Vec::new(),
+            first_day: None,
+            now_millis: 0,
+        };
+        for (renames, expected) in [(3, Some(1)), (MAX_READINGS, None)] {
+            let cluster = Fenced(renames.into());
+            let read = Manifests::read(&cluster, &scope).now_or_never().unwrap();
+            assert_eq!(read.ok().map(|it| it.all.len()), expected);
+        }
     }
 }
