@@ -506,7 +506,7 @@ impl Simulation {
             ),
         };
         let is_over = is_quiet && is_done || is_held_up && has_had_time(self.last_marker_job);
-        if is_over && is_table_settled && manifest::is_written(&process.buffer) {
+        if is_over && is_table_settled && logchute_manifest::record::is_written(&process.buffer) {
             return false;
         }
         let idle_millis = world.highest_wall() - self.last_change;

@@ -5,11 +5,10 @@ use std::ops::Range;
 use std::pin::pin;
 use std::time::Duration;
 
-use logchute_buffer::Buffer;
 use logchute_manifest::audit::{
     self, Cluster, Listed, PathPatterns, Problem, Report, Scope, WILDCARD,
 };
-use logchute_manifest::record::{ENTRY_NOTES, Identity, LINES_NOTES};
+use logchute_manifest::record::Identity;
 use logchute_plugins::output::webhdfs::manifest::Manifest;
 
 use crate::process::poll;
@@ -36,12 +35,6 @@ pub fn settings(interval_seconds: u64) -> Manifest {
 
 pub fn is_own_file(path: &str) -> bool {
     path.starts_with(FOLDER)
-}
-
-/// Whether all that has happened is in HDFS.
-pub fn is_written(buffer: &Buffer) -> bool {
-    let is_empty = |prefix| buffer.last_note_name(prefix).is_none();
-    is_empty(ENTRY_NOTES) && is_empty(LINES_NOTES)
 }
 
 /// The files as they truly are.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use logchute_buffer::{Buffer, DeadLetterFile, DeadLetterKind};
 use logchute_core::api::{BufferStatus, FileStatus};
 use logchute_core::plural::counted;
-use logchute_manifest::record::{self, ENTRY_NOTES, LINES_NOTES};
+use logchute_manifest::record;
 
 use super::Flusher;
 use crate::destination::{DrainStage, PARTITION_NOTES};
@@ -75,8 +75,7 @@ pub fn partitions_left(buffer: &Buffer) -> Option<String> {
 
 /// Says so if `buffer` has some of its manifest. An audit misses those events until it is written.
 pub fn manifest_left(buffer: &Buffer) -> Option<String> {
-    let has_notes = |prefix| buffer.last_note_name(prefix).is_some();
-    let is_left = has_notes(LINES_NOTES) || (has_notes(ENTRY_NOTES) && record::is_on(buffer));
+    let is_left = !record::is_written(buffer);
     is_left.then(|| "lines of the manifest; the log says why they are not written".to_owned())
 }
 

@@ -10,6 +10,7 @@
 //! | `account/` and a stream or a parked batch | What has been counted as stored and still waits |
 //! | `lines/` and a number | A body of lines, and the file that they are for |
 //! | `requeued/` and a name | A file of dead letters that has its entry, and is about to be removed |
+//! | `unfinished` | Nothing. It is there while an upload has a step left |
 
 mod accounts;
 mod checkpoint;
@@ -32,6 +33,8 @@ use crate::{Entry, Kind, Tally};
 pub const ENTRY_NOTES: &[u8] = b"manifest/entry/";
 /// Begins the name of each note of lines that are not in the cluster yet.
 pub const LINES_NOTES: &[u8] = b"manifest/lines/";
+/// An empty note, while an upload is unfinished. Its lines may be in a file that is still hidden.
+pub const UNFINISHED_NOTE: &[u8] = b"manifest/unfinished";
 const STATE_NOTE: &[u8] = b"manifest/state";
 const ACCOUNT_NOTES: &[u8] = b"manifest/account/";
 const REQUEUED_NOTES: &[u8] = b"manifest/requeued/";
@@ -81,6 +84,12 @@ pub enum Source {
 /// Whether `buffer` has a manifest, so that each release needs an entry.
 pub fn is_on(buffer: &Buffer) -> bool {
     buffer.last_note_name(STATE_NOTE).is_some()
+}
+
+/// Whether all that has happened in `buffer` can be read in the cluster.
+pub fn is_written(buffer: &Buffer) -> bool {
+    let has = |prefix| buffer.last_note_name(prefix).is_some();
+    !(has(LINES_NOTES) || has(UNFINISHED_NOTE) || (has(ENTRY_NOTES) && is_on(buffer)))
 }
 
 /// The change that adds an entry.

@@ -7,7 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use logchute_buffer::{BodyId, Buffer, Change, Key};
-use logchute_manifest::record::{self, LINES_NOTES, unsent_lines};
+use logchute_manifest::record::{self, LINES_NOTES, UNFINISHED_NOTE, unsent_lines};
 use logchute_webhdfs::commit::{
     Batch, Due, Halt, Lasting, Layout, Memory, Name, Notice, Policy, Room, Save, State, Store,
     Times, Work, Writer,
@@ -219,6 +219,11 @@ impl Store for LineStore<'_> {
             },
             None,
         )?];
+        let (name, value, body) = (UNFINISHED_NOTE.into(), Vec::new(), None);
+        changes.push(match state.work.is_idle() {
+            true => Change::Delete(name),
+            false => Change::Put { name, value, body },
+        });
         let sent = save.delivered.into_iter().flat_map(|it| it.handle);
         changes.extend(sent.map(|(name, _)| Change::Delete(name.into_vec())));
         let sweep = save.stray.map(|stray| Sweep::new(stray, self.now_millis));
