@@ -67,9 +67,9 @@ impl Fingerprint {
         }
         let mut ends = memchr::memchr_iter(b'\n', &head).map(|at| at + 1);
         let first = ends.next().unwrap_or(head.len());
-        let second = ends
-            .next()
-            .or((head.len() == HEAD_BYTES).then_some(HEAD_BYTES));
+        // A packed file's last line never gets its newline.
+        let is_final = head.len() == HEAD_BYTES || content.is_packed();
+        let second = ends.next().or(is_final.then_some(head.len()));
         // All marks are taken from one read, since the file may be cut before another.
         let nuls = start.min(MARK_BYTES) as usize;
         let bytes = [&vec![0; nuls], &head[..]].concat();

@@ -260,6 +260,8 @@ impl Survey<'_, '_> {
         let is_weak = generation.fingerprint.is_weak();
         earlier.retain(|it| !is_weak || it.stat.modified >= generation.modified);
         relatives.extend(earlier);
+        // It would fit a link's new target too, which no earlier target becomes.
+        relatives.retain(|it| !is_weak || it.path != target || generation.place == target);
         relatives.retain(|it| !self.claimed.contains(&it.stat.id));
         relatives.sort_by_key(|it| is_older(it.stat, generation));
         Ok(relatives)
