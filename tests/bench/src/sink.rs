@@ -268,7 +268,7 @@ impl Session {
         state.folders.insert(folder.to_owned());
         state.unopened.extend(self.gzip.then_some(kept));
         state.markers += u64::from(path.ends_with("/_SUCCESS"));
-        if path.starts_with("/_manifest") {
+        if path.contains("/_manifest/") {
             return Ok(());
         }
         state.arrived.lines += lines.0;

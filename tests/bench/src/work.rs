@@ -57,8 +57,8 @@ pub enum Work<'a> {
     Tail(&'a Path),
     /// Masking with every detector, which only logchute has.
     Mask,
-    /// None, but the output keeps a manifest.
-    Manifest,
+    /// None, but the output keeps a manifest, as this section says.
+    Manifest(&'static str),
 }
 
 impl Work<'_> {
@@ -72,7 +72,7 @@ impl Work<'_> {
              </parse>"
         );
         match self {
-            Self::Plain | Self::Manifest => String::new(),
+            Self::Plain | Self::Manifest(_) => String::new(),
             Self::Parse => format!(
                 "<filter bench.**>
                    @type parser
@@ -99,7 +99,7 @@ impl Work<'_> {
     /// The sections for logchute's output. Checkpoints come often, so that a short run has some.
     pub fn in_match(self) -> &'static str {
         match self {
-            Self::Manifest => "<manifest>\npath /_manifest\ninterval 2\n</manifest>",
+            Self::Manifest(section) => section,
             _ => "",
         }
     }
@@ -107,7 +107,7 @@ impl Work<'_> {
     /// The sections for Fluent Bit, which need [`fluent_bit_parsers`].
     pub fn fluent_bit(self, home: &Path) -> String {
         match self {
-            Self::Plain | Self::Mask | Self::Manifest => String::new(),
+            Self::Plain | Self::Mask | Self::Manifest(_) => String::new(),
             Self::Parse => format!(
                 "[FILTER]
     name parser

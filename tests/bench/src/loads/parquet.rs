@@ -16,7 +16,7 @@ use crate::{Bench, Result, table};
 
 const EVENTS: u64 = 6_000_000;
 /// Enough for a file of over 1 GiB.
-const LARGE_FILE_EVENTS: u64 = 26_000_000;
+const LARGE_FILE_EVENTS: u64 = 30_000_000;
 /// Enough for each of 200 files to have 15 MiB of rows.
 const MANY_FILES_EVENTS: u64 = 16_000_000;
 

@@ -159,11 +159,28 @@ pub fn compare(bench: &Bench, baseline: &Collector, chosen: &[Load]) {
 
 /// Runs the access log with and without a manifest by turns, and prints the CPU time per event.
 pub fn manifest(bench: &Bench) {
-    let sides = [Work::Manifest, Work::Plain].map(|work| (bench.logchute(), Some(work)));
+    let sections = [
+        ("The default", "<manifest>\npath /_manifest\n</manifest>"),
+        (
+            "2 s",
+            "<manifest>\npath /_manifest\ninterval 2\n</manifest>",
+        ),
+    ];
+    let row = |(interval, section): (&str, &'static str)| {
+        let works = [Work::Manifest(section), Work::Plain];
+        let mut row = PLANS[0].compared(bench, works.map(|it| (bench.logchute(), Some(it))))?;
+        row[0] = interval.to_owned();
+        Some(row)
+    };
     table::print(
         "CPU-s per million events: median (least to most)",
-        &["Load", "With a manifest", "Without", "Ratio of the medians"],
-        &Vec::from_iter(PLANS[0].compared(bench, sides)),
+        &[
+            "Interval",
+            "With a manifest",
+            "Without",
+            "Ratio of the medians",
+        ],
+        &Vec::from_iter(sections.into_iter().filter_map(row)),
     );
 }
 
