@@ -216,18 +216,22 @@ impl Survey<'_, '_> {
                         .owner_of(&mut content)?
                         .is_none_or(|(_, it)| it.stream == generation.stream))
             {
-                best = (likeness, Some((relative.path, content.opened)));
+                best = (likeness, Some((relative.path, content)));
             }
             if best.0 == Likeness::Same {
                 break;
             }
         }
-        let (likeness, Some((path, stat))) = best else {
+        let (likeness, Some((path, mut content))) = best else {
             return Ok(false);
         };
+        let stat = content.opened;
         if let Likeness::Shorter(marks) = likeness {
             generation.fingerprint.truncate(marks);
             generation.is_short_copy = true;
+        } else {
+            // With only its header, it would pass for the next copy that gets this inode.
+            generation.fingerprint.complete_head(&mut content)?;
         }
         let bytes = generation
             .unread_bytes(is_cut)
