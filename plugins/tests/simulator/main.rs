@@ -27,7 +27,7 @@ mod world;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-const QUICK_SEEDS: Range<u64> = 0..200;
+const QUICK_SEEDS: Range<u64> = 0..300;
 /// Enough to tell one fault from several.
 const MAX_FAILURES: usize = 10;
 
