@@ -221,7 +221,18 @@ class Cluster:
                 return True
             return False
 
-        self.namenodes[index].wait_for(command[0], is_done)
+        namenode = self.namenodes[index]
+        try:
+            namenode.wait_for(command[0], is_done)
+        except ChildProcessError as error:
+            # A kill while the edit log rolls leaves an empty segment. The next NameNode renames
+            # that and exits.
+            if "In-progress edit log file is corrupt" not in str(error):
+                raise
+            namenode.start()
+            namenode.wait_for_port(namenode.port)
+            self._wait_until_ready(namenode, sum(it.running for it in self.datanodes))
+            namenode.wait_for(command[0], is_done)
 
     def _wait_until_ready(self, namenode: Daemon, datanodes: int) -> None:
         def is_ready() -> bool:
