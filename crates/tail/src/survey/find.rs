@@ -173,7 +173,12 @@ impl Survey<'_, '_> {
         let is_same = !self.claimed.contains(&content.opened.id)
             && generation.fingerprint.compare(content, limit)? == Likeness::Same;
         if is_same {
+            let before = generation.fingerprint.clone();
             generation.fingerprint.complete_head(content)?;
+            if generation.fingerprint != before {
+                // One mark inside a long line also fits a file that was cut and has another such line.
+                generation.progress.long_line = 0..0;
+            }
             self.take(generation, path, content.opened);
         }
         Ok(is_same)
