@@ -35,6 +35,10 @@ make_knox() {
   make_classpath knox/pom.xml
 }
 
+make_kafka() {
+  make_classpath kafka/pom.xml
+}
+
 make_hive3() {
   make_classpath hive3/pom.xml
   javac -proc:none -cp "$(cat "$LOGCHUTE_TEST_HADOOP/classpath"):$(cat classpath)" -d . "$here/hive3/LoopbackMetastore.java"
@@ -104,6 +108,11 @@ need_peers() {
   export LOGCHUTE_TEST_KNOX LOGCHUTE_TEST_GO LOGCHUTE_TEST_NODE
 }
 
+need_kafka() {
+  LOGCHUTE_TEST_KAFKA=$(cached kafka kafka/pom.xml)
+  export LOGCHUTE_TEST_KAFKA
+}
+
 # It comes after need_hadoop.
 need_metastore() {
   LOGCHUTE_TEST_HIVE4=$(cached hive4 hive4/{pom.xml,DescribeTable.java})
@@ -122,7 +131,7 @@ need_readers() {
 
 need_logchute() {
   if [ -z "${LOGCHUTE:-}" ]; then
-    (cd "$here/../.." && cargo build --locked --bin logchute)
+    (cd "$here/../.." && cargo build --locked --features kafka --bin logchute)
     LOGCHUTE=${CARGO_TARGET_DIR:-$here/../../target}/debug/logchute
   fi
   LOGCHUTE=$(realpath "$LOGCHUTE")

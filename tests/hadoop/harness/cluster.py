@@ -23,7 +23,7 @@ PAGE_ENTRIES = 20
 
 Settings = Mapping[str, object]
 
-_JVM_OPTIONS = [
+JVM_OPTIONS = [
     "-Xmx384m",
     # Java 8 has no `--add-opens`.
     "-XX:+IgnoreUnrecognizedVMOptions",
@@ -99,7 +99,7 @@ class Daemon(Process):
         hadoop, java = _hadoop(), os.environ.get("LOGCHUTE_TEST_JAVA", "java")
         jars = (hadoop / "classpath").read_text()
         super().__init__(
-            [java, *_JVM_OPTIONS, f"-Djava.io.tmpdir={folder}", *arguments],
+            [java, *JVM_OPTIONS, f"-Djava.io.tmpdir={folder}", *arguments],
             folder / f"{name}.log",
             {"CLASSPATH": f"{folder / 'conf'}:{hadoop / 'classes'}:{jars}"},
         )
