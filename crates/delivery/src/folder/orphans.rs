@@ -33,8 +33,13 @@ pub fn link_from(state_folder: &Path, folder: &Path) {
         .and_then(|()| std::os::unix::fs::symlink(folder, state_folder.join(name)));
 }
 
-fn has_notes(buffer: &Buffer, prefixes: &[&[u8]]) -> bool {
-    prefixes.iter().any(|it| !buffer.notes(it).is_empty())
+/// Whether readers lack some events of `buffer` that are no dead letters.
+fn has_undelivered(buffer: &Buffer) -> bool {
+    let has_note = |prefix| buffer.last_note_name(prefix).is_some();
+    buffer.usage().records > 0
+        || [WORK_NOTES, PARTITION_NOTES, HELD_NOTES]
+            .into_iter()
+            .any(has_note)
 }
 
 impl Claim {
@@ -102,8 +107,7 @@ impl Claim {
                             last.destination
                         )
                     }));
-                    let has_work = has_notes(&buffer, &[WORK_NOTES, PARTITION_NOTES, HELD_NOTES]);
-                    if account.waiting_events > 0 || has_work {
+                    if has_undelivered(&buffer) {
                         account.left.push(format!(
                             "no output of this conf delivers to {}; add one, or see \
                              `logchute buffer redirect`",
@@ -134,12 +138,11 @@ impl Claim {
     fn adopt(&self, folder: &Path, last: &Owner, can_drain: bool) -> io::Result<Option<Orphan>> {
         let found = self.inspect(folder)?;
         let (buffer, events) = (folder.display(), found.usage().records);
-        let has_work = has_notes(
-            &found,
-            &[WORK_NOTES, MARKER_NOTES, PARTITION_NOTES, HELD_NOTES],
-        ) || manifest_left(&found).is_some();
+        let has_work = has_undelivered(&found)
+            || found.last_note_name(MARKER_NOTES).is_some()
+            || manifest_left(&found).is_some();
         let letters = found.dead_letter_files()?;
-        if events == 0 && !has_work && !letters.iter().any(|it| is_bound(&found, it)) {
+        if !has_work && !letters.iter().any(|it| is_bound(&found, it)) {
             return Ok(None);
         }
         drop(found);
