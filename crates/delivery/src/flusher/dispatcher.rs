@@ -181,12 +181,10 @@ impl Dispatcher {
         job: &StartedJob,
         deliver: impl FnOnce() -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let (sink, key) = (&self.sink, &job.key);
         match job.kind {
             JobKind::Deliver => deliver(),
-            JobKind::GiveUp if self.secondary.is_none() => give_up::abandon(self, key),
-            JobKind::GiveUp => sink.guard_exit(key, &|| give_up::abandon(self, key)),
-            JobKind::Drop => sink.guard_exit(key, &|| give_up::drop_oldest(self, key)),
+            JobKind::GiveUp => give_up::abandon(self, &job.key),
+            JobKind::Drop => give_up::drop_oldest(self, &job.key),
         }
     }
 

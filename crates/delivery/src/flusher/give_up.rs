@@ -1,7 +1,8 @@
 //! The ways in which records leave a buffer undelivered. All are counted and logged.
 //!
 //! Each asks the sink first, so that a batch that may have been delivered goes nowhere else, and
-//! commits the sink's changes together with the release.
+//! commits the sink's changes together with the release. Records that leave for good do so under
+//! the sink's `guard_exit`. Dead letters may come back, so they need none.
 
 use std::time::Duration;
 
@@ -40,7 +41,7 @@ fn withdraw(
 /// Takes the records of `key` out of the queue, as its retries have run out.
 pub fn abandon(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
     let result = match dispatcher.secondary {
-        Some(_) => divert(dispatcher, key),
+        Some(_) => dispatcher.sink.guard_exit(key, &|| divert(dispatcher, key)),
         None => dead_letter(dispatcher, key),
     };
     if let Err(Failure::File { reason, .. }) = &result {
@@ -99,6 +100,12 @@ fn dead_letter(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
 
 /// Drops one chunk's worth of the oldest records of `key`.
 pub fn drop_oldest(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
+    dispatcher
+        .sink
+        .guard_exit(key, &|| drop_chunk(dispatcher, key))
+}
+
+fn drop_chunk(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
     let buffering = &dispatcher.plan.buffering;
     // With the default sizes of a small buffer, one chunk would be all of it.
     let limit = buffering.schedule.chunk_limit(buffering.total_bytes / 4);
