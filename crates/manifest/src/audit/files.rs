@@ -1,7 +1,7 @@
 //! Compares the names and lengths in the covered folders with the commits.
 //!
 //! A running collector's files are ahead of its manifest, and so are those of one that was killed.
-//! Each excuse here is for one such way.
+//! A difference that this can explain is counted as still being written, and is no finding.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 

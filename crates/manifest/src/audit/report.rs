@@ -66,35 +66,28 @@ impl Equation {
 
     /// Its terms from left to right.
     pub fn terms(&self) -> [i64; 7] {
-        let it = self;
+        let mut copy = *self;
+        copy.terms_mut().map(|term| *term)
+    }
+
+    fn terms_mut(&mut self) -> [&mut i64; 7] {
         [
-            it.stored,
-            it.delivered,
-            it.waiting,
-            it.secondary,
-            it.dead_letters,
-            it.dropped,
-            it.lost,
+            &mut self.stored,
+            &mut self.delivered,
+            &mut self.waiting,
+            &mut self.secondary,
+            &mut self.dead_letters,
+            &mut self.dropped,
+            &mut self.lost,
         ]
     }
 }
 
 impl AddAssign for Equation {
     fn add_assign(&mut self, other: Self) {
-        let mut sums = self.terms();
-        for (sum, term) in sums.iter_mut().zip(other.terms()) {
+        for (sum, term) in self.terms_mut().into_iter().zip(other.terms()) {
             *sum = sum.saturating_add(term);
         }
-        let it = self;
-        [
-            it.stored,
-            it.delivered,
-            it.waiting,
-            it.secondary,
-            it.dead_letters,
-            it.dropped,
-            it.lost,
-        ] = sums;
     }
 }
 
