@@ -70,7 +70,7 @@ pub fn unsent_lines(buffer: &Buffer) -> io::Result<Vec<(Vec<u8>, Lines)>> {
 
 /// What only the owner of a buffer knows at a checkpoint.
 #[derive(Clone, Debug, Default)]
-pub struct Outlook {
+pub struct CheckpointContext {
     /// The wall clock.
     pub now_millis: i64,
     /// See [`Checkpoint::next_millis`].
@@ -127,17 +127,17 @@ impl<'a> Recorder<'a> {
 
     /// Stores the lines for all that has happened, and says whether so much is still to be
     /// counted that the next checkpoint should follow at once.
-    pub fn checkpoint(self, outlook: Outlook) -> io::Result<bool> {
-        Ok(self.write(outlook, false)? >= COUNTED_RECORDS / 8)
+    pub fn checkpoint(self, context: CheckpointContext) -> io::Result<bool> {
+        Ok(self.write(context, false)? >= COUNTED_RECORDS / 8)
     }
 
     /// The same for the last time. After it, nothing is recorded.
-    pub fn end(self, outlook: Outlook) -> io::Result<()> {
-        self.write(outlook, true).map(drop)
+    pub fn end(self, context: CheckpointContext) -> io::Result<()> {
+        self.write(context, true).map(drop)
     }
 
-    fn write(mut self, outlook: Outlook, is_last: bool) -> io::Result<u64> {
-        let (buffer, now_millis) = (self.buffer, outlook.now_millis);
+    fn write(mut self, context: CheckpointContext, is_last: bool) -> io::Result<u64> {
+        let (buffer, now_millis) = (self.buffer, context.now_millis);
         let (queues, mut accounts) = (buffer.queues(), Accounts::read(buffer)?);
         let (known, mut changes, mut entries) = (accounts.names(), Vec::new(), Vec::new());
         for (name, note) in buffer.notes(ENTRY_NOTES) {
@@ -145,7 +145,7 @@ impl<'a> Recorder<'a> {
             entries.extend(accounts.apply(source, entry));
             changes.push(Change::Delete([ENTRY_NOTES, &name].concat()));
         }
-        accounts.find_losses(&queues, &outlook.parked, &known);
+        accounts.find_losses(&queues, &context.parked, &known);
         let (uncounted, carried_over) = match is_last {
             true => (0, accounts.close_all()),
             false => (accounts.count(buffer, COUNTED_RECORDS)?, Counts::default()),
@@ -161,9 +161,9 @@ impl<'a> Recorder<'a> {
             waiting_before: std::mem::replace(&mut self.state.waiting, accounts.waiting()),
             waiting: self.state.waiting,
             uncounted,
-            next_millis: outlook.next_millis,
-            unsettled: outlook.unsettled,
-            routing: outlook.routing,
+            next_millis: context.next_millis,
+            unsettled: context.unsettled,
+            routing: context.routing,
         };
         let last = Entry::of_counts(Kind::Checkpoint, now_millis, Counts::default());
         let lines = entries

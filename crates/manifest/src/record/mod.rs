@@ -25,7 +25,7 @@ use logchute_buffer::{BodyId, Buffer, Change, DeadLetterFile, Span};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use checkpoint::{Identity, Lines, Outlook, Recorder, unsent_lines};
+pub use checkpoint::{CheckpointContext, Identity, Lines, Recorder, unsent_lines};
 
 use crate::{Entry, Kind, Tally};
 

@@ -65,11 +65,11 @@ fn newest_lines(buffer: &Buffer) -> Vec<Line> {
 }
 
 /// Each new line as its kind and a letter for each event, and the last as how many wait.
-fn checkpoint_with(buffer: &Arc<Buffer>, outlook: Outlook) -> String {
+fn checkpoint_with(buffer: &Arc<Buffer>, context: CheckpointContext) -> String {
     Recorder::of(buffer)
         .unwrap()
         .unwrap()
-        .checkpoint(outlook)
+        .checkpoint(context)
         .unwrap();
     shown(buffer)
 }
@@ -92,7 +92,7 @@ fn shown(buffer: &Buffer) -> String {
 }
 
 fn checkpoint(buffer: &Arc<Buffer>) -> String {
-    checkpoint_with(buffer, Outlook::default())
+    checkpoint_with(buffer, CheckpointContext::default())
 }
 
 #[test]
@@ -168,11 +168,11 @@ fn a_parked_batch_waits_until_it_is_committed() {
     let parked = entry(&buffer, Source::Parking(span, key.clone()), parked).unwrap();
     buffer.commit(vec![parked, Change::Release(span)]).unwrap();
     assert_eq!(checkpoint(&buffer), "Stored ab, 2 wait");
-    let outlook = Outlook {
+    let context = CheckpointContext {
         parked: vec![key.clone()],
-        ..Outlook::default()
+        ..CheckpointContext::default()
     };
-    assert_eq!(checkpoint_with(&buffer, outlook), "2 wait");
+    assert_eq!(checkpoint_with(&buffer, context), "2 wait");
     let done = entry(
         &buffer,
         Source::Parked(key),
@@ -191,7 +191,7 @@ fn what_waits_at_the_end_is_carried_over() {
     Recorder::of(&buffer)
         .unwrap()
         .unwrap()
-        .end(Outlook::default())
+        .end(CheckpointContext::default())
         .unwrap();
     assert_eq!(shown(&buffer), "CarryOver ab, 0 wait");
     assert!(!is_on(&buffer));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use logchute_buffer::{Buffer, Key};
 use logchute_core::api::OutputCounters;
 use logchute_delivery::{Failure, FlushTiming};
-use logchute_manifest::record::{self, ENTRY_NOTES, Outlook, Recorder};
+use logchute_manifest::record::{self, CheckpointContext, ENTRY_NOTES, Recorder};
 use logchute_webhdfs::Hdfs;
 use parking_lot::Mutex;
 
@@ -202,17 +202,18 @@ impl ManifestJobs {
         is_closing: bool,
     ) -> io::Result<()> {
         let is_ending = self.is_ending(timing);
-        let (mut outlook, has_open_files) = self.outlook(timing.now_millis, is_closing)?;
+        let (mut context, has_open_files) =
+            self.checkpoint_context(timing.now_millis, is_closing)?;
         self.begin_if_needed()?;
         let Some(mut recorder) = Recorder::of(&self.buffer)? else {
             return Ok(());
         };
         let is_wanted = |it: &&Manifest| it.identity.folder == recorder.identity().folder;
         let Some(manifest) = self.manifest.as_ref().filter(is_wanted) else {
-            recorder.end(outlook)?;
+            recorder.end(context)?;
             return self.begin_if_needed();
         };
-        let stops = is_closing || (is_ending && !has_open_files && outlook.unsettled.is_empty());
+        let stops = is_closing || (is_ending && !has_open_files && context.unsettled.is_empty());
         let idle_millis = manifest.interval.as_millis() as i64 * IDLE_INTERVALS;
         let (written, has_stopped) = {
             let progress = self.progress.lock();
@@ -226,9 +227,9 @@ impl ManifestJobs {
             recorder.rename(&manifest.identity.host, &manifest.identity.output);
             let latest_millis =
                 timing.now_millis + idle_millis + manifest.interval.as_millis() as i64;
-            outlook.next_millis = (!stops).then_some(latest_millis);
-            outlook.routing = manifest.routing();
-            has_uncounted = recorder.checkpoint(outlook)?;
+            context.next_millis = (!stops).then_some(latest_millis);
+            context.routing = manifest.routing();
+            has_uncounted = recorder.checkpoint(context)?;
         }
         let mut progress = self.progress.lock();
         (progress.looked_millis, progress.has_finished) = (now_millis, is_ending);
@@ -240,11 +241,15 @@ impl ManifestJobs {
     }
 
     /// What is under way, and whether any hidden file is open. When `is_closing`, that counts too.
-    fn outlook(&self, now_millis: i64, is_closing: bool) -> io::Result<(Outlook, bool)> {
-        let (mut outlook, mut has_open_files) = (
-            Outlook {
+    fn checkpoint_context(
+        &self,
+        now_millis: i64,
+        is_closing: bool,
+    ) -> io::Result<(CheckpointContext, bool)> {
+        let (mut context, mut has_open_files) = (
+            CheckpointContext {
                 now_millis,
-                ..Outlook::default()
+                ..CheckpointContext::default()
             },
             false,
         );
@@ -256,14 +261,14 @@ impl ManifestJobs {
             has_open_files = true;
             if is_closing || work.is_none_or(|it| it.is_pressing()) {
                 let (folder, _) = file.path.rsplit_once('/').unwrap_or_default();
-                outlook.unsettled.push(folder.to_owned());
+                context.unsettled.push(folder.to_owned());
             }
-            outlook
+            context
                 .parked
                 .extend(commit_state::is_parked(&key).then(|| key.to_vec()));
         }
-        outlook.unsettled.sort();
-        outlook.unsettled.dedup();
-        Ok((outlook, has_open_files))
+        context.unsettled.sort();
+        context.unsettled.dedup();
+        Ok((context, has_open_files))
     }
 }
