@@ -17,6 +17,9 @@ const FIRST_SECOND: i64 = -2_208_988_800;
 const INT96_END_SECOND: i64 = 9_223_286_400;
 /// The year 10000.
 const END_SECOND: i64 = 253_402_300_800;
+/// Whole numbers that are more likely a year or a date, such as 2024 or 20240517, than a time
+/// before March 1973.
+const DATE_LIKE: Range<i64> = 1..100_000_000;
 /// 1582-10-15, before which Hive 3 and Spark 3 count days by the Julian calendar.
 const FIRST_DAY: i64 = -141_427;
 const EPOCH: Date = date(1970, 1, 1);
@@ -44,17 +47,17 @@ impl TimeRules {
         self.seconds.contains(&time.seconds)
     }
 
-    /// A number counts seconds. One that is too large for that might be in any finer unit.
+    /// A number counts seconds, if it plainly does.
     pub(super) fn timestamp(&self, value: Value<'_>) -> Option<Time> {
-        let plausible = |time: &Time| !time.is_too_large_for_seconds();
         let time = match value {
             Value::Array(_) => None,
             Value::Str(_) | Value::Bin(_) => {
                 let text = value.as_str()?.trim_ascii();
                 let written = self.written_time(text);
-                written.or_else(|| time_of_nanos(number::scaled(text, 9)?).filter(plausible))
+                written.or_else(|| time_of_nanos(number::scaled(text, 9)?).filter(is_in_seconds))
             }
-            other => Time::from_value(other).filter(plausible),
+            Value::Ext(..) => Time::from_value(value),
+            number => Time::from_value(number).filter(is_in_seconds),
         };
         time.filter(|&time| self.holds(time))
     }
@@ -66,6 +69,12 @@ impl TimeRules {
             Err(_) => unambiguous(text)?.resolve(&self.zone, Timestamp::now),
         }
     }
+}
+
+/// Whether a number that was read as seconds can be neither a date nor a count of a finer unit.
+fn is_in_seconds(time: &Time) -> bool {
+    let may_be_date = time.nanos == 0 && DATE_LIKE.contains(&time.seconds);
+    !may_be_date && !time.is_too_large_for_seconds()
 }
 
 fn time_of_nanos(nanos: i128) -> Option<Time> {

@@ -54,6 +54,13 @@ fn a_value_that_plainly_is_its_type_is_converted() {
         ("timestamp", r#""2024-05-17 19:00:00+09:00""#, moment),
         ("timestamp", r#""2024-05-17 10:00:00""#, moment),
         ("timestamp", r#""17/May/2024:03:00:00 -0700""#, moment),
+        ("timestamp", "0", r#""1970-01-01T00:00:00Z""#),
+        ("timestamp", "100000000", r#""1973-03-03T09:46:40Z""#),
+        (
+            "timestamp",
+            r#""1970-01-01 00:33:44""#,
+            r#""1970-01-01T00:33:44Z""#,
+        ),
         ("timestamp", "-0.5", r#""1969-12-31T23:59:59.5Z""#),
         (
             "timestamp",
@@ -102,6 +109,7 @@ fn any_other_value_is_null_and_goes_into_the_extra_column() {
             "timestamp",
             r#"["2262-04-12 00:00:00", "2024-05-17 10:00:00 XYZT", "2024-05-17 x"]"#,
         ),
+        ("timestamp", r#"[2024, "2024", 2024.0, "202405", 20240517]"#),
         ("array<int>", r#"[1, {}]"#),
         ("struct<a:int>", r#"["a", []]"#),
     ] {
