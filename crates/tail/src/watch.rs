@@ -1,5 +1,6 @@
 //! What is known of a watch and its generations. Fields that are not skipped are the checkpoint.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use logchute_core::api::{Position, StreamId};
 use serde::{Deserialize, Serialize};
 
+use crate::content::Content;
 use crate::fingerprint::{Fingerprint, Mark};
 use crate::fs::{FileId, Stat};
 use crate::lines::Charset;
@@ -111,6 +113,17 @@ impl Generation {
     /// Whether `stat` needs no survey. A turn still checks that the file was not cut and filled again.
     pub fn may_have_grown_to(&self, stat: Stat) -> bool {
         stat.id == self.id && stat.size >= self.size && !self.fingerprint.is_empty()
+    }
+
+    /// Marks its first lines, if it had too few marks. Those few also fit a file that was cut and
+    /// filled again, so what was learnt of a long line under them is forgotten.
+    pub fn complete_head(&mut self, content: &mut Content) -> io::Result<()> {
+        let before = self.fingerprint.clone();
+        self.fingerprint.complete_head(content)?;
+        if self.fingerprint != before {
+            self.progress.long_line = 0..0;
+        }
+        Ok(())
     }
 
     /// Notes that it has been found as the file at `path`, which is not that of its watch.

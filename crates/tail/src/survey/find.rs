@@ -105,7 +105,7 @@ impl Survey<'_, '_> {
             return Ok(is_found);
         }
         if let Some(content) = self.open.get(generation.stream) {
-            generation.fingerprint.complete_head(content)?;
+            generation.complete_head(content)?;
         }
         // Only the inode would speak for the file, and any new file may have got that.
         // The target of a link keeps its name, which speaks for it too.
@@ -173,12 +173,7 @@ impl Survey<'_, '_> {
         let is_same = !self.claimed.contains(&content.opened.id)
             && generation.fingerprint.compare(content, limit)? == Likeness::Same;
         if is_same {
-            let before = generation.fingerprint.clone();
-            generation.fingerprint.complete_head(content)?;
-            if generation.fingerprint != before {
-                // One mark inside a long line also fits a file that was cut and has another such line.
-                generation.progress.long_line = 0..0;
-            }
+            generation.complete_head(content)?;
             self.take(generation, path, content.opened);
         }
         Ok(is_same)
@@ -236,7 +231,7 @@ impl Survey<'_, '_> {
             generation.is_short_copy = true;
         } else {
             // With only its header, it would pass for the next copy that gets this inode.
-            generation.fingerprint.complete_head(&mut content)?;
+            generation.complete_head(&mut content)?;
         }
         let bytes = generation
             .unread_bytes(is_cut)

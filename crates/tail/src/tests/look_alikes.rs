@@ -264,6 +264,22 @@ fn a_long_line_after_a_header_hides_nothing_of_the_next_file() {
 }
 
 #[test]
+fn a_long_line_is_searched_again_only_when_its_file_gains_marks() {
+    let rig = Rig::new("a");
+    let open = || Content::open(&Host, &rig.path("a")).unwrap().unwrap();
+    rig.append("a", "h\nxxxx");
+    let fingerprint = Fingerprint::of_head(&mut open()).unwrap();
+    let mut generation = Generation::new(Phase::Current, "a", open().opened, fingerprint);
+    generation.progress.long_line = 2..6;
+    generation.complete_head(&mut open()).unwrap();
+    assert_eq!(generation.progress.long_line, 2..6);
+
+    fs::write(rig.path("a"), "h\n1\n2\n3\n").unwrap();
+    generation.complete_head(&mut open()).unwrap();
+    assert_eq!(generation.progress.long_line, 0..0);
+}
+
+#[test]
 fn a_reused_inode_has_its_owner_whichever_watches_hold_it_too() {
     let rig = Rig::new("a*");
     let holder = |name: &str, text: &str| {
