@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use glob::{MatchOptions, Pattern};
 use logchute_conf::{Invalid, Parameters, Section};
@@ -236,7 +236,7 @@ impl Patterns {
     fn is_too_old(&self, path: &str) -> bool {
         self.max_age.is_some_and(|max_age| {
             let modified = Path::new(path).metadata().and_then(|it| it.modified());
-            modified.is_ok_and(|time| time + max_age < SystemTime::now())
+            modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > max_age))
         })
     }
 }
