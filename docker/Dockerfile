@@ -4,8 +4,10 @@ ARG BASE=debian:bookworm-slim
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN CARGO_PROFILE_RELEASE_STRIP=symbols cargo build --release --locked --package logchute \
-    && cp target/release/logchute /logchute
+ENV MAKEFILES=/source/packaging/prefix.mk
+RUN CARGO_PROFILE_RELEASE_STRIP=symbols cargo build --release --locked --package logchute --features kafka \
+    && cp target/release/logchute /logchute \
+    && packaging/notices >/THIRD-PARTY-NOTICES
 
 FROM ${BASE}
 RUN apt-get update \
@@ -14,6 +16,7 @@ RUN apt-get update \
     && useradd --uid 24224 --user-group --home-dir /var/lib/logchute --shell /usr/sbin/nologin logchute \
     && install -d -o logchute -g logchute -m 750 /var/lib/logchute
 COPY --from=build /logchute /usr/bin/logchute
+COPY --from=build /THIRD-PARTY-NOTICES /usr/share/logchute/THIRD-PARTY-NOTICES
 COPY docker/logchute.conf /etc/logchute/logchute.conf
 
 # A number, so that Kubernetes can tell that it is not root.

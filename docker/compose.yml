@@ -9,6 +9,8 @@ x-collector: &collector
     HDFS_USER: hadoop
     FLUSH_INTERVAL: 10s
   read_only: true
+  # For the Kerberos tickets of a Kafka client.
+  tmpfs: [/tmp]
   cap_drop: [ALL]
   stop_grace_period: 30s
 

@@ -119,6 +119,7 @@ spec:
             - { name: conf, mountPath: /etc/logchute, readOnly: true }
             - { name: logs, mountPath: /var/log, readOnly: true }
             - { name: state, mountPath: /var/lib/logchute }
+            - { name: tmp, mountPath: /tmp }
       volumes:
         - name: conf
           configMap: { name: logchute-agent }
@@ -126,3 +127,6 @@ spec:
           hostPath: { path: /var/log }
         - name: state
           hostPath: { path: /var/lib/logchute-agent, type: DirectoryOrCreate }
+        # For the Kerberos tickets of a Kafka client.
+        - name: tmp
+          emptyDir: { medium: Memory, sizeLimit: 16Mi }

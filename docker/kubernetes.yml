@@ -60,6 +60,11 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: buffer, mountPath: /var/lib/logchute }
+            - { name: tmp, mountPath: /tmp }
+      volumes:
+        # For the Kerberos tickets of a Kafka client.
+        - name: tmp
+          emptyDir: { medium: Memory, sizeLimit: 16Mi }
   volumeClaimTemplates:
     - metadata:
         name: buffer
