@@ -228,3 +228,19 @@ fn the_reply_to_a_routing_loop_does_not_quote_a_tag_made_from_a_field() {
     let reply = request(port, "POST /app", &json!({ "to": EMAIL }).to_string());
     assert_clean("the reply", &reply, "in a loop");
 }
+
+#[test]
+fn the_status_shows_no_tag_as_its_sender_gave_it() {
+    let (http, monitor) = (free_port(), free_port());
+    let setup = Setup::new(&format!(
+        "<source>\n@type http\nbind 127.0.0.1\nport {http}\n</source>
+         <source>\n@type monitor_agent\nbind 127.0.0.1\nport {monitor}\n</source>
+         <filter **>\n@type mask\n<rule>\n{DETECT}\n</rule>\n</filter>
+         <match **>\n@type null\n</match>\n{}",
+        source("")
+    ));
+    let _collector = setup.start();
+    request(http, &format!("POST /{EMAIL}?json={{}}"), "");
+    let status = request(monitor, "GET /status.json", "");
+    assert_clean("the status", &status, r#""address":"127.0.0.1""#);
+}

@@ -81,6 +81,13 @@ pub(super) fn list(senders: &Senders, snapshot: &Snapshot) -> Vec<Sender> {
     let now = unix_seconds(snapshot.time);
     let mut list = Vec::from_iter(statuses.into_iter().map(|it| Sender::new(it, now)));
     list.sort_by_key(|sender| (!sender.is_silent, !sender.lacks_acks()));
+    // These are the tags as they came, before any mask.
+    if snapshot.pipeline.withholds_text() {
+        for sender in &mut list {
+            (sender.tags, sender.tags_without_acks) = Default::default();
+            sender.has_more_tags = false;
+        }
+    }
     list
 }
 
