@@ -12,12 +12,22 @@ keep this output on a Fluentd, and forward its events there:
   </server>
 ";
 
+const GET_KAFKA: &str = "this build has no Kafka; the packages and the image have it, and so does \
+    a build with `--features kafka`\n";
+
 const START_ANYWAY: &str =
     "or start with --allow-missing-outputs, and the events that get here get no ack\n";
 
 /// Whole lines of advice, or none.
 pub(crate) fn instead_of(kind: &str, name: &str, section: &Section) -> String {
     match (kind, name) {
+        ("input", "kafka" | "kafka_group" | "rdkafka_group") => GET_KAFKA.into(),
+        ("output", "kafka" | "kafka2" | "kafka_buffered" | "rdkafka2") => {
+            [GET_KAFKA, START_ANYWAY].concat()
+        }
+        ("output", "rdkafka") => {
+            "use `@type rdkafka2`, with a <format> for its `output_data_type`\n".into()
+        }
         ("input", "tail_ex") => "use `@type tail`, which takes its patterns\n".into(),
         ("input", "systemd" | "exec") => format!(
             "ship these logs with Fluent Bit: its `{name}` input, and a `forward` output with \

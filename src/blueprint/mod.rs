@@ -12,6 +12,7 @@ use logchute_conf::{Invalid, Parameters, Report, Section};
 use logchute_core::api::{Input, Output};
 use logchute_core::{Context, Plugins, Process, Running, System};
 use logchute_delivery::Owner;
+use logchute_plugins::input::kafka_folders;
 use logchute_plugins::output::missing;
 use tokio_util::task::TaskTracker;
 
@@ -72,6 +73,11 @@ impl Blueprint {
     /// Each buffer on disk that it would open, with its folder.
     pub fn buffers(&self) -> Vec<(Owner, PathBuf)> {
         logchute_delivery::claimed_buffers(&self.context)
+    }
+
+    /// The Kafka sources that it no longer has, and that may have left a batch unstored, in words.
+    pub fn abandoned_sources(&self) -> Vec<String> {
+        kafka_folders::abandoned(&self.context)
     }
 
     fn assemble(
@@ -162,13 +168,17 @@ fn check_not_empty(root: &Section, plugins: &Plugins) {
 
 fn target(input: &Running<dyn Input>, routes: &Arc<Routes>) -> Result<EntryPoint, Invalid> {
     let label = input.target_label.as_deref();
-    EntryPoint::new(routes, label).ok_or_else(|| {
+    let target = EntryPoint::new(routes, label).ok_or_else(|| {
         let message = format!(
             "there is no <label {}> for this worker",
             label.unwrap_or_default()
         );
         input.section.error("@label", message)
-    })
+    })?;
+    if let Some(watermark) = input.plugin.watermark() {
+        watermark.exempt(target.unreached_outputs(watermark.tags()));
+    }
+    Ok(target)
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use logchute_conf::Section;
 use logchute_core::api::{Filter, Input};
 use logchute_core::{Context, Pattern, Plugins, Running};
+use logchute_plugins::input::kafka_folders;
 use logchute_plugins::output::missing;
 use logchute_plugins::table;
 
@@ -87,7 +88,8 @@ impl Scope {
 
     fn configure(section: &Section, workers: RangeInclusive<u32>, context: &Context) -> Self {
         let input = |source: Section| {
-            if context.system().without_source {
+            let has_work = context.pipeline().is_for_drain() && kafka_folders::is_source(&source);
+            if context.system().without_source && !has_work {
                 source.ignore();
                 return None;
             }

@@ -57,14 +57,15 @@ impl Collector {
     async fn drain(mut self, deadline: Instant) -> Account {
         self.process.pipeline().set_ready(false);
         let drain = Drain::of(&self.process);
+        let mut unstored = self.abandoned_sources.clone();
+        let share = |parts| deadline.saturating_duration_since(Instant::now()) / parts;
         let in_order = async {
             self.own_log.stop().await;
             tracing::info!("logchute is draining");
-            self.inputs.stop_all_but_monitors().await;
+            unstored.extend(self.inputs.drain(Instant::now() + share(2)).await);
             // Filters come first, so that what they hold goes into the files that are still open.
-            let share = deadline.saturating_duration_since(Instant::now()) / 4;
-            let _ = tokio::time::timeout(share, self.outputs.release_held_events()).await;
-            drain.run(deadline).await;
+            let _ = tokio::time::timeout(share(4), self.outputs.release_held_events()).await;
+            drain.run(deadline, unstored.is_empty()).await;
             true
         };
         let has_ended = tokio::select! {
@@ -73,9 +74,14 @@ impl Collector {
         };
         let buffers = drain.accounts();
         let mut account = Account {
-            is_drained: has_ended && buffers.iter().all(BufferAccount::is_drained),
+            is_drained: has_ended
+                && unstored.is_empty()
+                && buffers.iter().all(BufferAccount::is_drained),
             text: buffers.iter().map(describe).collect(),
         };
+        account
+            .text
+            .extend(unstored.iter().map(|it| printable(it) + "\n"));
         if !has_ended {
             account.text += "A signal has ended the drain early.\n";
         }

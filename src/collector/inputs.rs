@@ -1,7 +1,7 @@
 //! The running inputs. On a reload, a new input takes the sockets of the one it replaces.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use logchute_core::Running;
@@ -35,6 +35,12 @@ impl RoutedInput {
                 "frames are left unstored and unacknowledged"
             );
         }
+    }
+
+    async fn drain(&self, deadline: Instant) -> Option<String> {
+        let left = self.input.plugin.drain(deadline).await;
+        self.stop().await;
+        left.map(|left| format!("{}: {left}", self.input.name))
     }
 
     fn is_taken_over_by(&self, successor: &Running<dyn Input>) -> bool {
@@ -80,14 +86,16 @@ impl Inputs {
         Ok(())
     }
 
-    /// Leaves those that report on the collector, so that a drain can be watched.
-    pub(super) async fn stop_all_but_monitors(&mut self) {
+    /// Stops all but those that report on the collector, so that a drain can be watched. It returns
+    /// what any has left unstored at `deadline`, in words.
+    pub(super) async fn drain(&mut self, deadline: Instant) -> Vec<String> {
         let is_monitor = |it: &RoutedInput| {
             it.input.kind == "monitor_agent" || it.input.kind.starts_with("prometheus")
         };
         let feeding = self.0.iter().filter(|it| !is_monitor(it));
-        join_all(feeding.map(RoutedInput::stop)).await;
+        let left = join_all(feeding.map(|it| it.drain(deadline))).await;
         self.0.retain(is_monitor);
+        left.into_iter().flatten().collect()
     }
 
     pub(super) async fn stop(&self) {

@@ -44,6 +44,8 @@ pub struct Collector {
     own_log: OwnLog,
     signals: Signals,
     control: Option<Control>,
+    /// See [`Blueprint::abandoned_sources`].
+    abandoned_sources: Vec<String>,
 }
 
 impl Collector {
@@ -59,6 +61,7 @@ impl Collector {
             own_log: OwnLog::start(),
             signals,
             control: None,
+            abandoned_sources: Vec::new(),
         })
     }
 

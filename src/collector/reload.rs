@@ -61,6 +61,7 @@ impl Collector {
 
     /// Starts `blueprint` beside the running plugins, and only then routes events to it.
     pub(super) async fn switch_to(&mut self, blueprint: Blueprint) -> Result<(), StartError> {
+        let abandoned_sources = blueprint.abandoned_sources();
         let Blueprint {
             plugins,
             targets,
@@ -89,6 +90,10 @@ impl Collector {
             self.outputs.abandon(next, self.shutdown_timeout).await;
             return started;
         }
+        abandoned_sources
+            .iter()
+            .for_each(|it| tracing::warn!("{it}"));
+        self.abandoned_sources = abandoned_sources;
         self.own_log.point_at(EntryPoint::for_log(&routes));
         self.process.pipeline().publish(plugins);
         self.shutdown_timeout = system.shutdown_timeout;

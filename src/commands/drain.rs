@@ -55,6 +55,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let relocation = arguments.relocation()?;
     let load = || {
         let process = Process::default();
+        process.pipeline().set_for_drain();
         relocation
             .iter()
             .for_each(|it| it.clone().apply_to(&process));

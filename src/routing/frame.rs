@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use logchute_core::api::{
-    BoxFuture, Durable, Emitter, Filtered, Frame, Output, Position, Receipt, Refusal, Staging,
-    WITHHELD,
+    BoxFuture, Durable, Emitter, Filtered, Frame, Output, Position, Readiness, Receipt, Refusal,
+    Staging, WITHHELD,
 };
 use logchute_event::{Event, Record, Time};
 
@@ -120,6 +120,17 @@ impl RoutedFrame {
         let routed = self.route(tag, events);
         self.place = from;
         routed
+    }
+
+    fn stagings(&mut self) -> impl Iterator<Item = &mut Box<dyn Staging>> {
+        self.shares.iter_mut().filter_map(|it| it.staging.as_mut())
+    }
+
+    /// Gives every output the frame's position, once no further output can join.
+    fn label_stagings(&mut self) {
+        if let Some(position) = self.position.take() {
+            self.stagings().for_each(|it| it.set_position(position));
+        }
     }
 
     fn check_for_loop(&self) -> Result<(), Refusal> {
@@ -294,6 +305,16 @@ impl Frame for RoutedFrame {
         self.check_for_loop()
     }
 
+    fn emit_error(&mut self, tag: &str, event: Event<'_>, reason: &str) -> Result<(), Refusal> {
+        self.fail(Exit::Input, tag, event, reason)?;
+        self.check_for_loop()
+    }
+
+    fn check(&mut self) -> Result<Readiness, Refusal> {
+        self.label_stagings();
+        Readiness::of_all(self.stagings().map(|it| it.check(None)))
+    }
+
     fn set_position(&mut self, position: Position) {
         self.position = Some(position);
     }
@@ -303,21 +324,18 @@ impl Frame for RoutedFrame {
     }
 
     fn submit(
-        self: Box<Self>,
+        mut self: Box<Self>,
         receipt: Option<Receipt>,
     ) -> BoxFuture<'static, Result<Durable, Refusal>> {
+        self.label_stagings();
         let Self {
             routes,
             shares,
             tally,
-            position,
             ..
         } = *self;
         let stagings = shares.into_iter().filter_map(|share| share.staging);
-        let mut stagings = Vec::from_iter(stagings);
-        if let Some(position) = position {
-            stagings.iter_mut().for_each(|it| it.set_position(position));
-        }
+        let stagings = Vec::from_iter(stagings);
         Box::pin(async move {
             let durable = submit_all(stagings, receipt).await?;
             let counters = routes.pipeline.routing();

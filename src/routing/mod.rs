@@ -13,6 +13,7 @@ mod frame;
 mod label;
 mod masks;
 mod onward;
+mod reach;
 mod submit;
 mod trial;
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each library crate, and those of this workspace that it may depend on.
-const LAYERS: [(&str, &[&str]); 16] = [
+const LAYERS: [(&str, &[&str]); 17] = [
     ("crates/regexp", &[]),
     ("crates/ruby", &["event", "regexp"]),
     ("crates/conf", &["regexp", "ruby"]),
@@ -22,6 +22,10 @@ const LAYERS: [(&str, &[&str]); 16] = [
     ("crates/parquet", &["event", "core"]),
     ("crates/tail", &["core", "buffer"]),
     ("crates/kerberos", &[]),
+    (
+        "crates/kafka",
+        &["conf", "event", "core", "buffer", "delivery", "kerberos"],
+    ),
     ("crates/metastore", &["kerberos"]),
     ("crates/webhdfs", &["core", "kerberos", "simhdfs"]),
     (
@@ -37,6 +41,7 @@ const LAYERS: [(&str, &[&str]); 16] = [
             "webhdfs",
             "simhdfs",
             "ruby",
+            "kafka",
             "kerberos",
             "manifest",
             "metastore",

@@ -45,21 +45,36 @@ impl Buffer {
         self: &Arc<Self>,
         key: &Key,
         span: Span,
+        changes: Vec<Change>,
+    ) -> io::Result<String> {
+        self.release_with_dead_letters(key, span, |_| true, changes)
+    }
+
+    /// The same, but only the records that `is_dead` picks go to the file. The others are released.
+    pub fn release_with_dead_letters(
+        self: &Arc<Self>,
+        key: &Key,
+        span: Span,
+        is_dead: impl Fn(&[u8]) -> bool,
         mut changes: Vec<Change>,
     ) -> io::Result<String> {
         let mut file = BlockFile::create(&*self.disk)?;
         let mut reader = self.read(span);
-        while let Some((located, mut records, origins)) = reader.next_block()? {
-            let (count, bytes) = (records.lengths.len() as u32, records.data.len() as u32);
+        while let Some((located, all, origins)) = reader.next_block()? {
+            let (mut records, mut kept) = (Records::default(), Origins::default());
+            for (record, origin) in all.iter().zip(origins.iter()).filter(|it| is_dead(it.0)) {
+                kept.set(records.lengths.len(), origin);
+                records.data.extend_from_slice(record);
+                records.lengths.push(record.len() as u32);
+            }
+            if records.lengths.is_empty() {
+                continue;
+            }
             let block = Block {
-                records: count,
-                bytes,
+                records: records.lengths.len() as u32,
+                bytes: records.data.len() as u32,
                 ..located.extent.block
             };
-            let mut kept = Origins::default();
-            for (number, origin) in origins.iter().take(count as usize).enumerate() {
-                kept.set(number, origin);
-            }
             let origin_bytes = kept.stored().len() as u32;
             file.push(block, key, origin_bytes, &records.compress(&kept)?)?;
         }

@@ -7,7 +7,7 @@ use crate::names;
 
 const PREFIX: &str = "logchute buffer ";
 /// The format that this release writes, and the newest that it reads.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 
 /// Why a buffer cannot be opened. Nothing in it has been lost.
 #[derive(Debug, thiserror::Error)]

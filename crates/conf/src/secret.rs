@@ -43,7 +43,7 @@ impl Value for Secret {
 
 /// Judges by the name alone, since misspelt parameters and those of unknown plugins are shown too.
 pub(crate) fn looks_secret(name: &str) -> bool {
-    const WORDS: [&str; 7] = [
+    const WORDS: [&str; 9] = [
         "password",
         "passphrase",
         "passwd",
@@ -51,6 +51,8 @@ pub(crate) fn looks_secret(name: &str) -> bool {
         "shared_key",
         "sec_key",
         "api_key",
+        "kafka_configs",
+        "rdkafka_options",
     ];
     let name = name.to_lowercase();
     let is_near = |word: &str| {
@@ -71,7 +73,14 @@ pub(crate) fn mask_line(line: &str) -> String {
         let end = start + line[start..].find(|c| !is_name(c))?;
         looks_secret(&line[start..end]).then_some(end)
     };
-    match secret_end(0).or_else(|| secret_end(after_tag?)) {
+    // A hash may go on over several lines, each with keys such as `"sasl.password":`.
+    let key_end = || {
+        let mut ends = line.match_indices("\":").map(|(end, _)| end);
+        let key = |end: usize| line[..end].rsplit('"').next().unwrap_or_default();
+        let end = ends.find(|&end| looks_secret(key(end)) || key(end).ends_with("key.pem"))?;
+        Some(end + "\":".len())
+    };
+    match (secret_end(0).or_else(|| secret_end(after_tag?))).or_else(key_end) {
         Some(end) => format!("{} {MASK}", &line[..end]),
         None => mask_credentials(line),
     }

@@ -88,6 +88,10 @@ pub struct RoutingCounters {
     pub filtered: Count,
     /// Events that a plugin could not handle, whether or not `@ERROR` took them.
     pub errors: Count,
+    /// Messages that were read from Kafka and routed.
+    pub kafka_read: Count,
+    /// Offsets that Kafka deleted before they were stored.
+    pub kafka_missed: Count,
     /// Confs loaded again and put to work.
     pub reloads: Count,
     /// Reloads after which the old conf ran on.
@@ -105,6 +109,7 @@ struct State {
     routing: RoutingCounters,
     warnings: Mutex<Warnings>,
     is_ready: AtomicBool,
+    is_for_drain: AtomicBool,
 }
 
 /// A handle on whichever conf runs now.
@@ -181,6 +186,16 @@ impl Pipeline {
     /// Whether every plugin has started, and no shutdown has begun.
     pub fn is_ready(&self) -> bool {
         self.0.is_ready.load(Ordering::Acquire)
+    }
+
+    /// Says that the process runs only to drain a stopped collector. Call it before a conf is loaded.
+    pub fn set_for_drain(&self) {
+        self.0.is_for_drain.store(true, Ordering::Release);
+    }
+
+    /// Whether inputs are to take nothing new, since the process runs only to drain.
+    pub fn is_for_drain(&self) -> bool {
+        self.0.is_for_drain.load(Ordering::Acquire)
     }
 
     /// Shows these plugins from now on.

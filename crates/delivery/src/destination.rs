@@ -68,6 +68,11 @@ pub trait Destination: Any + Send + Sync {
         false
     }
 
+    /// Whether Fluentd's chunks for this output hold events, which it formats only as it delivers.
+    fn has_chunks_of_events(&self) -> bool {
+        false
+    }
+
     /// Its `<late>`. If that can have a path, [`Destination::key_at`] is needed too.
     fn late(&self) -> Option<&Late> {
         None
@@ -104,6 +109,11 @@ pub trait Destination: Any + Send + Sync {
 
     /// The table that it keeps in a metastore, if any.
     fn table_status(&self) -> Option<TableStatus> {
+        None
+    }
+
+    /// Why a crash may double a batch, if the conf would be exact with more rights.
+    fn at_least_once(&self) -> Option<String> {
         None
     }
 }

@@ -52,13 +52,14 @@ impl Drain {
         running.filter(|flusher| flusher.has_buffer()).collect()
     }
 
-    /// Goes through the stages, and returns by `deadline`. Only a stop may follow.
-    pub async fn run(&self, deadline: Instant) {
+    /// Goes through the stages, and returns by `deadline`. Only a stop may follow. The last stage
+    /// needs sources that have nothing left to store.
+    pub async fn run(&self, deadline: Instant, are_sources_done: bool) {
         let time_left = deadline.saturating_duration_since(Instant::now());
         let marking_from = deadline - MARKING_TIME.min(time_left / 4);
         self.pass(DrainStage::Emptying, marking_from).await;
         self.pass(DrainStage::Marking, deadline).await;
-        if self.accounts().iter().all(BufferAccount::is_drained) {
+        if are_sources_done && self.accounts().iter().all(BufferAccount::is_drained) {
             self.pass(DrainStage::Leaving, deadline).await;
         }
     }

@@ -167,7 +167,7 @@ impl Gssapi {
         }
         let gssapi = open().map_err(|error| {
             format!(
-                "`kerberos true` needs {LIBRARY} ({error}); install libgssapi-krb5-2 on Debian \
+                "Kerberos needs {LIBRARY} ({error}); install libgssapi-krb5-2 on Debian \
                  and Ubuntu, or krb5-libs on RHEL"
             )
         })?;
@@ -194,6 +194,12 @@ impl Gssapi {
         Ok((context, token))
     }
 
+    /// Logs in to the process's default cache, unless that has a fresh ticket. It may block on the KDC.
+    pub fn fill_default_cache(&self, principal: &CStr, keytab: &CStr) -> Result<(), String> {
+        let store = [[c"client_keytab".as_ptr(), keytab.as_ptr()]];
+        self.credential_from(Some(principal), &store).map(drop)
+    }
+
     /// Frees a cache in memory, which otherwise lasts as long as the process.
     pub fn destroy_cache(&self, name: &CStr) {
         let (mut context, mut cache) = (null_mut(), null_mut());
@@ -209,15 +215,24 @@ impl Gssapi {
     }
 
     fn credential(&self, principal: Option<&CStr>, keys: Option<&Keys>) -> Result<Owned, String> {
-        let name = principal.map(|name| self.name(name.to_bytes(), PRINCIPAL_NAME));
-        let name = name.transpose()?;
-        let entries = keys.map(|keys| {
+        let store = keys.map(|keys| {
             [
                 [c"client_keytab".as_ptr(), keys.keytab.as_ptr()],
                 [c"ccache".as_ptr(), keys.cache.as_ptr()],
             ]
         });
-        let store = entries.as_ref().map(|entries| Store {
+        self.credential_from(principal, store.as_ref().map_or(&[], |it| it))
+    }
+
+    /// `entries` point to the names and values of the store, and none mean the default one.
+    fn credential_from(
+        &self,
+        principal: Option<&CStr>,
+        entries: &[[*const c_char; 2]],
+    ) -> Result<Owned, String> {
+        let name = principal.map(|name| self.name(name.to_bytes(), PRINCIPAL_NAME));
+        let name = name.transpose()?;
+        let store = (!entries.is_empty()).then_some(Store {
             count: entries.len() as u32,
             elements: entries.as_ptr(),
         });

@@ -15,4 +15,4 @@ mod login;
 
 pub use blocking::Blocking;
 pub use gssapi::{Context, Service};
-pub use login::Login;
+pub use login::{Login, fill_default_cache};

@@ -39,6 +39,8 @@ const ADVICE: &[(&[&str], &str)] = &[
     ),
 ];
 
+const KEYTAB_PARAMETER: &str = "kerberos_keytab";
+
 const LATE: &str = "Kerberos login failed: no ticket within `read_timeout`; the KDC is down, or \
     krb5.conf names the wrong one";
 
@@ -68,9 +70,9 @@ impl Login {
     ) -> Result<Self, String> {
         let mut keys = None;
         if let Some(keytab) = keytab {
-            check_keytab(keytab)?;
+            check_keytab(keytab, KEYTAB_PARAMETER)?;
             keys = Some(Keys {
-                keytab: c_string([b"FILE:", keytab.as_os_str().as_bytes()].concat())?,
+                keytab: keytab_name(keytab)?,
                 cache: c_string(format!("MEMORY:logchute-{:x}", fastrand::u128(..)))?,
             });
         }
@@ -136,14 +138,11 @@ impl Session {
 
     fn explain(&self, words: &str, service: &Service) -> String {
         let keytab = self.keytab.as_deref();
-        if let Some(Err(reason)) = keytab.map(check_keytab) {
+        if let Some(Err(reason)) = keytab.map(|it| check_keytab(it, KEYTAB_PARAMETER)) {
             return reason;
         }
-        let known = ADVICE
-            .iter()
-            .find(|(signs, _)| signs.iter().any(|sign| words.contains(sign)));
-        let advice = match (known, keytab) {
-            (Some((_, advice)), _) => advice.replace("SERVICE", service.kind()),
+        let advice = match (advice_for(words), keytab) {
+            (Some(advice), _) => advice.replace("SERVICE", service.kind()),
             (None, Some(keytab)) => format!(
                 "`kerberos_principal` must be one that the KDC knows and `klist -k {}` lists",
                 keytab.display()
@@ -171,8 +170,32 @@ impl Drop for Session {
     }
 }
 
+/// Keeps a ticket for `principal` in the process's default cache, for a client that has a Kerberos
+/// library of its own. A cache with another principal's tickets is left alone. This may block.
+pub fn fill_default_cache(keytab: &Path, principal: &str) -> Result<(), String> {
+    check_keytab(keytab, "keytab")?;
+    let filled = Gssapi::load()?.fill_default_cache(&c_string(principal)?, &keytab_name(keytab)?);
+    filled.map_err(|words| {
+        let usual = match words.contains("does not match") {
+            true => "give the collector a ticket cache of its own with KRB5CCNAME=FILE:PATH",
+            false => "`principal` must be one that the KDC knows and `klist -k` lists for `keytab`",
+        };
+        let advice = advice_for(&words).unwrap_or(usual);
+        format!("Kerberos login failed: {words}; {advice}")
+    })
+}
+
+fn advice_for(words: &str) -> Option<&'static str> {
+    let is_known = |(signs, _): &&(&[&str], _)| signs.iter().any(|sign| words.contains(sign));
+    ADVICE.iter().find(is_known).map(|(_, advice)| *advice)
+}
+
+fn keytab_name(path: &Path) -> Result<CString, String> {
+    c_string([b"FILE:", path.as_os_str().as_bytes()].concat())
+}
+
 /// The library would only say that it has no credentials.
-fn check_keytab(path: &Path) -> Result<(), String> {
+fn check_keytab(path: &Path, parameter: &str) -> Result<(), String> {
     let mut version = [0; 2];
     let read = File::open(path).and_then(|mut file| file.read(&mut version));
     let problem = match (read, version) {
@@ -181,7 +204,7 @@ fn check_keytab(path: &Path) -> Result<(), String> {
         (Err(error), _) => format!("{error}; it must be a file that logchute's user may read"),
     };
     let path = path.display();
-    Err(format!("cannot read `kerberos_keytab` {path}: {problem}"))
+    Err(format!("cannot read `{parameter}` {path}: {problem}"))
 }
 
 fn c_string(text: impl Into<Vec<u8>>) -> Result<CString, String> {

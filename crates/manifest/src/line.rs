@@ -153,4 +153,14 @@ pub struct Routing {
     pub unmatched: u64,
     /// Events that went to `@ERROR`.
     pub errors: u64,
+    /// Messages that were read from Kafka.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub kafka_read: u64,
+    /// Offsets that Kafka deleted before they were stored.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub kafka_missed: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }

@@ -63,7 +63,7 @@ parameters! {
 type Configured = Result<Arc<dyn Format>, Invalid>;
 
 /// Wraps a format in the `<inject>` of a plugin's section, if it has one.
-pub(super) fn around(format: Configured, section: &Section, context: &Context) -> Configured {
+pub(crate) fn around(format: Configured, section: &Section, context: &Context) -> Configured {
     match section.section("inject") {
         Some(inject) => InjectSettings::read(&inject)?.wrap(format?, &inject, context),
         None => format,
@@ -92,6 +92,34 @@ pub(super) fn around_with_flat_names(
         };
     }
     settings.wrap(format?, section, context)
+}
+
+/// Adds the time and then the tag, as the old Kafka outputs do. The time is in seconds, or else in `time_format`.
+#[cfg(feature = "kafka")]
+pub(crate) fn around_with_time_and_tag(
+    format: Arc<dyn Format>,
+    (has_time, has_tag): (bool, bool),
+    section: &Section,
+    context: &Context,
+) -> Configured {
+    let none = InjectSettings::read(&section.section_or_empty("inject"))?;
+    let time_format = section
+        .get("time_format")
+        .filter(|_| has_time)
+        .map(str::to_owned);
+    let tag = InjectSettings {
+        tag_key: has_tag.then(|| "tag".to_owned()),
+        ..none.clone()
+    };
+    let time = InjectSettings {
+        time_key: has_time.then(|| "time".to_owned()),
+        time_type: time_format
+            .as_ref()
+            .map_or(TimeType::Unixtime, |_| TimeType::String),
+        time_format,
+        ..none
+    };
+    time.wrap(tag.wrap(format, section, context)?, section, context)
 }
 
 impl InjectSettings {

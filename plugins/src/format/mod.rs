@@ -8,7 +8,7 @@
 
 pub(crate) mod csv;
 pub(crate) mod hash;
-mod inject;
+pub(crate) mod inject;
 pub(crate) mod json;
 mod line;
 pub(crate) mod ltsv;
@@ -66,7 +66,7 @@ pub fn configure(
 }
 
 /// Configures a format of lines that wraps no other, which the parameter `key` of `section` has named.
-fn plain(
+pub(crate) fn plain(
     section: &Section,
     key: &str,
     name: &str,

@@ -3,6 +3,9 @@
 pub mod debug_agent;
 pub mod forward;
 pub mod http;
+#[cfg(feature = "kafka")]
+pub mod kafka;
+pub mod kafka_folders;
 pub mod messages;
 pub mod monitor_agent;
 pub mod prometheus;
@@ -12,3 +15,4 @@ pub mod stock;
 pub mod tail;
 
 mod inert;
+mod run;

@@ -5,6 +5,8 @@ pub mod file;
 mod file_key;
 pub mod forest;
 pub mod forward;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 pub mod missing;
 mod notes;
 pub mod null;

@@ -33,6 +33,8 @@ use logchute_event::{Record, Time, Value};
 use convert::{Conversion, Converter};
 use rows::Framing;
 pub use rows::{Header, Rows};
+#[cfg(feature = "kafka")]
+pub(crate) use time::TimeParser;
 
 /// The parameters that are read beside a v0.12 `format`. Fluentd ignores the rest there, even `timezone`.
 #[rustfmt::skip]
@@ -157,7 +159,11 @@ impl Parser {
         }
     }
 
-    fn configure_flat(section: &Section, context: &Context) -> Result<Arc<Self>, Invalid> {
+    /// Reads a v0.12 `format`, and whatever its parser takes from `section`.
+    pub(crate) fn configure_flat(
+        section: &Section,
+        context: &Context,
+    ) -> Result<Arc<Self>, Invalid> {
         let Some(name) = section.get("format") else {
             return Err(section.error("", "add a <parse> section with the @type of the text"));
         };

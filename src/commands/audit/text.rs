@@ -109,11 +109,18 @@ fn write_output(output: &Output, zone: &Zone, out: &mut String) {
         filtered,
         unmatched,
         errors,
+        kafka_read,
+        kafka_missed,
         ..
     } = output.approximate;
+    let kafka = match (kafka_read, kafka_missed) {
+        (0, 0) => String::new(),
+        (read, 0) => format!("{read} read from Kafka, "),
+        (read, missed) => format!("{read} read from Kafka, {missed} deleted there unread, "),
+    };
     let _ = writeln!(
         out,
-        "  Before any output of these collectors, approximately: {filtered} filtered out, \
+        "  Before any output of these collectors, approximately: {kafka}{filtered} filtered out, \
          {unmatched} unmatched, {errors} sent to @ERROR"
     );
     for Collector {

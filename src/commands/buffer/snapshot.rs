@@ -11,6 +11,7 @@ use logchute_buffer::{
 };
 use logchute_core::plural::{by_count, counted};
 use logchute_delivery::{Owner, is_diverted};
+use logchute_kafka::write as kafka;
 use logchute_plugins::filter::{held_events, tag_in_key};
 use logchute_plugins::output::FileKey;
 
@@ -47,7 +48,8 @@ pub struct Snapshot {
 
 fn file_of(key: &[u8]) -> String {
     let tag = || tag_in_key(key).unwrap_or("(unknown)").to_owned();
-    FileKey::decode(key).map_or_else(|_| tag(), |target| target.to_string())
+    let other = |_| kafka::topic_in(key).unwrap_or_else(tag);
+    FileKey::decode(key).map_or_else(other, |target| target.to_string())
 }
 
 /// A running collector removes, cuts and writes over delivered segments, even as they are read.
@@ -274,6 +276,10 @@ impl Snapshot {
             Place::DeadLetters(_) => dead,
         };
         self.read_backlogs(self.backlogs.iter().filter(is_wanted), |key, records| {
+            if kafka::topic_in(key).is_some() {
+                let mut messages = records.iter().filter_map(kafka::Record::read);
+                return messages.try_for_each(|it| out.write_all(&[it.value, b"\n"].concat()));
+            }
             let spec = FileKey::decode(key).map(|it| it.spec).unwrap_or_default();
             out.write_all(&spec.readable(&self.buffer, records)?)
         })

@@ -2,6 +2,8 @@
 //!
 //! It opens no buffer, checkpoint or port, so it can run beside the collector.
 
+#[cfg(feature = "kafka")]
+mod kafka;
 mod lines;
 mod metastore;
 mod reach;
@@ -34,7 +36,7 @@ use crate::{Blueprint, Process};
   logchute check -c td-agent.conf --tag web.access --lines sample.log
 
 With --line or --lines, only the filters are tried. Otherwise:
-The sample goes to each webhdfs output as it is, past no filter, and is not written.
+The sample goes to each webhdfs and Kafka output as it is, past no filter, and is not written.
 The exit status is 1 if any step fails.")]
 pub struct Arguments {
     #[command(flatten)]
@@ -49,7 +51,7 @@ pub struct Arguments {
     lines: lines::Lines,
 }
 
-/// Checks every `tail` source and every `webhdfs` output.
+/// Checks every `tail` source, every `webhdfs` output, and whatever uses Kafka.
 pub async fn run(arguments: Arguments) -> Outcome {
     let mut record = Vec::new();
     json::to_msgpack(arguments.record.as_bytes(), DEFAULT_MAX_DEPTH, &mut record)
@@ -64,6 +66,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
 
     let (sources, failed_sources) = tailed::check(&blueprint.plugins.inputs);
+    let topics = check_topics(&blueprint);
     let (mut checked, mut failed) = (0, 0);
     for running in &blueprint.plugins.outputs {
         let pattern = running.section.argument();
@@ -82,6 +85,11 @@ pub async fn run(arguments: Arguments) -> Outcome {
                 failed += usize::from(files.and(table).is_err());
                 report::line("");
             }
+            #[cfg(feature = "kafka")]
+            if let Some(result) = kafka::check_output(&*output, &heading(running), &tag, &record) {
+                checked += 1;
+                failed += usize::from(result.is_err());
+            }
         }
     }
     if let Some(tag) = &arguments.tag {
@@ -91,10 +99,20 @@ pub async fn run(arguments: Arguments) -> Outcome {
             "Outside any label, {tag:?} goes to {matched}."
         ));
     }
+    let unread = topics.iter().filter(|it| it.is_err()).count();
     match (checked, failed) {
+        (_, 0) if unread > 0 => Err(format!(
+            "{unread} of {} cannot read",
+            counted(topics.len() as u64, "Kafka source")
+        )
+        .into()),
         (_, 0) if failed_sources > 0 => {
             let sources = counted(sources, "`tail` source");
             Err(format!("{failed_sources} of {sources} would leave files unread").into())
+        }
+        (0, _) if !topics.is_empty() => {
+            report::line("Every Kafka source can read. There is no `@type webhdfs` to check.");
+            Ok(())
         }
         (0, _) if sources > 0 => {
             report::line("No `tail` source has failed. There is no `@type webhdfs` to check.");
@@ -107,6 +125,18 @@ pub async fn run(arguments: Arguments) -> Outcome {
         }
         _ => Err(format!("{failed} of {} cannot write", counted(checked, "output")).into()),
     }
+}
+
+/// The result for each source that reads Kafka.
+#[cfg(feature = "kafka")]
+fn check_topics(blueprint: &Blueprint) -> Vec<Step> {
+    let inputs = blueprint.plugins.inputs.iter();
+    inputs.filter_map(kafka::check_source).collect()
+}
+
+#[cfg(not(feature = "kafka"))]
+fn check_topics(_: &Blueprint) -> Vec<Step> {
+    Vec::new()
 }
 
 fn heading(output: &Running<dyn Output>) -> String {

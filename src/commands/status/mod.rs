@@ -1,5 +1,6 @@
 //! `logchute status`: the status page, in a terminal.
 
+mod kafka;
 mod senders;
 mod tail;
 mod text;

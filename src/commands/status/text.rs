@@ -23,6 +23,10 @@ pub fn render(report: &Report, files: usize) -> String {
             lines.extend(super::tail::lines(tail, report.time, files));
             lines.push(String::new());
         }
+        if let Some(kafka) = &each.kafka {
+            lines.extend(super::kafka::lines(kafka, files));
+            lines.push(String::new());
+        }
     }
     lines.pop_if(|line| line.is_empty() && !report.inputs.is_empty());
     for each in &report.outputs {
@@ -181,7 +185,7 @@ fn file(file: &File, now: f64) -> Vec<String> {
         &next,
         &events.to_string(),
         &size.to_string(),
-        &file.path,
+        &with_undrawn_names(&file.path),
     )];
     if let Some(failure) = file.failure.as_ref().filter(|it| !it.is_outage) {
         let (time, attempts) = (duration(now - failure.since), failure.attempts);
@@ -191,6 +195,13 @@ fn file(file: &File, now: f64) -> Vec<String> {
         ));
     }
     lines
+}
+
+/// A waiting file has no number or id yet. Words stand for those, as on the status page.
+fn with_undrawn_names(path: &str) -> String {
+    path.replace("%{index}", "<number>")
+        .replace("%{uuid}", "<uuid>")
+        .replace("${chunk_id}", "<id>")
 }
 
 fn row(next: &str, events: &str, size: &str, path: &str) -> String {
@@ -254,6 +265,15 @@ mod tests {
             text.contains("9 s: failing\n! out cannot write\n"),
             "{text}"
         );
+    }
+
+    #[test]
+    fn a_file_that_has_no_number_yet_says_so() {
+        let waiting = File {
+            path: "/a.%{index}.log".into(),
+            ..File::default()
+        };
+        assert!(file(&waiting, 0.0)[0].ends_with("  /a.<number>.log"));
     }
 
     #[test]

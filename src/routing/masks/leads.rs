@@ -5,10 +5,14 @@ use logchute_conf::Section;
 use crate::routing::{ERROR_LABEL, LOG_LABEL, Routes};
 
 /// Events stay in these. Any output that this file does not know may lead anywhere.
-const FINAL_OUTPUTS: [&str; 6] = [
+const FINAL_OUTPUTS: [&str; 10] = [
     "file",
     "forward",
+    "kafka",
+    "kafka2",
+    "kafka_buffered",
     "null",
+    "rdkafka2",
     "secondary_file",
     "stdout",
     "webhdfs",
@@ -55,7 +59,7 @@ impl Leads {
 
 impl Routes {
     /// The labels that `leads` names, and those that they lead to in turn.
-    pub(super) fn reached(&self, leads: &Leads) -> Vec<usize> {
+    pub(in crate::routing) fn reached(&self, leads: &Leads) -> Vec<usize> {
         let (mut reached, mut open) = (Vec::new(), vec![leads]);
         while let Some(leads) = open.pop() {
             for (index, label) in self.labels.iter().enumerate() {

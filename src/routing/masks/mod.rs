@@ -25,6 +25,8 @@ const WITHHELD_RECORD: &str = "this event failed before it had the fields that a
 /// Where in its label an event leaves its route.
 #[derive(Clone, Copy)]
 pub(super) enum Exit<'a> {
+    /// Before any rule, as text that its input could not parse.
+    Input,
     Filter(&'a Running<dyn Filter>),
     Output,
 }
@@ -63,10 +65,11 @@ impl Routes {
         let (filters, leads) =
             tag.map_or((own.filters(), Some(&Leads::Anywhere)), |it| own.way(it));
         let first = match exit {
+            Exit::Input => 0,
             Exit::Filter(filter) => own.index_of(filter).unwrap_or(0),
             Exit::Output => usize::MAX,
         };
-        let (mut has_same_fields, mut on_route) = (true, Vec::new());
+        let (mut has_same_fields, mut on_route) = (!matches!(exit, Exit::Input), Vec::new());
         for (index, (pattern, filter)) in filters.iter().enumerate() {
             if tag.is_some_and(|tag| !pattern.matches(tag)) {
                 continue;

@@ -34,6 +34,11 @@ impl Routes {
     /// Warns if a `<source>` takes its tags from fields.
     pub(crate) fn warn_of_tags_from_fields(&self, source: &Section, label: Option<&str>) {
         let leads = Leads::To(vec![label.unwrap_or(ROOT_LABEL).into()]);
+        if peek(source, "tag_source").is_some_and(|it| it == "record")
+            && let Some(mask) = self.masks_in(&leads, &[]).find(is_for_fields)
+        {
+            warn_of_tag(source, "tag_source", mask);
+        }
         if matches!(kind_of(source).as_str(), "tcp" | "udp")
             && let Some(mask) = self.masks_in(&leads, &[]).find(is_for_fields)
         {

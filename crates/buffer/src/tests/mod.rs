@@ -489,7 +489,7 @@ fn an_older_buffer_keeps_its_id_and_is_closed_to_older_releases() {
     Buffer::inspect(Arc::new(disk.clone())).unwrap();
     assert_eq!(disk::read_file(&disk, "format").unwrap(), Some(format(1)));
     assert_eq!(open(&disk).id, [7; 16]);
-    assert_eq!(disk::read_file(&disk, "format").unwrap(), Some(format(5)));
+    assert_eq!(disk::read_file(&disk, "format").unwrap(), Some(format(6)));
 }
 
 #[test]

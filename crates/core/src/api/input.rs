@@ -1,11 +1,13 @@
 //! Inputs, and the router they feed.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use logchute_event::Event;
 
 use super::{
-    BoxFuture, Durable, InputCounters, Position, Receipt, Refusal, StartError, StreamId, TailStatus,
+    BoxFuture, Durable, InputCounters, KafkaStatus, Position, Readiness, Receipt, Refusal,
+    StartError, StreamId, TailStatus, Watermark,
 };
 
 /// A `<source>`.
@@ -21,11 +23,27 @@ pub trait Input: Send + Sync {
     /// Stops reading, and resolves once what has been read is stored or refused.
     fn stop(&self) -> BoxFuture<'_, ()>;
 
+    /// Comes before [`Input::stop`] when the collector leaves for good. It stores what the source
+    /// has given to this collector alone, and says what is left of that at `deadline`.
+    fn drain(&self, _deadline: Instant) -> BoxFuture<'_, Option<String>> {
+        Box::pin(async { None })
+    }
+
     /// What this input has received.
     fn counters(&self) -> Arc<InputCounters>;
 
     /// The files that it follows, if it is an input of that kind.
     fn tail_status(&self) -> Option<TailStatus> {
+        None
+    }
+
+    /// The topics that it reads, if it is an input of that kind.
+    fn kafka_status(&self) -> Option<KafkaStatus> {
+        None
+    }
+
+    /// How far it has read, if completion markers are to wait for it.
+    fn watermark(&self) -> Option<&Watermark> {
         None
     }
 
@@ -59,11 +77,21 @@ pub trait Frame: Send {
     /// Routes, filters and formats a run of events, on the calling thread.
     fn emit(&mut self, tag: &str, events: &[Event<'_>]) -> Result<(), Refusal>;
 
+    /// Sends an event that the input could not parse to `@ERROR`, or logs it where there is none.
+    fn emit_error(&mut self, _tag: &str, _event: Event<'_>, reason: &str) -> Result<(), Refusal> {
+        Err(Refusal(reason.to_owned()))
+    }
+
     /// Labels the frame with its place in a stream, which then counts instead of any receipt.
     fn set_position(&mut self, _position: Position) {}
 
     /// Says that the source cannot keep these events if they are refused. Call it before any `emit`.
     fn set_without_ack(&mut self) {}
+
+    /// Says whether every output has room now, and reserves nothing. Nothing is emitted after this.
+    fn check(&mut self) -> Result<Readiness, Refusal> {
+        Ok(Readiness::Ready)
+    }
 
     /// Waits until every output has room, and then queues the frame in all of them, behind those
     /// submitted before it. Dropping the future while it waits for room stores nothing.

@@ -9,6 +9,7 @@ mod filter;
 mod format;
 mod holder;
 mod input;
+mod kafka;
 mod mask;
 mod output;
 mod position;
@@ -17,6 +18,7 @@ mod senders;
 mod status;
 mod table;
 mod tail;
+mod watermark;
 
 pub use filter::{Filter, Filtered};
 pub use format::{
@@ -25,6 +27,7 @@ pub use format::{
 pub use futures_util::future::BoxFuture;
 pub use holder::{Holder, Onward, Target};
 pub use input::{Frame, Input, Router};
+pub use kafka::{KafkaStatus, TopicStatus};
 pub use mask::{Addresses, Mask, WITHHELD};
 pub use output::{Durable, Emitter, Output, Readiness, Refusal, Staging};
 pub use position::{Position, PositionPool, StreamId};
@@ -37,6 +40,7 @@ pub use status::{
 };
 pub use table::{LineShape, TableStatus};
 pub use tail::{Gap, TailStatus, TailedFile};
+pub use watermark::{Watermark, Watermarks};
 
 /// Why a plugin could not start, in words that name the cause and the fix.
 #[derive(Debug, thiserror::Error)]

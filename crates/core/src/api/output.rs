@@ -49,6 +49,11 @@ pub trait Output: Send + Sync {
         None
     }
 
+    /// Why a crash may double a batch, if the conf would be exact with more rights.
+    fn at_least_once(&self) -> Option<String> {
+        None
+    }
+
     /// The `<store>` or `<secondary>` outputs inside this one, which it starts, flushes and stops itself.
     fn stores(&self) -> Vec<Arc<dyn Output>> {
         Vec::new()

@@ -1,5 +1,5 @@
 //! The `logchute_` metrics. Every label comes from the conf, a fixed set or a limited list of
-//! files, never from an event, so the number of series is bounded.
+//! files or topics, never from an event, so the number of series is bounded.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,8 @@ use super::report::Input;
 use super::snapshot::{failing, open_connections};
 use super::{Snapshot, notices, senders};
 use crate::api::{
-    BufferStatus, ClusterStatus, Count, InputCounters, Mask, OutputCounters, TableStatus,
+    BufferStatus, ClusterStatus, Count, InputCounters, KafkaStatus, Mask, OutputCounters,
+    TableStatus,
 };
 
 /// Lines of the collector's own log that could not be written.
@@ -25,6 +26,9 @@ pub fn add(out: &mut Exposition, snapshot: &Snapshot) {
         senders::add_metrics(out, &labels, &report.senders);
         if let Some(status) = source.plugin.tail_status() {
             super::tail::add_metrics(out, &labels, &status);
+        }
+        if let Some(status) = &report.kafka {
+            kafka(out, &labels, status);
         }
     }
     for status in snapshot.outputs.iter().map(|output| &output.status) {
@@ -53,6 +57,18 @@ fn counters(out: &mut Exposition, prefix: &str, labels: &Labels, rows: &[(&str, 
     for (name, count, help) in rows {
         out.counter(&format!("{prefix}_{name}_total"), help, labels, count.get());
     }
+}
+
+#[rustfmt::skip]
+fn kafka(out: &mut Exposition, labels: &Labels, kafka: &KafkaStatus) {
+    for topic in &kafka.topics {
+        let labels = [labels, &[("topic", &topic.name)]].concat();
+        out.gauge("logchute_kafka_lag_messages", "Offsets of a topic that no collector of the group has taken.", &labels, topic.lag);
+        out.gauge("logchute_kafka_assigned_partitions", "Partitions of a topic that this collector reads.", &labels, topic.assigned);
+    }
+    out.counter("logchute_kafka_missed_messages_total", "Offsets that the brokers deleted before they were stored.", labels, kafka.missed_messages);
+    out.gauge("logchute_kafka_failing", "1 while the brokers or a topic cannot be read.", labels, u8::from(kafka.error.is_some()));
+    out.gauge("logchute_kafka_at_least_once", "1 while the source lacks the rights for transactions.", labels, u8::from(kafka.at_least_once.is_some()));
 }
 
 #[rustfmt::skip]

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::history::History;
 pub use super::notices::{Notice, Severity};
 pub use super::senders::{Acks, Sender};
-use super::snapshot::{is_in_outage, open_connections, unix_seconds};
+use super::snapshot::{OutputView, is_in_outage, open_connections, unix_seconds};
 pub use super::tail::{Gap, Tail, TailedFile};
 use super::{Snapshot, notices, senders};
-use crate::api::{BufferStatus, FileStatus, OpenFileStatus, OutputStatus, TableStatus};
+use crate::api::{BufferStatus, FileStatus, KafkaStatus, OpenFileStatus, TableStatus};
 
 /// A collector at one moment.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -102,6 +102,8 @@ pub struct Input {
     pub invalid_entries: u64,
     /// The files that it follows, if it is a `tail`.
     pub tail: Option<Tail>,
+    /// The topics that it reads, if it reads Kafka.
+    pub kafka: Option<KafkaStatus>,
     /// The silent senders, then those without acks, then the others; at most a thousand.
     #[serde(default)]
     pub senders: Vec<Sender>,
@@ -129,6 +131,8 @@ pub struct Output {
     /// Its table in the Hive metastore, if it keeps one.
     #[serde(default)]
     pub table: Option<TableStatus>,
+    /// Why a crash may double a batch, if the conf would be exact with more rights.
+    pub at_least_once: Option<String>,
 }
 
 /// An output's events. The first two add up to the others and those that wait.
@@ -241,7 +245,6 @@ impl Report {
         let (state, headline) = notices::state(&notices);
         let problems = notices.iter().filter(|notice| notice.state != State::Ok);
         let latest = samples.last().copied().unwrap_or_default();
-        let outputs = snapshot.outputs.iter();
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
             host: host.into(),
@@ -257,9 +260,7 @@ impl Report {
             filtered: routing.filtered.get(),
             errors: routing.errors.get(),
             inputs,
-            outputs: outputs
-                .map(|it| Output::new(&it.status, it.table.clone()))
-                .collect(),
+            outputs: snapshot.outputs.iter().map(Output::new).collect(),
             history: samples,
         }
     }
@@ -276,6 +277,7 @@ impl Input {
             refused_frames: counters.refused_frames.get(),
             invalid_entries: counters.invalid_entries.get(),
             tail: (input.plugin.tail_status()).map(|it| Tail::new(&input.name, it, snapshot.time)),
+            kafka: input.plugin.kafka_status(),
             senders: senders::list(&counters.senders, snapshot),
             has_more_senders: counters.senders.is_cut_short(),
         }))
@@ -283,7 +285,8 @@ impl Input {
 }
 
 impl Output {
-    fn new(status: &OutputStatus, table: Option<TableStatus>) -> Self {
+    fn new(view: &OutputView) -> Self {
+        let status = &view.status;
         let (counters, cluster) = (&status.counters, status.cluster.clone().unwrap_or_default());
         Self {
             id: status.id.clone(),
@@ -302,7 +305,8 @@ impl Output {
             namenodes: cluster.namenodes,
             active_namenode: cluster.active,
             buffer: status.buffer.as_ref().map(Buffer::new),
-            table,
+            table: view.table.clone(),
+            at_least_once: view.at_least_once.clone(),
         }
     }
 }

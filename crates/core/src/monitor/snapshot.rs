@@ -45,6 +45,7 @@ pub struct OutputView {
     pub status: OutputStatus,
     pub section: Section,
     pub table: Option<TableStatus>,
+    pub at_least_once: Option<String>,
 }
 
 impl OutputView {
@@ -114,6 +115,7 @@ fn flatten(output: &dyn Output, section: Section, into: &mut Vec<OutputView>) {
     into.push(OutputView {
         status: output.status(),
         table: output.table_status(),
+        at_least_once: output.at_least_once(),
         section,
     });
     for (store, section) in output.stores().iter().zip(inner_sections) {

@@ -276,6 +276,17 @@ impl PathTemplate {
         names.join("/")
     }
 
+    /// The same for a name that is no path, so that its values need no escapes.
+    pub fn resolve_name(&self, tag: &str, slice: i64, zone: &Zone, values: &[&[u8]]) -> Vec<u8> {
+        let mut components = Vec::new();
+        self.each_component(tag, slice, zone, values, |_, pieces| {
+            components.push(Vec::from_iter(
+                pieces.iter().flat_map(Piece::bytes).copied(),
+            ));
+        });
+        components.join(&b'/')
+    }
+
     /// Gives `visit` the pieces of each component of that path, and the parts that they are from.
     fn each_component<'a>(
         &'a self,

@@ -21,7 +21,8 @@ impl Relocation {
         let _ = process.shared::<OnceLock<Self>>().set(self);
     }
 
-    pub(crate) fn of(context: &Context) -> Option<Self> {
+    /// The one that applies to the conf of `context`.
+    pub fn of(context: &Context) -> Option<Self> {
         context.shared::<OnceLock<Self>>().get().cloned()
     }
 }

@@ -286,6 +286,10 @@ impl Output for Buffered {
         self.plan.destination.table_status()
     }
 
+    fn at_least_once(&self) -> Option<String> {
+        self.plan.destination.at_least_once()
+    }
+
     fn stores(&self) -> Vec<Arc<dyn Output>> {
         self.secondary
             .iter()

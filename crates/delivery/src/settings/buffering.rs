@@ -105,6 +105,11 @@ impl Buffering {
         self.settings.kind == Some(BufferType::Memory)
     }
 
+    /// Whether the argument of `<buffer>` lists this key.
+    pub fn has_chunk_key(&self, key: &str) -> bool {
+        self.chunk_keys.iter().any(|it| it == key)
+    }
+
     /// For an output to which Fluentd gives a file buffer at `path` unless the conf says otherwise.
     pub fn on_disk_by_default(mut self, path: PathBuf) -> Self {
         let flushes_by_default = self.is_in_memory() || self.is_secondary;

@@ -114,6 +114,12 @@ impl Manifest {
                 add(&mut sum.filtered, routing.filtered, base.filtered);
                 add(&mut sum.unmatched, routing.unmatched, base.unmatched);
                 add(&mut sum.errors, routing.errors, base.errors);
+                add(&mut sum.kafka_read, routing.kafka_read, base.kafka_read);
+                add(
+                    &mut sum.kafka_missed,
+                    routing.kafka_missed,
+                    base.kafka_missed,
+                );
             }
         }
     }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use logchute_core::api::{Frame, Refusal};
 use logchute_core::{Context, Warning};
 use logchute_event::pack::MapWriter;
-use logchute_event::{Event, Record, Time, Value};
+use logchute_event::{Record, Time, Value};
 use logchute_tail::{Chunk, Text};
 
 use super::settings::Settings;
+use crate::input::run::Run;
 use crate::parse::Parser;
 
-/// Events are emitted in runs of this many, so that their bytes stay in the cache.
-const RUN_EVENTS: usize = 512;
 /// How much of a line the log shows.
 const SHOWN_BYTES: usize = 200;
 
@@ -35,29 +34,6 @@ pub struct Tally {
     pub events: u64,
     /// Lines that are left out.
     pub invalid: u64,
-}
-
-#[derive(Default)]
-struct Run {
-    records: Vec<u8>,
-    /// The time of each event, and where its record ends.
-    events: Vec<(Time, usize)>,
-}
-
-impl Run {
-    fn emit(&mut self, frame: &mut dyn Frame, tag: &str) -> Result<u64, Refusal> {
-        let mut start = 0;
-        let events = Vec::from_iter(self.events.drain(..).map(|(time, end)| Event {
-            time,
-            record: Record::new(&self.records[std::mem::replace(&mut start, end)..end]),
-        }));
-        if !events.is_empty() {
-            frame.emit(tag, &events)?;
-        }
-        let count = events.len() as u64;
-        self.records.clear();
-        Ok(count)
-    }
 }
 
 impl Events {
@@ -117,7 +93,7 @@ impl Events {
                     self.warn_of_unmatched(path, line, &reason);
                 }
             });
-            if run.events.len() >= RUN_EVENTS {
+            if run.is_full() {
                 tally.events += run.emit(frame, &tag)?;
             }
         }
@@ -135,8 +111,7 @@ impl Events {
     }
 
     fn push(&self, run: &mut Run, time: Time, record: Record<'_>, path: &str) {
-        self.write_with_path(&mut run.records, record, path);
-        run.events.push((time, run.records.len()));
+        run.push(time, |out| self.write_with_path(out, record, path));
     }
 
     /// Appends `record`, with `path` under the `path_key` if there is one.

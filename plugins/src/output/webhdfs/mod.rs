@@ -33,7 +33,9 @@ use std::sync::{Arc, OnceLock};
 
 use logchute_buffer::{Buffer, Key};
 use logchute_conf::{Invalid, Parameters, Section};
-use logchute_core::api::{Output, OutputCounters, ParquetLayout, StartError, TableStatus};
+use logchute_core::api::{
+    Output, OutputCounters, ParquetLayout, StartError, TableStatus, Watermarks,
+};
 use logchute_core::placeholder::{self, PathTemplate};
 use logchute_core::{Context, Plugin, Warning};
 use logchute_delivery::{Buffered, Buffering, Destination, Late, Plan, Sink, Slices, Unsettled};
@@ -95,6 +97,7 @@ pub struct WebHdfs {
     tables_of_conf: Arc<TablesOfConf>,
     client: OnceLock<Client>,
     buffers: Arc<ClusterBuffers>,
+    watermarks: Arc<Watermarks>,
 }
 
 fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, Invalid> {
@@ -194,6 +197,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Output>, In
         tables_of_conf: context.per_conf(),
         client: OnceLock::new(),
         buffers,
+        watermarks: context.shared(),
     };
     let (name, format) = (context.name().to_owned(), encoding.format);
     let plan = Plan {
@@ -324,6 +328,7 @@ impl Destination for WebHdfs {
         let own_table = self.hive().map(Hive::table).transpose()?;
         let other_tables = self.tables_of_conf.on(&self.cluster);
         let sink = sink
+            .with_watermarks(self.watermarks.clone())
             .with_tables(own_table, other_tables)
             .with_manifest(self.manifest.clone());
         let refusal = |error| StartError(format!("the buffer cannot begin a manifest: {error}"));

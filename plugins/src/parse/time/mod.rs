@@ -140,7 +140,7 @@ impl Form {
     }
 }
 
-pub(super) struct TimeParser {
+pub(crate) struct TimeParser {
     forms: Vec<Form>,
     /// Whether a numeric form must leave a text that is no number to the next.
     is_mixed: bool,
@@ -168,7 +168,21 @@ impl TimeParser {
         }
     }
 
-    pub(super) fn parse(&self, value: Value<'_>) -> Option<Time> {
+    /// One for `format`, or without that for Unix seconds and the common forms.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn for_format(format: Option<&str>, context: &Context) -> Self {
+        let parser = Self::new(TimeType::String, format, Zone::local(), context);
+        match format {
+            Some(_) => parser,
+            None => Self {
+                forms: vec![Form::Fractional, Form::Common],
+                is_mixed: true,
+                ..parser
+            },
+        }
+    }
+
+    pub(crate) fn parse(&self, value: Value<'_>) -> Option<Time> {
         if let Some(time) = value.as_bytes().and_then(|text| self.recent.get(text)) {
             return Some(time);
         }

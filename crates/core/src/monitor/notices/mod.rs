@@ -5,6 +5,7 @@
 
 mod collector;
 mod input;
+mod kafka;
 mod output;
 mod table;
 #[cfg(test)]
@@ -66,6 +67,8 @@ enum Find {
     Input(fn(&Input) -> Vec<Finding>),
     Output(fn(&OutputStatus, &BufferStatus) -> Option<Finding>),
     Table(fn(&str, &TableStatus) -> Option<Finding>),
+    /// Any input or output. Each finding comes with the name of its plugin.
+    Plugins(fn(&Snapshot, &[Input]) -> Vec<(String, Finding)>),
 }
 
 struct Kind {
@@ -104,6 +107,7 @@ const KINDS: &[Kind] = {
         kind("dropping", "Dropping events", Critical, Failing, Find::Output(output::dropping)),
         kind("events_lost", "Losing events", Critical, Failing, Find::Collector(collector::events_lost)),
         kind("data_lost", "Data was lost", Critical, Failing, Find::Output(output::data_lost)),
+        kind("kafka_gap", "Kafka deleted unread messages", Critical, Failing, Find::Input(kafka::gap)),
         kind("damaged", "The buffer is damaged", Critical, Failing, Find::Output(output::damaged)),
         kind("outage", "Destination unavailable", Warning, Failing, Find::Output(output::outage)),
         kind("writes_failing", "Writes are failing", Warning, Failing, Find::Output(output::writes_failing)),
@@ -111,12 +115,14 @@ const KINDS: &[Kind] = {
         kind("table_conflict", "A table conflicts with the conf", Warning, Failing, Find::Table(table::conflict)),
         kind("metastore_failing", "The metastore is failing", Warning, Failing, Find::Table(table::metastore_failing)),
         kind("manifest_failing", "The manifest is not written", Warning, Failing, Find::Output(output::manifest_failing)),
+        kind("kafka_failing", "Kafka cannot be read", Warning, Failing, Find::Input(kafka::failing)),
         kind("lines_missing", "Lines are missing", Warning, Failing, Find::Input(input::lines_missing)),
         kind("dead_letters", "Dead letters are waiting", Warning, Failing, Find::Output(output::dead_letters)),
         kind("dropped", "Events were dropped", Warning, Failing, Find::Output(output::dropped)),
         kind("diverted", "The secondary took events", Warning, Failing, Find::Output(output::diverted)),
         kind("unmatched", "Events match no output", Warning, Failing, Find::Collector(collector::unmatched)),
         kind("reload_failed", "A reload failed", Warning, Failing, Find::Collector(collector::reload_failed)),
+        kind("at_least_once", "Not exactly once", Warning, Ok, Find::Plugins(kafka::at_least_once)),
         kind("no_acks", "Senders without acks", Info, Ok, Find::Input(input::no_acks)),
     ]
 };
@@ -148,6 +154,8 @@ pub(super) fn find(snapshot: &Snapshot, inputs: &[Input]) -> Vec<Notice> {
             Find::Output(find) => snapshot.buffers().for_each(|(output, buffer)| {
                 add(Some(&output.id), Vec::from_iter(find(output, buffer)));
             }),
+            Find::Plugins(find) => (find(snapshot, inputs).into_iter())
+                .for_each(|(id, finding)| add(Some(&id), vec![finding])),
             Find::Table(find) => snapshot.outputs.iter().for_each(|output| {
                 let id = &output.status.id;
                 add(

@@ -3,6 +3,7 @@
 //! A chunk is copied into the buffer and stays where it is until it has been delivered.
 
 mod chunk;
+mod events;
 mod framing;
 mod place;
 
@@ -151,6 +152,9 @@ fn source(chunk: &Chunk) -> Source {
 
 /// `InvalidData` says that the fault is the chunk's.
 fn import(plan: &Plan, writer: &BufferWriter, chunk: &Chunk) -> io::Result<Key> {
+    if plan.destination.has_chunks_of_events() {
+        return events::import(plan, writer, chunk);
+    }
     let (key, slice, origin) = match chunk.bytes {
         0 => Default::default(),
         _ => key_of(plan, chunk)?,

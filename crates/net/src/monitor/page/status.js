@@ -219,6 +219,27 @@ function tailCard({ id, tail }, now) {
   );
 }
 
+/** @type {(topic: object) => HTMLElement} */
+const topicRow = ({ name, partitions, assigned, lag }) => row("tr", name, [html("code", name)], `${whole(assigned)} of ${whole(partitions)}`, whole(lag));
+
+/** @type {(input: object) => HTMLElement} */
+function kafkaCard({ id, kafka }) {
+  const topics = [...kafka.topics].sort((a, b) => b.lag - a.lag);
+  const lag = topics.reduce((sum, topic) => sum + topic.lag, 0);
+  return card(
+    id,
+    html("h2", id, html("span.quiet", kafka.group === null ? "Kafka input" : `Kafka group ${kafka.group}`)),
+    html(
+      "p.counts",
+      count(lag, `${plural(lag, "message")} behind`),
+      html("span", kafka.at_least_once ? "at least once" : "exactly once"),
+      kafka.is_waiting_for_room && html("span", "paused until an output has room"),
+      alarmIfAny(kafka.missed_messages, "missed"),
+    ),
+    list(`topics ${id}`, ["Topic", "Partitions read here", "Lag"], topics, topicRow, topics.length, "topic"),
+  );
+}
+
 /** @type {(sender: object, now: number) => HTMLElement} */
 function senderRow({ address, tags, has_more_tags, acks, tags_without_acks, rate, last_seen, is_silent }, now) {
   const isMarked = (name) => acks === "partly" && tags_without_acks.includes(name);
@@ -299,6 +320,7 @@ function draw() {
   fill("outputs", outputs.map((output) => outputCard(output, time)));
   fill("senders", inputs.filter((input) => input.senders.length).map((input) => sendersCard(input, latest)));
   fill("tails", inputs.filter((input) => input.tail).map((input) => tailCard(input, time)));
+  fill("topics", inputs.filter((input) => input.kafka).map(kafkaCard));
   fill("inputs", inputsCard(latest));
 }
 

@@ -92,6 +92,8 @@ impl Manifest {
             filtered: pipeline.routing().filtered.get(),
             unmatched: pipeline.routing().unmatched.get(),
             errors: pipeline.routing().errors.get(),
+            kafka_read: pipeline.routing().kafka_read.get(),
+            kafka_missed: pipeline.routing().kafka_missed.get(),
         };
         self.process.as_ref().map(of).unwrap_or_default()
     }

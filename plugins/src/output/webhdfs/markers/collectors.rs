@@ -288,14 +288,14 @@ impl Progress {
     }
 
     /// Publishes how far this collector is, if that has changed, and says what holds it back.
-    /// [`Progress::next_end`] must be ready.
+    /// `reached` is the last end of a span that is ready.
     pub async fn publish(
         &self,
         hdfs: &impl Hdfs,
         collectors: &Collectors,
         spans: &Spans,
         unfinished: &BTreeSet<Unfinished>,
-        is_ready: impl Fn(i64) -> bool,
+        reached: i64,
         now_millis: i64,
     ) -> Result<Option<String>, Halt> {
         let own = match self.next_span(now_millis) {
@@ -310,10 +310,6 @@ impl Progress {
             .filter(is_past)
             .max()
             .unwrap_or(i64::MIN);
-        let mut reached = spans.around(now_millis / 1000).start;
-        while !is_ready(reached) {
-            reached = spans.around(reached - 1).start;
-        }
         // Late data for a span that is published holds nothing back; it renews its own marker.
         let open = unfinished
             .iter()

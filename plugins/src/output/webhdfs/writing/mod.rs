@@ -14,7 +14,7 @@ use std::io;
 use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change, Key};
-use logchute_core::api::{OpenFileStatus, OutputCounters};
+use logchute_core::api::{OpenFileStatus, OutputCounters, Watermarks};
 use logchute_delivery::{DrainStage, Exit, Failure, FlushTiming, Job, NO_SLICE, Sink, system_time};
 use logchute_webhdfs::Hdfs;
 use logchute_webhdfs::commit::{Due, Halt, InUse, Layout, Policy, Roll, State, Work, Writer};
@@ -106,6 +106,14 @@ impl<H: Hdfs> WebHdfsSink<H> {
             sink.track_open_file(&key);
         }
         sink
+    }
+
+    /// Makes its markers wait for the sources that feed it.
+    pub fn with_watermarks(mut self, watermarks: Arc<Watermarks>) -> Self {
+        if let Some(markers) = &mut self.markers {
+            markers.wait_for(watermarks);
+        }
+        self
     }
 
     /// Has it keep its `own` table, and register the partitions that it writes in `others` too.

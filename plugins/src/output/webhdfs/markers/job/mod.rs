@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use logchute_buffer::{Buffer, Change};
-use logchute_core::api::OutputCounters;
+use logchute_core::api::{OutputCounters, Watermarks};
 use logchute_delivery::{FAR_AHEAD_SECONDS, FlushTiming, Schedule};
 use logchute_webhdfs::Hdfs;
 use logchute_webhdfs::commit::{Halt, Times, touch};
@@ -21,6 +21,7 @@ use parking_lot::Mutex;
 use super::collectors::Progress;
 use super::empty::EmptySpans;
 use super::pending::{Pending, PendingMarkers};
+use super::sources::Sources;
 use super::unfinished::UnfinishedData;
 use super::{Collectors, Complete, verify};
 use crate::output::webhdfs::{ClusterBuffers, Rules};
@@ -44,6 +45,7 @@ pub struct Markers {
     pending: PendingMarkers,
     unfinished: UnfinishedData,
     progress: Progress,
+    sources: Sources,
     empty: Option<EmptySpans>,
     step: Mutex<Step>,
     departure: Mutex<Departure>,
@@ -74,9 +76,15 @@ impl Markers {
             pending: PendingMarkers::new(buffer.clone(), rules.schedule.clone()),
             unfinished: UnfinishedData::default(),
             progress: Progress::default(),
+            sources: Sources::new(Arc::default(), &rules.output),
             verified: Mutex::default(),
             pause_millis: Mutex::default(),
         })
+    }
+
+    /// Makes each marker wait until the sources of this output have been read past its span.
+    pub fn wait_for(&mut self, watermarks: Arc<Watermarks>) {
+        self.sources = Sources::new(watermarks, &self.output);
     }
 
     /// Reads the notes again, which the output before a reload may have changed.
@@ -133,11 +141,13 @@ impl Markers {
     }
 
     /// When a span that ends at `end` can be judged. Senders that could not reach the collector get
-    /// `timekey_wait` to catch up.
+    /// `timekey_wait` to catch up, and Kafka is read up to the end of that wait.
     fn ready_at(&self, end: i64, timing: &FlushTiming) -> i64 {
         let caught_up = timing.taking_since_millis + self.schedule.wait.as_millis() as i64;
         let waited_at = self.schedule.waited_at(end);
-        waited_at.saturating_add(HEAD_START_MILLIS).max(caught_up)
+        let retry_at = self.sources.retry_at(waited_at, timing.now_millis);
+        let earliest = waited_at.saturating_add(HEAD_START_MILLIS).max(caught_up);
+        retry_at.map_or(earliest, |it| it.max(earliest))
     }
 
     pub fn due(&self, timing: &FlushTiming) -> Option<i64> {
@@ -191,6 +201,7 @@ impl Markers {
         hdfs: &impl Hdfs,
         timing: &FlushTiming,
     ) -> Result<Option<String>, Halt> {
+        self.sources.read(timing.now_millis);
         let departure = *self.departure.lock();
         if let Some((stage, _)) = departure {
             return self.depart(hdfs, stage, timing).await.map(|()| None);
@@ -236,10 +247,15 @@ impl Markers {
         }
         self.announce_withheld(hdfs).await?;
         let mut obstacle = None;
-        if let Some(collectors) = publishing {
+        if let Some((collectors, read_millis)) = publishing.zip(self.sources.read_up_to(now_millis))
+        {
+            let mut reached = spans.around(read_millis / 1000).start;
+            while !is_ready(reached) {
+                reached = spans.around(reached - 1).start;
+            }
             let progress = &self.progress;
             obstacle = progress
-                .publish(hdfs, collectors, spans, &unfinished, is_ready, now_millis)
+                .publish(hdfs, collectors, spans, &unfinished, reached, now_millis)
                 .await?;
         }
 

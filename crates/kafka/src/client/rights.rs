@@ -1,0 +1,58 @@
+//! Asks whether a login has the rights that a conf needs. Nothing is written, and no offset moves.
+
+use rdkafka::Offset;
+use rdkafka::bindings::rd_kafka_AclOperation_t as Operation;
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+
+use super::asker::list;
+use super::transactor::Clients;
+use super::{Asker, Connection, ffi};
+use crate::{Error, Partition, Result};
+
+/// A right on a topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Right {
+    /// To fetch from it, and to commit offsets in it.
+    Read,
+    /// To produce to it.
+    Write,
+}
+
+impl Asker {
+    /// Fails if the brokers say that the login lacks `right`. Those before 2.3 do not say.
+    pub fn try_topic(&self, topic: &str, right: Right) -> Result {
+        let wanted = match right {
+            Right::Read => Operation::RD_KAFKA_ACL_OPERATION_READ,
+            Right::Write => Operation::RD_KAFKA_ACL_OPERATION_WRITE,
+        };
+        let denied = Err(KafkaError::Global(Code::TopicAuthorizationFailed));
+        match ffi::may(self.consumer.client(), topic, wanted as u32, self.timeout) {
+            Some(false) => self.explained(denied, &format!("{right:?}"), topic),
+            Some(true) | None => Ok(()),
+        }
+    }
+
+    /// Fails if the login may not commit offsets of its group. It tries that in a partition that
+    /// cannot exist, since a broker looks at the group's rights first.
+    pub fn try_group(&self, topic: &str) -> Result {
+        let offsets = list([(&Partition::new(topic, i32::MAX), Offset::Offset(0))]);
+        match self.consumer.commit(&offsets, CommitMode::Sync) {
+            Err(error) if error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed) => {
+                self.explained(Err(error), "Read", topic)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Fails with [`Error::NoTransactions`] if the ids and groups that begin with `prefix` are refused.
+pub fn try_transactions(connection: &Connection, prefix: &str, topic: &str) -> Result {
+    let clients = Clients::transactional(
+        connection,
+        connection.config(&[])?,
+        &format!("{prefix}.check"),
+    )?;
+    clients.init()?;
+    (clients.private.try_group(topic)).map_err(|it| Error::NoTransactions(it.to_string()))
+}

@@ -1,0 +1,182 @@
+//! The folders in which Kafka sources keep their state. A build without Kafka knows of them too,
+//! so that its `drain` does not pass over one.
+//!
+//! A later release must find the state under the same name, so these names never change.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use logchute_buffer::disk::{Disk, Folder, Modes};
+use logchute_conf::{Invalid, Section};
+use logchute_core::Context;
+use logchute_delivery::{Relocation, folder_name, state_folder};
+use logchute_kafka::Offsets;
+use logchute_kafka::read::State;
+use parking_lot::Mutex;
+
+/// The `@type`s that read Kafka.
+pub const TYPES: [&str; 3] = ["kafka", "kafka_group", "rdkafka_group"];
+const PARENT: &str = "kafka";
+
+/// The folders of one conf's sources.
+#[derive(Default)]
+struct Claimed(Mutex<Vec<PathBuf>>);
+
+/// The folder of one source.
+pub struct StateFolder {
+    /// Where it is.
+    pub path: PathBuf,
+    /// The conf that has the source.
+    pub conf: Option<String>,
+    modes: Modes,
+}
+
+/// Whether a `<source>` reads Kafka.
+pub fn is_source(section: &Section) -> bool {
+    let kind = section.get("@type").or_else(|| section.get("type"));
+    kind.is_some_and(|it| TYPES.contains(&it))
+}
+
+/// Each folder below `parent` that has a state, with that state.
+fn states_in(parent: &Path) -> impl Iterator<Item = (PathBuf, State)> + use<> {
+    let read = |path: PathBuf| {
+        let state = State::read(&Folder::read_only(&path).ok()?).ok()??;
+        Some((path, state))
+    };
+    let entries = std::fs::read_dir(parent).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).filter_map(read)
+}
+
+fn conf_of(context: &Context) -> Option<String> {
+    let path = std::path::absolute(context.conf_path()?).ok()?;
+    Some(path.display().to_string())
+}
+
+/// The sources that the conf no longer has, and that may have left a batch unstored, in words.
+pub fn abandoned(context: &Context) -> Vec<String> {
+    let is_idle = context.system().without_source && !context.pipeline().is_for_drain();
+    let Some(parent) = state_folder(context).filter(|_| !is_idle) else {
+        return Vec::new();
+    };
+    let (claimed, conf) = (context.per_conf::<Claimed>(), conf_of(context));
+    // One that is locked belongs to a source that runs, as the one before a reload does.
+    let is_abandoned = |(path, state): &(PathBuf, State)| {
+        !state.is_clean
+            && state.conf == conf
+            && !claimed.0.lock().contains(path)
+            && Folder::lock(path, Modes::default()).is_ok()
+    };
+    let describe = |(path, _): (PathBuf, _)| {
+        format!(
+            "the Kafka source of {} was not stopped cleanly, and may have a batch to recover; put it \
+             back into the conf for one start, or give that batch up by removing the folder",
+            path.display()
+        )
+    };
+    states_in(&parent.join(PARENT))
+        .filter(is_abandoned)
+        .map(describe)
+        .collect()
+}
+
+impl StateFolder {
+    /// That of a member of `group`. Only a second one in a conf needs its `topics` in the name.
+    pub fn of_group(
+        section: &Section,
+        context: &Context,
+        group: &str,
+        topics: &str,
+    ) -> Result<Self, Invalid> {
+        let names = [group.to_owned(), format!("{group} {topics}")];
+        Self::claim(section, context, |parent| {
+            Vec::from_iter(names.iter().map(|name| parent.join(folder_name(name))))
+        })
+    }
+
+    /// That of a reader of fixed partitions. After an edit of those, it keeps a folder that has one of them.
+    pub fn of_partitions(
+        section: &Section,
+        context: &Context,
+        brokers: &str,
+        wanted: &Offsets,
+    ) -> Result<Self, Invalid> {
+        let partitions = wanted
+            .keys()
+            .map(|it| format!(" {} {}", it.topic, it.number));
+        let name = folder_name(&format!("{} {brokers}", String::from_iter(partitions)));
+        Self::claim(section, context, |parent| {
+            let (own, conf) = (parent.join(&name), conf_of(context));
+            let is_akin = |(_, state): &(_, State)| {
+                state.conf == conf && state.partitions().any(|it| wanted.contains_key(it))
+            };
+            let akin = states_in(parent).filter(is_akin).map(|(path, _)| path);
+            Vec::from_iter(akin.filter(|_| !own.is_dir()).chain([own.clone()]))
+        })
+    }
+
+    /// Takes the first folder that `choose` gives for a parent, and that no other source has.
+    fn claim(
+        section: &Section,
+        context: &Context,
+        choose: impl Fn(&Path) -> Vec<PathBuf>,
+    ) -> Result<Self, Invalid> {
+        let missing = "there is no folder for this source's state; set `root_dir` in <system>";
+        let root = state_folder(context).ok_or_else(|| section.error("", missing))?;
+        let (choices, problem) = match Relocation::of(context)
+            .is_some_and(|it| it.mounted.is_some())
+        {
+            false => (
+                choose(&root.join(PARENT)),
+                "another source reads the same messages into the same collector",
+            ),
+            true => (
+                on_mounted_disk(&root, choose),
+                "this source's state is not on that disk; mount the host's state folder there too",
+            ),
+        };
+        let claimed = context.per_conf::<Claimed>();
+        let mut claimed = claimed.0.lock();
+        let free = choices.into_iter().find(|it| !claimed.contains(it));
+        let path = free.ok_or_else(|| section.error("", problem))?;
+        claimed.push(path.clone());
+        let (system, private) = (context.system(), Modes::default());
+        Ok(Self {
+            path,
+            conf: conf_of(context),
+            modes: Modes {
+                file: system.file_permission.map_or(private.file, |it| it.0),
+                folder: system.dir_permission.map_or(private.folder, |it| it.0),
+            },
+        })
+    }
+
+    /// Makes it, and keeps other processes from it.
+    pub fn lock(&self) -> io::Result<Arc<dyn Disk>> {
+        match Folder::lock(&self.path, self.modes) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Err(io::Error::other("another process is using it"))
+            }
+            locked => Ok(Arc::new(locked?)),
+        }
+    }
+}
+
+/// The choices that have a state, at any depth below `root`. No link is followed, since it would
+/// lead to this host's files.
+fn on_mounted_disk(root: &Path, choose: impl Fn(&Path) -> Vec<PathBuf>) -> Vec<PathBuf> {
+    let (mut found, mut open) = (Vec::new(), vec![root.to_owned()]);
+    while let Some(folder) = open.pop() {
+        if folder.ends_with(PARENT) {
+            found.extend(
+                choose(&folder)
+                    .into_iter()
+                    .filter(|it| it.join(State::FILE).is_file()),
+            );
+        }
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let folders = entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()));
+        open.extend(folders.map(|it| it.path()));
+    }
+    found
+}
