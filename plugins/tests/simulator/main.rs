@@ -16,6 +16,7 @@ mod pacing;
 mod parquet;
 mod process;
 mod scenario;
+mod seeds;
 mod sender;
 #[path = "../../../src/routing/submit.rs"]
 mod submit;
@@ -24,24 +25,6 @@ mod topology;
 mod verdict;
 mod world;
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-
-const QUICK_SEEDS: Range<u64> = 0..300;
-/// Enough to tell one fault from several.
-const MAX_FAILURES: usize = 10;
-
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("SEEDS") else {
-        return QUICK_SEEDS;
-    };
-    let number = |text: &str| text.parse::<u64>().expect("SEEDS is N or FIRST..END");
-    match text.split_once("..") {
-        Some((first, end)) => number(first)..number(end),
-        None => number(&text)..number(&text) + 1,
-    }
-}
-
 /// `WITHOUT_TAIL=1` gives every seed to the senders.
 fn has_file_sources() -> bool {
     std::env::var_os("WITHOUT_TAIL").is_none()
@@ -49,24 +32,6 @@ fn has_file_sources() -> bool {
 
 #[test]
 fn every_acknowledged_event_is_written_once_whatever_fails() {
-    let seeds = seeds();
-    let is_replay = seeds.end - seeds.start == 1;
-    let mut seen = BTreeMap::new();
-    let mut failed = Vec::new();
-    for seed in seeds.clone() {
-        let Ok(tally) = std::panic::catch_unwind(|| collector::simulate(seed, is_replay)) else {
-            eprintln!("seed {seed} failed; SEEDS={seed} replays it");
-            failed.push(seed);
-            assert!(failed.len() < MAX_FAILURES, "seeds {failed:?} failed");
-            continue;
-        };
-        for (what, count) in tally {
-            *seen.entry(what).or_insert(0) += count;
-        }
-    }
-    assert!(failed.is_empty(), "seeds {failed:?} failed");
-    println!("seeds {seeds:?}: {seen:#?}");
-    // A simulation that never gets to a repair proves nothing about it.
     let expected = [
         "fence",
         "repair",
@@ -114,16 +79,9 @@ fn every_acknowledged_event_is_written_once_whatever_fails() {
         "chunk read again",
         "crash between two outputs",
     ];
-    for what in expected
-        .into_iter()
-        .take_while(|&what| has_file_sources() || what != "rotation by rename")
-        .filter(|_| seeds.end - seeds.start >= QUICK_SEEDS.end)
-    {
-        assert!(
-            seen.get(what).is_some_and(|&count| count > 0),
-            "no seed reached: {what}"
-        );
-    }
+    let is_expected = |&what: &&str| has_file_sources() || what != "rotation by rename";
+    let expected = Vec::from_iter(expected.into_iter().take_while(is_expected));
+    seeds::run(collector::simulate, &expected);
 }
 
 /// They keep their meaning only while the scenarios are drawn as they are now.

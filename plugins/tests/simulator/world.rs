@@ -11,8 +11,7 @@ use crate::topology::Topology;
 /// The beginning of a slice.
 const START_MILLIS: i64 = 1_700_000_100_000;
 
-/// How often each notable thing happened.
-pub type Tally = BTreeMap<&'static str, u64>;
+pub use crate::seeds::Tally;
 
 /// A change, which may be applied long after its sender has given up.
 #[derive(Clone, Debug)]

@@ -18,6 +18,10 @@ use crate::{Error, Partition};
 /// librdkafka's words for a connection that fails, and what to do about them. The first that fits counts.
 const ADVICE: &[(&[&str], &str)] = &[
     (
+        &["KEYRING:"],
+        "Kafka's client cannot read a ticket cache in the kernel's keyring; set KRB5CCNAME=FILE:PATH",
+    ),
+    (
         &["Unsupported SASL mechanism"],
         "the listener has no such login; check `scram_mechanism`",
     ),
