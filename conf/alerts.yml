@@ -109,6 +109,30 @@ groups:
           summary: "{{ $labels.input }} on {{ $labels.instance }} is {{ $value | humanize1024 }}B behind its files"
           description: Its output is full, a limit on its rate is too low, or the files grow faster than it parses.
 
+      - alert: LogchuteKafkaGap
+        expr: logchute_notices{kind="kafka_gap"} > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Kafka has deleted messages before {{ $labels.instance }} could store them"
+          description: The status page names the partition and the offsets. Keep the lag below the topic's retention.
+
+      - alert: LogchuteKafkaCannotRead
+        expr: logchute_kafka_failing > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.input }} on {{ $labels.instance }} cannot read Kafka"
+          description: The status page gives the reason. Messages are lost if their retention ends first.
+
+      - alert: LogchuteKafkaBehind
+        # Lower this if the topic's retention holds fewer messages.
+        expr: max by (input, topic) (logchute_kafka_lag_messages) > 10000000
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.input }} is {{ $value | humanize }} messages behind {{ $labels.topic }}"
+          description: An output is full, or the group needs more collectors.
+
       - alert: LogchuteFramesRefused
         expr: increase(logchute_input_refused_frames_total[5m]) > 0
         for: 15m

@@ -50,7 +50,7 @@ fn every_missing_plugin_is_in_one_report_with_what_to_do() {
         <match **>
           @type copy
           <store>
-            @type kafka2
+            @type elasticsearch
           </store>
           <store>
             @type nul

@@ -212,12 +212,20 @@ fn completions_and_the_man_page_name_the_options() {
 fn the_parameter_reference_is_current() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/parameters.md");
     let (_, page) = run(logchute().arg("parameters"));
-    if std::env::var_os("UPDATE_DOCS").is_some() {
+    let has_all_plugins = cfg!(feature = "kafka");
+    if has_all_plugins && std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(&path, &page).unwrap();
     }
-    let is_current = fs::read_to_string(path).unwrap() == page;
+    let stored = fs::read_to_string(path).unwrap();
+    let mut rows = page
+        .lines()
+        .filter(|it| it.starts_with("| `") || it.starts_with('#'));
+    let is_current = match has_all_plugins {
+        true => stored == page,
+        false => rows.all(|row| stored.contains(row)),
+    };
     assert!(
         is_current,
-        "run `UPDATE_DOCS=1 cargo test --test cli parameter_reference`"
+        "run `UPDATE_DOCS=1 cargo test --features kafka --test cli parameter_reference`"
     );
 }

@@ -17,6 +17,7 @@ mod filters;
 mod forest;
 mod forward_output;
 mod hive;
+mod kafka;
 mod layout;
 mod lost_data;
 mod mask;

@@ -63,7 +63,7 @@ fn a_hundred_reloads_under_load_lose_and_double_nothing_and_leak_nothing() {
         source("@label @L") + "<label @L>\n" + &webhdfs("match **", "/labelled") + "</label>",
         writing_to("/never") + &source_on(occupied),
         source("") + "<match **>\n@type copy\n" + &webhdfs("store", "/b") + "</match>",
-        source("") + "<match **>\n@type kafka\n</match>",
+        source("") + "<match **>\n@type elasticsearch\n</match>",
         source("") + &webhdfs("match app", "/c"),
         writing_to("/never") + &source_on(occupied),
         writing_to("/a"),

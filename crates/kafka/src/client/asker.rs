@@ -208,8 +208,7 @@ impl Asker {
 
     /// The addresses that the brokers advertise, and the topics that this login may see.
     pub fn cluster(&self) -> Result<(Vec<String>, Topics)> {
-        let answer = self.consumer.fetch_metadata(None, self.timeout);
-        let answer = self.explained(answer, "Describe", "")?;
+        let answer = self.explained(self.metadata(None), "Describe", "")?;
         let brokers = answer.brokers().iter();
         let topics = answer.topics().iter().filter(|it| it.error().is_none());
         Ok((
@@ -220,8 +219,12 @@ impl Asker {
 
     /// How many partitions a topic has. This does not create it.
     pub fn partitions(&self, topic: &str) -> Result<i32> {
-        let answer = self.consumer.fetch_metadata(Some(topic), self.timeout);
-        self.explained(partition_count(answer), "Read", topic)
+        self.explained(partition_count(self.metadata(Some(topic))), "Read", topic)
+    }
+
+    fn metadata(&self, topic: Option<&str>) -> KafkaResult<Metadata> {
+        let fetch = |timeout| self.consumer.fetch_metadata(topic, timeout);
+        (self.consumer.context()).unless_refused(self.timeout, || self.serve(), fetch)
     }
 
     /// Where the partitions end, and where its group is in them if `has_group`.

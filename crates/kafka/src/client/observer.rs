@@ -1,12 +1,13 @@
 //! librdkafka's callbacks, and its errors in words that name the fix.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, ConsumerGroupMetadata};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{Message, TopicPartitionList};
@@ -61,6 +62,9 @@ const ADVICE: &[(&[&str], &str)] = &[
     ),
 ];
 
+/// A broker refuses a login within this time.
+const FIRST_WAIT: Duration = Duration::from_secs(1);
+
 pub type Membership = Arc<ConsumerGroupMetadata>;
 
 /// What a call was about, for the message that names a missing right.
@@ -101,6 +105,25 @@ impl Observer {
         last_error.as_ref().is_some_and(|it| it.contains("SASL"))
     }
 
+    /// Makes a call that may be repeated, and ends it early if the login is refused. librdkafka would
+    /// try that again until `timeout`. `serve` takes the errors that it has queued.
+    pub fn unless_refused<T>(
+        &self,
+        timeout: Duration,
+        serve: impl FnOnce(),
+        call: impl Fn(Duration) -> KafkaResult<T>,
+    ) -> KafkaResult<T> {
+        let answer = call(timeout.min(FIRST_WAIT));
+        if timeout <= FIRST_WAIT || !answer.as_ref().is_err_and(is_silence) {
+            return answer;
+        }
+        serve();
+        match self.is_login_refused() {
+            true => answer,
+            false => call(timeout - FIRST_WAIT),
+        }
+    }
+
     /// The brokers have answered, so an earlier error explains nothing more.
     pub fn forget_error(&self) {
         *self.last_error.lock() = None;
@@ -126,15 +149,7 @@ impl Observer {
             Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition) => {
                 Error::UnknownTopic(format!("the topic {topics} does not exist; create it"))
             }
-            Some(
-                Code::OperationTimedOut
-                | Code::TimedOutQueue
-                | Code::BrokerTransportFailure
-                | Code::AllBrokersDown
-                | Code::WaitingForCoordinator
-                | Code::Authentication
-                | Code::SSL,
-            ) => Error::Other(self.explain_silence()),
+            _ if is_silence(error) => Error::Other(self.explain_silence()),
             _ => Error::Other(format!("Kafka answers: {}", words_of(error))),
         }
     }
@@ -151,6 +166,22 @@ impl Observer {
             None => format!("cannot connect to {cause}"),
         }
     }
+}
+
+/// Whether a call has ended without an answer of the brokers.
+fn is_silence(error: &KafkaError) -> bool {
+    matches!(
+        error.rdkafka_error_code(),
+        Some(
+            Code::OperationTimedOut
+                | Code::TimedOutQueue
+                | Code::BrokerTransportFailure
+                | Code::AllBrokersDown
+                | Code::WaitingForCoordinator
+                | Code::Authentication
+                | Code::SSL
+        )
+    )
 }
 
 /// An error without the crate's name for the call.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseRecord, Producer as _};
+use rdkafka::producer::{BaseRecord, Producer as _, PurgeConfig};
 
 use super::asker::{Asker, partition_count};
 use super::observer::Subject;
@@ -30,6 +30,7 @@ const CREATION_PAUSES: [u64; 3] = [100, 300, 600];
 const POLL: Duration = Duration::from_millis(2);
 
 /// Makes the producers of one output.
+#[derive(Clone)]
 pub struct SinkConnector {
     connection: Connection,
     /// librdkafka's `batch.size`. A topic's limit is on all messages that are sent in one packet, so
@@ -40,9 +41,9 @@ pub struct SinkConnector {
 /// A producer, with or without a transactional id.
 pub struct SinkProducer {
     clients: Transactor,
-    connection: Connection,
-    /// Its own `batch.size`, and that of the next producer.
-    packet_bytes: (usize, Arc<AtomicUsize>),
+    connector: SinkConnector,
+    /// Its own `batch.size`.
+    packet_bytes: usize,
     /// For each topic, the smallest message that it has rejected, and when.
     rejected_sizes: HashMap<String, (usize, Instant)>,
 }
@@ -78,8 +79,8 @@ impl Connector for SinkConnector {
         };
         Ok(SinkProducer {
             clients: Transactor(blocking(|| create().map(Shared::new)).await?),
-            connection: self.connection.clone(),
-            packet_bytes: (packet_bytes, self.packet_bytes.clone()),
+            connector: self.clone(),
+            packet_bytes,
             rejected_sizes: HashMap::new(),
         })
     }
@@ -134,6 +135,10 @@ impl SinkProducer {
         }
         // The crate's own wait takes at least 100 ms. Each message ends by `message.timeout.ms`.
         while producer.flush(Duration::ZERO).is_err() || producer.in_flight_count() > 0 {
+            // After a failure librdkafka may queue a retry that it never sends or gives up.
+            if !producer.context().failures.lock().is_empty() {
+                producer.purge(PurgeConfig::default().queue());
+            }
             self.poll().await;
         }
         failures.append(&mut producer.context().failures.lock());
@@ -158,18 +163,19 @@ impl SinkProducer {
             let (count, bytes) = by_partition.entry(partition).or_default();
             (*count, *bytes) = (*count + 1, *bytes + records[index].size());
         }
-        let (own, next) = &self.packet_bytes;
+        let (own, next) = (self.packet_bytes, &self.connector.packet_bytes);
         let was_alone = |&&(index, partition): &&(usize, i32)| {
-            partition < 0 || by_partition[&partition].0 == 1 || records[index].size().max(1) >= *own
+            partition < 0 || by_partition[&partition].0 == 1 || records[index].size().max(1) >= own
         };
         let alone = Vec::from_iter(failures.iter().filter(was_alone).map(|it| it.0));
         let Some(smallest) = alone.iter().map(|&it| records[it].size()).min() else {
-            let least = by_partition.values().map(|it| it.1).fold(*own, usize::min);
+            let least = by_partition.values().map(|it| it.1).fold(own, usize::min);
             next.fetch_min((least / 2).max(1), Ordering::Relaxed);
             return Err(Error::Again(format!("{topic} takes only smaller packets")));
         };
         // How large a message is once it is compressed says nothing about another.
         if self
+            .connector
             .connection
             .get("compression.codec")
             .is_none_or(|it| it == "none")
@@ -183,17 +189,12 @@ impl SinkProducer {
 
 impl Producer for SinkProducer {
     async fn partitions(&mut self, topic: &str) -> Result<i32> {
-        let (topic, connection) = (topic.to_owned(), self.connection.clone());
+        let (topic, connection) = (topic.to_owned(), self.connector.connection.clone());
         let ask = move |it: &Clients| {
             connection.log_in()?;
             it.private.consumer.poll(Duration::ZERO);
-            let ask = || {
-                partition_count(
-                    it.producer
-                        .client()
-                        .fetch_metadata(Some(&topic), it.private.timeout),
-                )
-            };
+            let fetch = |timeout| it.producer.client().fetch_metadata(Some(&topic), timeout);
+            let ask = || partition_count(it.unless_refused(fetch));
             let is_missing = |error: &KafkaError| {
                 let code = error.rdkafka_error_code();
                 matches!(
@@ -248,7 +249,9 @@ impl Producer for SinkProducer {
         match other.filter(|_| !outcomes.iter().any(|it| matches!(it, Outcome::Rejected(_)))) {
             None => Ok(outcomes),
             Some(code) => {
-                let failed = Err(KafkaError::MessageProduction(code));
+                // A refusal of the whole transaction only purges its messages.
+                let cause = self.clients.0.transaction_error();
+                let failed = Err(cause.unwrap_or(KafkaError::MessageProduction(code)));
                 let explained = self.clients.0.explained(failed, writing(topic));
                 explained.map_err(|it| Error::Topic(it.to_string()))
             }
@@ -260,7 +263,12 @@ impl Producer for SinkProducer {
             let aborted = it.producer.abort_transaction(it.private.timeout);
             it.explained(aborted, writing(""))
         };
-        self.clients.0.call(abort).await.map_err(not_unknown)
+        self.clients.0.call(abort).await.map_err(not_unknown)?;
+        // librdkafka would go on counting after a refused packet, and the broker would refuse the gap.
+        let id = self.clients.0.private.group.clone();
+        let fresh = self.connector.connect(Some(&id)).await?;
+        (self.clients, self.packet_bytes) = (fresh.clients, fresh.packet_bytes);
+        self.init_transactions().await
     }
 }
 

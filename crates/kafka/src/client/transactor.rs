@@ -48,6 +48,28 @@ impl Clients {
         self.producer.poll(Duration::ZERO);
     }
 
+    /// Like [`serve`](Self::serve), for all that a failed call has left.
+    fn take_errors(&self) {
+        self.producer.poll(Duration::from_millis(10));
+    }
+
+    /// Makes a call of the producer that may be repeated, and ends it early if the login is refused.
+    pub fn unless_refused<T>(&self, call: impl Fn(Duration) -> KafkaResult<T>) -> KafkaResult<T> {
+        (self.producer.context()).unless_refused(self.private.timeout, || self.take_errors(), call)
+    }
+
+    /// Why the open transaction can only be aborted, if that is so. A call that does not fit its
+    /// state changes nothing, and tells.
+    pub fn transaction_error(&self) -> Option<KafkaError> {
+        let error = self.producer.begin_transaction().err();
+        error.filter(|it| {
+            !matches!(
+                it.rdkafka_error_code(),
+                Some(Code::State | Code::NotConfigured)
+            )
+        })
+    }
+
     /// The result of a call of the producer.
     pub fn explained<T>(&self, result: KafkaResult<T>, subject: Subject<'_>) -> Result<T> {
         let observer = self.producer.context();
@@ -55,7 +77,7 @@ impl Clients {
             observer.forget_error();
         }
         result.map_err(|error| {
-            self.producer.poll(Duration::from_millis(10));
+            self.take_errors();
             observer.explain(&error, subject)
         })
     }
@@ -63,36 +85,27 @@ impl Clients {
     /// The result of a call that only transactions need, about the private group in `topics`.
     fn for_private<T>(&self, result: KafkaResult<T>, topics: &str) -> Result<T> {
         let (right, group) = ("Read", &self.private.group);
-        match result
-            .as_ref()
-            .err()
-            .map(|it| (it, it.rdkafka_error_code()))
-        {
+        let subject = Subject {
+            right,
+            topics,
+            group,
+        };
+        let error = result.as_ref().err();
+        match error.map(|it| (it, it.rdkafka_error_code())) {
             Some((error, Some(Code::UnsupportedFeature | Code::ClusterAuthorizationFailed))) => {
                 Err(Error::NoTransactions(words_of(error)))
             }
             Some((error, Some(Code::GroupAuthorizationFailed))) => {
-                let subject = Subject {
-                    right,
-                    topics,
-                    group,
-                };
                 let reason = self.producer.context().explain(error, subject);
                 Err(Error::NoTransactions(reason.to_string()))
             }
-            _ => self.explained(
-                result,
-                Subject {
-                    right,
-                    topics,
-                    group,
-                },
-            ),
+            _ => self.explained(result, subject),
         }
     }
 
     pub fn init(&self) -> Result {
-        self.for_private(self.producer.init_transactions(self.private.timeout), "")
+        let answer = self.unless_refused(|timeout| self.producer.init_transactions(timeout));
+        self.for_private(answer, "")
     }
 
     pub fn send_offsets(

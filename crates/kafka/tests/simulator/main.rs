@@ -11,6 +11,7 @@ mod broker;
 mod clients;
 mod outputs;
 mod reading;
+mod samples;
 #[path = "../../../../plugins/tests/simulator/seeds.rs"]
 mod seeds;
 #[path = "../../../../src/routing/submit.rs"]

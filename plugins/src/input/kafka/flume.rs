@@ -59,6 +59,21 @@ mod tests {
     }
 
     #[test]
+    fn an_event_that_flume_1_11_wrote_is_read() {
+        let written = include_bytes!("../../../../tests/kafka/flume-1.11-event.bin");
+        let mut headers = Vec::new();
+        let body = read(written, &mut headers).unwrap();
+        assert!(body.starts_with(br#"{"n":7,"#) && body.len() == 187);
+        let expected =
+            packed(r#"{"partition":"0","offset":"0","key":"web1","timestamp":"1798699036000"}"#);
+        assert!(
+            Record::new(&headers)
+                .entries()
+                .eq(Record::new(&expected).entries())
+        );
+    }
+
+    #[test]
     fn other_values_are_no_events() {
         for bytes in [
             &b""[..],
