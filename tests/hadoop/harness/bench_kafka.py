@@ -264,6 +264,8 @@ def table(title: str, *columns: str) -> None:
 
 def report_rates(bench: Bench, programs: list[str], events: int) -> bool:
     """Returns whether each program delivered every event once."""
+    # The servers load their classes for WebHDFS and for transactions at the first use.
+    bench.measure("logchute-text", bench.fill(100_000))
     topic = bench.fill(events)
     table(
         f"{events:,} events of {topic.bytes / events - 1:.0f} bytes in {PARTITIONS} partitions. "
