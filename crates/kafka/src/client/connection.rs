@@ -13,7 +13,9 @@ use super::observer::Observer;
 use crate::{Error, Result};
 
 /// These hold unless the conf sets them.
-const DEFAULTS: [(&str, &str); 5] = [
+const DEFAULTS: [(&str, &str); 6] = [
+    // librdkafka 2.16 can hang when it goes back to `brokers`. New clients do that in its place.
+    ("metadata.recovery.strategy", "none"),
     // The usual 100 ms would be added to each transaction that follows another at once.
     ("retry.backoff.ms", "10"),
     ("reconnect.backoff.max.ms", "2000"),

@@ -58,7 +58,8 @@ const ADVICE: &[(&[&str], &str)] = &[
             "SSL handshake failed",
             "Invalid response size",
         ],
-        "if this lasts, check that the conf and the listener agree on TLS and on a login",
+        "if this lasts, check that the conf and the listener agree on TLS (`ssl_ca_cert`) and on a \
+         login (`username` or `principal`)",
     ),
 ];
 
@@ -195,6 +196,11 @@ pub fn words_of(error: &KafkaError) -> String {
 
 impl ClientContext for Observer {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        // A connection that the broker closes is only logged, after the name of its thread.
+        if facility == "FAIL" {
+            let reason = message.split_once("]: ").map_or(message, |it| it.1);
+            *self.last_error.lock() = Some(reason.to_owned());
+        }
         match self.shows_log {
             true => tracing::info!(facility, "librdkafka: {message}"),
             false => tracing::debug!(facility, "librdkafka: {message}"),

@@ -1,11 +1,13 @@
 //! Asks whether a login has the rights that a conf needs. Nothing is written, and no offset moves.
 
+use std::time::Duration;
+
 use rdkafka::Offset;
 use rdkafka::bindings::rd_kafka_AclOperation_t as Operation;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-use super::asker::list;
+use super::asker::{committed, list};
 use super::transactor::Clients;
 use super::{Asker, Connection, ffi};
 use crate::{Error, Partition, Result};
@@ -37,22 +39,26 @@ impl Asker {
     /// cannot exist, since a broker looks at the group's rights first.
     pub fn try_group(&self, topic: &str) -> Result {
         let offsets = list([(&Partition::new(topic, i32::MAX), Offset::Offset(0))]);
-        match self.consumer.commit(&offsets, CommitMode::Sync) {
-            Err(error) if error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed) => {
-                self.explained(Err(error), "Read", topic)
-            }
-            _ => Ok(()),
-        }
+        let read = committed(&self.consumer, &[Partition::new(topic, 0)], self.timeout);
+        let refusal = match &read {
+            Ok(_) => (self.consumer.commit(&offsets, CommitMode::Sync).err()).filter(is_denied),
+            // With no right at all it finds no coordinator, and only a poll tells why.
+            Err(_) => std::iter::from_fn(|| self.consumer.poll(Duration::from_millis(1)))
+                .filter_map(|it| it.err())
+                .find(is_denied),
+        };
+        self.explained(refusal.map_or(read.map(drop), Err), "Read", topic)
     }
+}
+
+fn is_denied(error: &KafkaError) -> bool {
+    error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed)
 }
 
 /// Fails with [`Error::NoTransactions`] if the ids and groups that begin with `prefix` are refused.
 pub fn try_transactions(connection: &Connection, prefix: &str, topic: &str) -> Result {
-    let clients = Clients::transactional(
-        connection,
-        connection.config(&[])?,
-        &format!("{prefix}.check"),
-    )?;
-    clients.init()?;
-    (clients.private.try_group(topic)).map_err(|it| Error::NoTransactions(it.to_string()))
+    let id = format!("{prefix}.check");
+    Clients::transactional(connection, connection.config(&[])?, &id)?.init()?;
+    let tried = Asker::for_surveys(connection, &id)?.try_group(topic);
+    tried.map_err(|it| Error::NoTransactions(it.to_string()))
 }

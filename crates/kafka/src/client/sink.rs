@@ -27,6 +27,8 @@ const PACKET_BYTES: usize = 1_000_000;
 const SIZE_MEMORY: Duration = Duration::from_secs(30);
 /// A topic that the broker makes on demand is there after a moment.
 const CREATION_PAUSES: [u64; 3] = [100, 300, 600];
+/// Each message should end by `message.timeout.ms`. After this long its transaction has expired too.
+const SEND_TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(2);
 
 /// Makes the producers of one output.
@@ -120,12 +122,13 @@ fn message<'a>(
 
 impl SinkProducer {
     /// Returns the index, the partition and the error of each record that was not delivered.
-    async fn send(&self, topic: &str, records: &[Record<'_>]) -> Vec<(usize, i32, Code)> {
+    async fn send(&self, topic: &str, records: &[Record<'_>]) -> Result<Vec<(usize, i32, Code)>> {
         let (producer, mut failures) = (&self.clients.0.producer, Vec::new());
+        let started = Instant::now();
         for (index, record) in records.iter().enumerate() {
             while let Err((error, _)) = producer.send(message(topic, index, record)) {
                 match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
-                    Code::QueueFull => self.poll().await,
+                    Code::QueueFull => self.poll(topic, started).await?,
                     code => {
                         failures.push((index, -1, code));
                         break;
@@ -133,21 +136,26 @@ impl SinkProducer {
                 }
             }
         }
-        // The crate's own wait takes at least 100 ms. Each message ends by `message.timeout.ms`.
+        // The crate's own wait takes at least 100 ms.
         while producer.flush(Duration::ZERO).is_err() || producer.in_flight_count() > 0 {
             // After a failure librdkafka may queue a retry that it never sends or gives up.
             if !producer.context().failures.lock().is_empty() {
                 producer.purge(PurgeConfig::default().queue());
             }
-            self.poll().await;
+            self.poll(topic, started).await?;
         }
         failures.append(&mut producer.context().failures.lock());
-        failures
+        Ok(failures)
     }
 
-    async fn poll(&self) {
+    async fn poll(&self, topic: &str, started: Instant) -> Result {
+        if started.elapsed() > SEND_TIMEOUT {
+            let timed_out = Err(KafkaError::Global(Code::OperationTimedOut));
+            return self.clients.0.explained(timed_out, writing(topic));
+        }
         self.clients.0.producer.poll(POLL);
         tokio::task::yield_now().await;
+        Ok(())
     }
 
     /// Says which of the records that were too large are so by themselves. If none is known to be,
@@ -223,7 +231,7 @@ impl Producer for SinkProducer {
     async fn produce(&mut self, topic: &str, records: &[Record<'_>]) -> Result<Vec<Outcome>> {
         let mut outcomes = vec![Outcome::Delivered; records.len()];
         let (mut oversized, mut other) = (Vec::new(), None);
-        for (index, partition, code) in self.send(topic, records).await {
+        for (index, partition, code) in self.send(topic, records).await? {
             outcomes[index] = Outcome::Unsent;
             match code {
                 Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {

@@ -77,6 +77,14 @@ impl Reader {
         })
     }
 
+    /// Fails if no broker comes back in time. They may have moved, and new clients would find them.
+    fn wait_for_brokers(&self) -> Result {
+        self.explained(
+            self.consumer.fetch_metadata(None, self.timeout).map(drop),
+            "",
+        )
+    }
+
     /// Whether reading goes on after this error of a poll. The surveys report what it is about.
     fn outlasts(&self, error: &KafkaError) -> bool {
         match error {
@@ -212,8 +220,12 @@ impl Consumer for SourceClients {
             && batch.memory() < BATCH_BYTES
             && let Some(left) = deadline.checked_duration_since(Instant::now())
         {
-            match reader.consumer.poll(left) {
-                Some(Ok(message)) => asker::push(batch, &message, polling.has_headers),
+            let push = |message| asker::push(batch, &message, polling.has_headers);
+            match reader.consumer.poll(left).map(|it| it.map(push)) {
+                Some(Ok(())) => {}
+                Some(Err(KafkaError::MessageConsumption(Code::AllBrokersDown))) => {
+                    self.reader.call(Reader::wait_for_brokers).await?;
+                }
                 Some(Err(error)) if reader.outlasts(&error) => {}
                 Some(Err(error)) => return reader.explained(Err(error), &self.topics),
                 None => match reader.consumer.context().rebalance.lock().take() {

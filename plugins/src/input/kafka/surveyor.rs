@@ -56,7 +56,10 @@ impl Surveys {
             found: None,
         };
         let run = move || loop {
-            let error = surveyor.survey().err().map(|it| it.to_string());
+            let error = surveyor.survey().err();
+            // The brokers may have moved, and a new client would find them.
+            (surveyor.asker).take_if(|_| matches!(error, Some(Error::Other(_))));
+            let error = error.map(|it| it.to_string());
             error.iter().for_each(|it| failed.raise(1, it));
             surveyor.surveyed.lock().error = error;
             if stopped.recv_timeout(INTERVAL) == Err(mpsc::RecvTimeoutError::Disconnected) {
