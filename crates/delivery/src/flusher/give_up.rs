@@ -41,7 +41,11 @@ fn withdraw(
 /// Takes the records of `key` out of the queue, as its retries have run out.
 pub fn abandon(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
     let result = match dispatcher.secondary {
-        Some(_) => dispatcher.sink.guard_exit(key, &|| divert(dispatcher, key)),
+        Some(_) => {
+            let diverted = dispatcher.sink.guard_exit(key, &|| divert(dispatcher, key));
+            // An import is slow and takes the scheduler's lock, so it must not be in the guard.
+            diverted.map(|()| dispatcher.import(Duration::ZERO))
+        }
         None => dead_letter(dispatcher, key),
     };
     if let Err(Failure::File { reason, .. }) = &result {
@@ -73,7 +77,6 @@ fn divert(dispatcher: &Dispatcher, key: &Key) -> Result<(), Failure> {
         events = batch.records,
         "the retries have run out, and the events go to <secondary>"
     );
-    dispatcher.import(Duration::ZERO);
     Ok(())
 }
 

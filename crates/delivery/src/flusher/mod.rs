@@ -13,6 +13,8 @@ mod account;
 mod dispatcher;
 mod give_up;
 mod importer;
+#[cfg(test)]
+mod tests;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;

@@ -3,8 +3,8 @@
 //! Here are the settings. `spans` maps files to folders, `pending` notes the folders that lack
 //! their marker, and `job` writes those that are due. Before that, `unfinished` looks for data that
 //! is still to come, `verify` for data that is gone, and `collectors` asks the other collectors.
-//! `sources` says how far Kafka has been read, `empty` finds the spans that had no events, and `handover` passes on the markers of a
-//! collector that leaves.
+//! `sources` says how far Kafka has been read, `empty` finds the spans that had no events, and
+//! `handover` passes on the markers of a collector that leaves.
 
 mod collectors;
 mod empty;

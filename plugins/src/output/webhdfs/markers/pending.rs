@@ -219,6 +219,11 @@ impl PendingMarkers {
         self.index.lock().touched.contains(folder)
     }
 
+    /// Whether [`Self::next_unannounced`] has one. The scheduler asks, so this waits for no sync.
+    pub fn has_unannounced(&self) -> bool {
+        !self.index.lock().unannounced.is_empty()
+    }
+
     /// A withheld folder that the other collectors may not know of.
     pub fn next_unannounced(&self) -> Option<String> {
         // The events of a drop are gone a moment before the index has its folder.

@@ -167,8 +167,7 @@ impl Markers {
             .into_iter()
             .chain(progress)
             .min();
-        let must_announce =
-            self.complete.fleet.is_some() && self.pending.next_unannounced().is_some();
+        let must_announce = self.complete.fleet.is_some() && self.pending.has_unannounced();
         let due = match must_announce {
             true => now_millis,
             false => {
