@@ -155,6 +155,15 @@ fn a_run_past_a_limit_raises() {
     assert_eq!(value("record.delete('b'); record", &deep), deep);
 }
 
+/// Reading the whole text again at each comma would read 400 GB.
+#[test]
+fn binary_data_is_searched_in_one_pass() {
+    let text = "(('a' * 39 + ',') * 100_000).b";
+    assert_eq!(value(&format!("{text}.split(',').size"), "{}"), "100000");
+    let replaced = format!("{text}.gsub(',', '').size");
+    assert_eq!(value(&replaced, "{}"), "3900000");
+}
+
 #[test]
 fn a_template_keeps_the_type_of_one_whole_expression() {
     let of = |text, keeps_type| {

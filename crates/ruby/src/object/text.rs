@@ -88,7 +88,12 @@ impl<'a> Text<'a> {
 
     /// Whether the two may be compared or joined.
     pub(crate) fn goes_with(&self, other: &Text<'_>) -> bool {
-        self.is_binary == other.is_binary || self.is_ascii() || other.is_ascii()
+        // The shorter is read first, since a search asks this again for each match.
+        let (short, long): (&[u8], &[u8]) = match self.len() < other.len() {
+            true => (self, other),
+            false => (other, self),
+        };
+        self.is_binary == other.is_binary || short.is_ascii() || long.is_ascii()
     }
 
     /// `other`, if it goes with this one.
