@@ -85,10 +85,13 @@ pub(crate) fn if_allowed<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// This machine's file system.
 pub struct Host;
 
-/// A time in Unix nanoseconds, or 0 if it is before 1970.
+/// A time in the year 2261, which leaves room to add a margin to any file's time.
+const LATEST_NANOS: u128 = 9_200_000_000_000_000_000;
+
+/// A time in Unix nanoseconds. One before 1970 or after 2261 counts as that year's.
 pub fn unix_nanos(time: SystemTime) -> i64 {
     let since = time.duration_since(SystemTime::UNIX_EPOCH);
-    since.map_or(0, |it| it.as_nanos().try_into().unwrap_or(i64::MAX))
+    since.map_or(0, |it| it.as_nanos().min(LATEST_NANOS) as i64)
 }
 
 fn stat_of(metadata: &fs::Metadata) -> io::Result<Stat> {

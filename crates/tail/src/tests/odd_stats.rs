@@ -1,9 +1,10 @@
-//! Faults that need a file system without times of birth, or a change right after a `stat`.
+//! Faults that need a file system with odd or missing times, or a change right after a `stat`.
 
 use std::io;
+use std::time::UNIX_EPOCH;
 
 use super::*;
-use crate::fs::{OpenFile, Stat};
+use crate::fs::{OpenFile, Stat, unix_nanos};
 
 /// Passes each `stat` of `T` through a function, which is told whether the file is open.
 struct Filtered<T>(T, Arc<dyn Fn(Stat, bool) -> Stat + Send + Sync>);
@@ -81,4 +82,20 @@ fn a_later_target_with_the_inode_and_header_of_a_packed_one_is_another_file() {
     rig.gzip("a.1.log");
     fs::write(rig.path("a.3.log"), "h\n3\n").unwrap();
     assert_eq!(rig.run(1), "late");
+}
+
+#[test]
+fn files_dated_after_the_year_2262_are_followed_through_rotations() {
+    let mut rig = Rig::new("a.log");
+    let latest = |stat, _| Stat {
+        modified: unix_nanos(UNIX_EPOCH + Duration::from_secs(400 * 365 * 86_400)),
+        ..stat
+    };
+    rig.fs = Arc::new(Filtered(Host, Arc::new(latest)));
+    rig.append("a.log", "0\n");
+    assert_eq!(rig.run(1), "0");
+    for number in 1..7 {
+        rig.rotate(false, false, &format!("{number}\n"));
+        assert_eq!(rig.run(10), number.to_string());
+    }
 }
