@@ -166,6 +166,15 @@ impl Fingerprint {
         Ok(Likeness::Same)
     }
 
+    /// Whether `content` has the marks. Little of a packed file is unpacked for that.
+    pub fn is_in(&self, content: &mut Content) -> io::Result<bool> {
+        let limit = match content.is_packed() {
+            true => QUICK_LIMIT,
+            false => u64::MAX,
+        };
+        Ok(self.compare(content, limit)? == Likeness::Same)
+    }
+
     pub fn goes_on_after_first_line(content: &mut Content) -> io::Result<bool> {
         match Self::of_head(content)?.0.first() {
             Some(first) => Ok(!content.read(first.end, 1)?.is_empty()),

@@ -61,7 +61,7 @@ pub fn turn(
     let continued_until = generation.progress.continued_until;
     let mut gathered = gather(generation, content, charset, reading, flush)?;
     // What has been written since the file was last seen has not waited to be complete.
-    let has_grown = gathered.2
+    let has_grown = gathered.is_at_end
         && flush > Flush::Nothing
         && !content.is_packed()
         && content.stat()?.size > generation.size;
@@ -69,7 +69,7 @@ pub fn turn(
         generation.progress.continued_until = continued_until;
         gathered = gather(generation, content, charset, reading, Flush::Nothing)?;
     }
-    let (records, long_lines, is_at_end) = (gathered.0, gathered.1, gathered.2 && !has_grown);
+    let (records, is_at_end) = (gathered.records, gathered.is_at_end && !has_grown);
     let has_moved = records.end > generation.offset;
     if generation.offset == 0 && !has_moved && !generation.progress.ends_lines_with_cr {
         warn_if_lines_end_with_cr(path, generation, content)?;
@@ -109,7 +109,7 @@ pub fn turn(
     Ok(Turn::Chunk(Box::new(Chunk {
         path: path.clone(),
         position,
-        long_lines,
+        long_lines: gathered.long_lines,
         records,
     })))
 }
@@ -131,14 +131,22 @@ fn warn_if_lines_end_with_cr(
     Ok(())
 }
 
-/// The records from the offset on, how many long lines are among them, and whether the file ends there.
+struct Gathered {
+    records: Records,
+    /// How many lines among them were too long.
+    long_lines: u64,
+    /// The file has nothing complete after them.
+    is_at_end: bool,
+}
+
+/// Reads the records from the offset on.
 fn gather(
     generation: &mut Generation,
     content: &mut Content,
     charset: Charset,
     reading: &Reading,
     flush: Flush,
-) -> io::Result<(Records, u64, bool)> {
+) -> io::Result<Gathered> {
     let (start, progress) = (generation.offset, &mut generation.progress);
     let end = progress.chunk.map(|chunk| chunk.end);
     let flush = end.map_or(flush, |_| Flush::Everything);
@@ -199,7 +207,11 @@ fn gather(
         }
     };
     let long_lines = long_line_ends.partition_point(|&it| it <= records.end);
-    Ok((records, long_lines as u64, is_at_end))
+    Ok(Gathered {
+        records,
+        long_lines: long_lines as u64,
+        is_at_end,
+    })
 }
 
 /// The first records of the file at `path`, or `None` if it has none.

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use logchute_core::api::StreamId;
 
 use crate::content::Content;
-use crate::fingerprint::{Likeness, QUICK_LIMIT};
 use crate::fs::FileId;
 use crate::names;
 use crate::watch::{Generation, Phase, Watch};
@@ -119,18 +118,13 @@ impl Watches {
         let generations = holders
             .filter_map(|path| self.get(path))
             .flat_map(|watch| watch.generations.iter().rev().map(move |it| (watch, it)));
-        let limit = if content.is_packed() {
-            QUICK_LIMIT
-        } else {
-            u64::MAX
-        };
         for (watch, generation) in generations.filter(|(_, it)| it.id == id) {
             // Only the inode would speak for it, and any new file may have got that.
             if generation.fingerprint.is_empty() && id.born.is_none() && !generation.is_being_read()
             {
                 continue;
             }
-            if generation.fingerprint.compare(content, limit)? == Likeness::Same {
+            if generation.fingerprint.is_in(content)? {
                 return Ok(Some((watch, generation)));
             }
         }

@@ -165,13 +165,8 @@ impl Survey<'_, '_> {
         path: &str,
         content: &mut Content,
     ) -> io::Result<bool> {
-        let limit = if content.is_packed() {
-            QUICK_LIMIT
-        } else {
-            u64::MAX
-        };
-        let is_same = !self.claimed.contains(&content.opened.id)
-            && generation.fingerprint.compare(content, limit)? == Likeness::Same;
+        let is_same =
+            !self.claimed.contains(&content.opened.id) && generation.fingerprint.is_in(content)?;
         if is_same {
             generation.complete_head(content)?;
             self.take(generation, path, content.opened);
