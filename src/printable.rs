@@ -12,3 +12,8 @@ pub fn printable(text: &str) -> String {
     }
     safe
 }
+
+/// Each of `lines` made [`printable`], and ended with a newline.
+pub fn printable_lines(lines: &[String]) -> String {
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}

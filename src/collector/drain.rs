@@ -1,6 +1,5 @@
 //! Retires a collector: it takes no more events, empties its buffers, and stops.
 
-use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use logchute_core::api::{FileStatus, StartError};
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Collector;
 use super::control::Caller;
 use crate::Blueprint;
-use crate::printable::printable;
+use crate::printable::printable_lines;
 
 /// Keeps a deadline within what an `Instant` holds.
 pub const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
@@ -79,9 +78,7 @@ impl Collector {
                 && buffers.iter().all(BufferAccount::is_drained),
             text: buffers.iter().map(describe).collect(),
         };
-        account
-            .text
-            .extend(unstored.iter().map(|it| printable(it) + "\n"));
+        account.text += &printable_lines(&unstored);
         if !has_ended {
             account.text += "A signal has ended the drain early.\n";
         }
@@ -121,8 +118,5 @@ fn describe(buffer: &BufferAccount) -> String {
     }
     lines.extend(buffer.left.iter().map(|it| format!("  {it}")));
     lines.extend(buffer.remarks.iter().map(|it| format!("  note: {it}")));
-    lines.iter().fold(String::new(), |mut text, line| {
-        let _ = writeln!(text, "{}", printable(line));
-        text
-    })
+    printable_lines(&lines)
 }

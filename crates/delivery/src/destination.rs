@@ -33,6 +33,11 @@ pub fn key_path(key: &[u8]) -> io::Result<Cow<'_, str>> {
     Ok(String::from_utf8_lossy(&key[zero + 1..]))
 }
 
+/// The path in a key, as people are shown it.
+pub(crate) fn shown_path(key: &[u8]) -> String {
+    key_path(key).map_or_else(|_| "(unknown)".to_owned(), |it| placeholder::display(&it))
+}
+
 /// Where a buffer's records go.
 pub trait Destination: Any + Send + Sync {
     /// Equal for two outputs if either may deliver the other's backlog. It holds no secret.
@@ -201,7 +206,7 @@ pub trait Sink: Send + Sync {
 
     /// `key` in words, for logs and the status page.
     fn describe(&self, key: &Key) -> String {
-        key_path(key).map_or_else(|_| "(unknown)".to_owned(), |it| placeholder::display(&it))
+        shown_path(key)
     }
 }
 

@@ -18,7 +18,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::now_millis;
-use crate::destination::{Exit, FlushTiming, Job, Sink, Unsettled, WORK_NOTES, key_path};
+use crate::destination::{Exit, FlushTiming, Job, Sink, Unsettled, WORK_NOTES, shown_path};
 use crate::folder::{Claim, Owner};
 use crate::plan::Plan;
 use crate::schedule::NO_SLICE;
@@ -94,10 +94,6 @@ pub(crate) struct Redirect<'a> {
     result: Redirection,
 }
 
-fn shown(key: &[u8]) -> String {
-    key_path(key).map_or_else(|_| "(unknown)".to_owned(), |it| placeholder::display(&it))
-}
-
 fn header(key: &[u8]) -> Option<&[u8]> {
     key.split(|&byte| byte == 0).next()
 }
@@ -140,7 +136,7 @@ impl<'a> Redirect<'a> {
     }
 
     fn is_chosen(&self, key: &[u8]) -> bool {
-        (self.request.file).is_none_or(|text| shown(key).contains(text))
+        (self.request.file).is_none_or(|text| shown_path(key).contains(text))
     }
 
     /// The key and the slice that a record of `old` with this stored origin gets.
@@ -198,11 +194,12 @@ impl<'a> Redirect<'a> {
                 self.result.unchanged += keys.values().sum::<u64>();
                 self.right_keys.insert(old.into());
             }
-            Ok(_) if is_in_doubt => _ = self.result.kept.insert(shown(old), Kept::InDoubt),
-            Err(kept) => _ = self.result.kept.insert(shown(old), kept),
+            Ok(_) if is_in_doubt => _ = self.result.kept.insert(shown_path(old), Kept::InDoubt),
+            Err(kept) => _ = self.result.kept.insert(shown_path(old), kept),
             Ok(keys) => {
                 for (key, events) in keys {
-                    *(self.result.moved.entry((shown(old), shown(&key)))).or_default() += events;
+                    *(self.result.moved.entry((shown_path(old), shown_path(&key)))).or_default() +=
+                        events;
                 }
                 return true;
             }
@@ -263,7 +260,7 @@ impl<'a> Redirect<'a> {
     /// Names the events that have left the queue for the old destination, and are not visible there.
     fn note_work(&mut self, buffer: &Buffer) {
         for (_, file, unsettled) in self.work(buffer) {
-            let path = shown(&file);
+            let path = shown_path(&file);
             let mut from_here = self.result.moved.range((path.clone(), String::new())..);
             let has_moved = from_here.next().is_some_and(|((old, _), _)| *old == path);
             // A parked batch has no origins, so its path cannot be shown to be right.
@@ -300,7 +297,7 @@ impl<'a> Redirect<'a> {
                 let _ = sink.deliver(&mut job);
                 match self.is_in_doubt(buffer, &key) {
                     true => in_doubt.push((key, file, Unsettled::InDoubt)),
-                    false => self.result.settled.push(shown(&file)),
+                    false => self.result.settled.push(shown_path(&file)),
                 }
             }
             std::thread::sleep(SETTLE_PAUSE * u32::from(!in_doubt.is_empty()));

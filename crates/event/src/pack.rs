@@ -2,7 +2,7 @@
 
 use rmp::encode;
 
-use crate::time::EVENT_TIME;
+use crate::time::{EVENT_TIME, TIMESTAMP};
 use crate::walk::{Visit, walk};
 use crate::{Record, Time, Value, fields};
 
@@ -49,6 +49,14 @@ pub fn time(out: &mut Vec<u8>, time: Time) {
         }
         Err(_) => int(out, time.seconds),
     }
+}
+
+/// Appends MessagePack's own timestamp in its 96-bit form, which holds any time.
+pub fn timestamp(out: &mut Vec<u8>, time: Time) {
+    let mut payload = [0; 12];
+    payload[..4].copy_from_slice(&time.nanos.to_be_bytes());
+    payload[4..].copy_from_slice(&time.seconds.to_be_bytes());
+    value(out, Value::Ext(TIMESTAMP, &payload));
 }
 
 /// Appends any value. A container is copied as it is.

@@ -10,7 +10,7 @@ const NANOS_PER_SECOND: u32 = 1_000_000_000;
 pub(crate) const EVENT_TIME: i8 = 0;
 
 /// The extension type of MessagePack's own timestamp.
-const TIMESTAMP: i8 = -1;
+pub(crate) const TIMESTAMP: i8 = -1;
 
 /// The moment of an event, since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

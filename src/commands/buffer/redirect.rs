@@ -1,6 +1,5 @@
 //! `logchute buffer redirect`: sends a backlog to the path and the cluster that the conf now has.
 
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +13,7 @@ use logchute_delivery::{Buffered, Owner, Relocation};
 use super::{Choice, folders};
 use crate::collector::MAX_TIMEOUT;
 use crate::commands::{ConfPath, Outcome, print};
-use crate::printable::printable;
+use crate::printable::printable_lines;
 use crate::{Blueprint, Process};
 
 #[derive(clap::Args)]
@@ -188,8 +187,5 @@ fn describe(folder: &Path, last: &Owner, to: &Owner, done: &Redirection, applied
     }
     let kept = |(path, kept): (_, &Kept)| format!("  stays at {path}: {}", advice(*kept, is_same));
     lines.extend(done.kept.iter().map(kept));
-    lines.iter().fold(String::new(), |mut text, line| {
-        let _ = writeln!(text, "{}", printable(line));
-        text
-    })
+    printable_lines(&lines)
 }

@@ -132,7 +132,7 @@ impl RowFormat {
         let mut record = event.record;
         match self.time_column {
             Some(number) if self.times.holds(event.time) => {
-                time::write(event.time, row.key(Value::Uint(number)));
+                pack::timestamp(row.key(Value::Uint(number)), event.time);
             }
             Some(_) => {
                 let mut field = Vec::new();

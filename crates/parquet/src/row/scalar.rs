@@ -27,7 +27,7 @@ pub(crate) fn convert(
         ColumnType::Char(most) => return short_string(value, most.into(), out),
         ColumnType::Timestamp => {
             let time = times.timestamp(value);
-            return time.map(|time| time::write(time, out)).is_some();
+            return time.map(|time| pack::timestamp(out, time)).is_some();
         }
         ColumnType::Decimal { precision, scale } => {
             let digits = number::decimal(value, precision, scale).map(i128::to_be_bytes);

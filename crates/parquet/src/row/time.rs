@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, date};
 use logchute_core::api::TimestampType;
 use logchute_event::strptime::Reading;
-use logchute_event::{Time, Value, Zone, pack};
+use logchute_event::{Time, Value, Zone};
 
 use super::number;
 
@@ -23,8 +23,6 @@ const DATE_LIKE: Range<i64> = 1..100_000_000;
 /// 1582-10-15, before which Hive 3 and Spark 3 count days by the Julian calendar.
 const FIRST_DAY: i64 = -141_427;
 const EPOCH: Date = date(1970, 1, 1);
-/// The extension type of MessagePack's timestamp.
-const TIMESTAMP: i8 = -1;
 /// No time is written at greater length, and the search for its form is not cheap.
 const MAX_TEXT_BYTES: usize = 100;
 
@@ -107,14 +105,6 @@ pub(super) fn days(value: Value<'_>) -> Option<i64> {
         }
     };
     Some(seconds / DAY_SECONDS).filter(|&days| seconds % DAY_SECONDS == 0 && days >= FIRST_DAY)
-}
-
-/// Appends a timestamp as a row holds it.
-pub(super) fn write(time: Time, out: &mut Vec<u8>) {
-    let mut payload = [0; 12];
-    payload[..4].copy_from_slice(&time.nanos.to_be_bytes());
-    payload[4..].copy_from_slice(&time.seconds.to_be_bytes());
-    pack::value(out, Value::Ext(TIMESTAMP, &payload));
 }
 
 /// A time in RFC 3339, or its seconds if it lies beyond the calendar.

@@ -16,10 +16,7 @@ use super::{Called, compile_regexp, format, is_a, numerals, table, time};
 use crate::budget::Budget;
 use crate::error::{Exception, Raises, error, raise};
 use crate::eval::Run;
-use crate::object::{Map, Moment, Object, Text};
-
-/// Ruby's JSON reads no deeper.
-const MAX_JSON_DEPTH: usize = 100;
+use crate::object::{MAX_JSON_DEPTH, Map, Moment, Object, Text};
 
 /// `encode64` ends a line after so many bytes of its input.
 const BASE64_LINE_BYTES: usize = 45;

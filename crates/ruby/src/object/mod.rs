@@ -23,6 +23,8 @@ pub(crate) use text::{Joiner, Text};
 
 /// Far more than the largest digest has. It bounds the time that arithmetic takes.
 pub(crate) const MAX_INTEGER_BITS: u64 = 4096;
+/// Ruby's JSON reads and writes no deeper.
+pub(crate) const MAX_JSON_DEPTH: usize = 100;
 
 #[derive(Clone)]
 pub(crate) enum Object<'a> {

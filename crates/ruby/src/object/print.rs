@@ -4,12 +4,9 @@ use logchute_event::json::{self, Style};
 use logchute_event::{Time, Value, pack, text};
 use logchute_regexp::Regexp;
 
-use super::{List, Map, Object, Text};
+use super::{List, MAX_JSON_DEPTH, Map, Object, Text};
 use crate::budget::Budget;
 use crate::error::{Raises, error, raise};
-
-/// Ruby's JSON writes no deeper.
-const MAX_JSON_DEPTH: usize = 100;
 
 impl<'a> Object<'a> {
     /// The MessagePack value that it is, unless one has to be made.

@@ -9,9 +9,6 @@ use logchute_event::{Cursor, Event, Time, Value, pack};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The extension type of MessagePack's own timestamp, which holds any time.
-const TIMESTAMP: i8 = -1;
-
 /// Names the events that are joined with each other: a digest of their key and their identity.
 pub(super) type StreamDigest = u128;
 
@@ -46,11 +43,10 @@ impl Format for Entry {
 /// Begins an entry, which its record must follow.
 pub(super) fn begin_entry(out: &mut Vec<u8>, time: Time) {
     pack::array(out, 2);
-    if u32::try_from(time.seconds).is_ok() {
-        return pack::time(out, time);
+    match u32::try_from(time.seconds) {
+        Ok(_) => pack::time(out, time),
+        Err(_) => pack::timestamp(out, time),
     }
-    let payload = [&time.nanos.to_be_bytes()[..], &time.seconds.to_be_bytes()].concat();
-    pack::value(out, Value::Ext(TIMESTAMP, &payload));
 }
 
 pub(super) fn push_entry(out: &mut Vec<u8>, event: Event<'_>) {
