@@ -193,6 +193,10 @@ impl<T: Value> Value for Pairs<T> {
         } else {
             let pair = |item: &str| match item.split_once(':') {
                 Some((key, value)) => Ok((key.to_owned(), T::parse(value)?)),
+                None if T::IS_SECRET => Err(
+                    "expected `key:value,key:value`, or a JSON object if a value has a comma"
+                        .into(),
+                ),
                 None => Err(expected("`key:value`", item)),
             };
             comma_separated(text).map(pair).collect()

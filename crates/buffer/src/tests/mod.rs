@@ -472,11 +472,11 @@ fn a_folder_is_locked_against_a_second_user_and_refuses_a_newer_format() {
     let first = Folder::lock(folder.path(), Modes::default()).unwrap();
     let second = Folder::lock(folder.path(), Modes::default()).unwrap_err();
     assert_eq!(second.kind(), std::io::ErrorKind::WouldBlock);
-    std::fs::write(folder.path().join("format"), "logchute buffer 6\n").unwrap();
+    std::fs::write(folder.path().join("format"), "logchute buffer 99\n").unwrap();
     std::fs::write(folder.path().join("reserve"), "").unwrap();
     assert!(matches!(
         Buffer::open(Arc::new(first), TINY),
-        Err(OpenError::NewerFormat(6))
+        Err(OpenError::NewerFormat(99))
     ));
     assert!(folder.path().join("reserve").exists());
 }

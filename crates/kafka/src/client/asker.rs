@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -16,7 +17,9 @@ use crate::read::{Batch, Message, Survey};
 use crate::{Error, Offsets, Partition, PrivateOffset, Ranges, Result, Topics};
 
 /// librdkafka would otherwise fetch 64 MiB ahead, and pause for a second once it has.
-const FETCHING: [(&str, &str); 3] = [
+const FETCHING: [(&str, &str); 4] = [
+    // It unpacks a whole answer at once, and logs are often packed ten to one.
+    ("fetch.max.bytes", "1048576"),
     ("queued.max.messages.kbytes", "4096"),
     ("queued.min.messages", "20000"),
     ("fetch.queue.backoff.ms", "5"),
@@ -38,11 +41,15 @@ pub struct Asker {
     pub(super) consumer: BaseConsumer<Observer>,
     pub(super) group: String,
     pub(super) timeout: Duration,
+    /// With no right on the group, its calls only time out. One poll tells why, once.
+    is_group_refused: AtomicBool,
 }
 
 /// The properties of any consumer in `group`.
 pub(super) fn consumer_config(connection: &Connection, group: &str) -> Result<ClientConfig> {
     let mut config = connection.config(&FETCHING)?;
+    // This is about sending, but would have to be below `fetch.max.bytes`.
+    config.remove("message.max.bytes");
     for (name, value) in FIXED.into_iter().chain([("group.id", group)]) {
         config.set(name, value);
     }
@@ -130,6 +137,10 @@ pub(super) fn push(batch: &mut Batch, message: &BorrowedMessage<'_>, has_headers
     batch.push(message.topic(), message.partition(), copy);
 }
 
+pub(super) fn is_group_refusal(error: &KafkaError) -> bool {
+    error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed)
+}
+
 /// Whether librdkafka gets over an error of a poll by itself.
 pub(super) fn is_passing(error: &KafkaError) -> bool {
     use Code::*;
@@ -169,12 +180,21 @@ impl Asker {
             consumer: connection.create(&config)?,
             group: group.to_owned(),
             timeout: connection.timeout(),
+            is_group_refused: AtomicBool::new(false),
         })
     }
 
     /// Takes the errors and log lines that librdkafka has queued.
     pub(super) fn serve(&self) {
-        while self.consumer.poll(Duration::from_millis(1)).is_some() {}
+        while self.poll(Duration::from_millis(1)).is_some() {}
+    }
+
+    pub(super) fn poll(&self, timeout: Duration) -> Option<KafkaResult<BorrowedMessage<'_>>> {
+        let polled = self.consumer.poll(timeout)?;
+        if polled.as_ref().is_err_and(is_group_refusal) {
+            self.is_group_refused.store(true, Ordering::Relaxed);
+        }
+        Some(polled)
     }
 
     /// Whether the last call has failed for its login.
@@ -232,10 +252,8 @@ impl Asker {
         let ends = self.log_offsets(partitions, Offset::End)?;
         let mut starts = self.log_offsets(partitions, Offset::Beginning)?;
         if has_group {
-            for PrivateOffset {
-                partition, offset, ..
-            } in self.committed(partitions)?
-            {
+            let committed = self.committed(partitions).map(without_metadata);
+            for (partition, offset) in self.explained(committed, "Read", &topics_of(partitions))? {
                 starts
                     .entry(partition)
                     .and_modify(|start| *start = offset.max(*start));
@@ -248,9 +266,18 @@ impl Asker {
         })
     }
 
-    fn committed(&self, partitions: &[Partition]) -> Result<Vec<PrivateOffset>> {
-        let answer = committed(&self.consumer, partitions, self.timeout);
-        self.explained(answer, "Read", &topics_of(partitions))
+    /// The offsets that its group has.
+    pub(super) fn committed(&self, partitions: &[Partition]) -> KafkaResult<Vec<PrivateOffset>> {
+        let ask = |timeout| {
+            committed(&self.consumer, partitions, timeout).map_err(|error| {
+                self.serve();
+                match self.is_group_refused.load(Ordering::Relaxed) {
+                    true => KafkaError::Global(Code::GroupAuthorizationFailed),
+                    false => error,
+                }
+            })
+        };
+        (self.consumer.context()).unless_refused(self.timeout, || self.serve(), ask)
     }
 
     /// The beginning or the end of each partition.
@@ -302,10 +329,7 @@ impl Asker {
         let mut deadline = Instant::now() + self.timeout;
         let mut result = self.consumer.assign(&starts);
         while result.is_ok() && !reading.is_empty() {
-            match self
-                .consumer
-                .poll(deadline.saturating_duration_since(Instant::now()))
-            {
+            match self.poll(deadline.saturating_duration_since(Instant::now())) {
                 Some(Ok(message))
                     if message.topic() == &*topic && reading.contains(&message.partition()) =>
                 {

@@ -150,6 +150,15 @@ impl Observer {
             Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition) => {
                 Error::UnknownTopic(format!("the topic {topics} does not exist; create it"))
             }
+            Some(
+                code @ (Code::UnknownMemberId
+                | Code::IllegalGeneration
+                | Code::FencedInstanceId
+                | Code::Fenced),
+            ) => Error::Other(format!(
+                "the brokers have ended a transaction, as they do after a rebalance or a long \
+                 silence; nothing is lost by that ({code})"
+            )),
             _ if is_silence(error) => Error::Other(self.explain_silence()),
             _ => Error::Other(format!("Kafka answers: {}", words_of(error))),
         }

@@ -1,13 +1,11 @@
 //! Asks whether a login has the rights that a conf needs. Nothing is written, and no offset moves.
 
-use std::time::Duration;
-
 use rdkafka::Offset;
 use rdkafka::bindings::rd_kafka_AclOperation_t as Operation;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-use super::asker::{committed, list};
+use super::asker::{is_group_refusal, list};
 use super::transactor::Clients;
 use super::{Asker, Connection, ffi};
 use crate::{Error, Partition, Result};
@@ -39,20 +37,13 @@ impl Asker {
     /// cannot exist, since a broker looks at the group's rights first.
     pub fn try_group(&self, topic: &str) -> Result {
         let offsets = list([(&Partition::new(topic, i32::MAX), Offset::Offset(0))]);
-        let read = committed(&self.consumer, &[Partition::new(topic, 0)], self.timeout);
-        let refusal = match &read {
-            Ok(_) => (self.consumer.commit(&offsets, CommitMode::Sync).err()).filter(is_denied),
-            // With no right at all it finds no coordinator, and only a poll tells why.
-            Err(_) => std::iter::from_fn(|| self.consumer.poll(Duration::from_millis(1)))
-                .filter_map(|it| it.err())
-                .find(is_denied),
+        let commit = |_| match self.consumer.commit(&offsets, CommitMode::Sync) {
+            Err(error) if is_group_refusal(&error) => Err(error),
+            _ => Ok(()),
         };
-        self.explained(refusal.map_or(read.map(drop), Err), "Read", topic)
+        let tried = self.committed(&[Partition::new(topic, 0)]).and_then(commit);
+        self.explained(tried, "Read", topic)
     }
-}
-
-fn is_denied(error: &KafkaError) -> bool {
-    error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed)
 }
 
 /// Fails with [`Error::NoTransactions`] if the ids and groups that begin with `prefix` are refused.

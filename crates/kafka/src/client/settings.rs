@@ -7,6 +7,7 @@ use logchute_conf::{Invalid, Pairs, Parameters, Secret, Section, parameters};
 
 use super::Connection;
 use super::connection::check_property;
+use super::transactor::Clients;
 
 parameters! {
     /// The brokers, and the login.
@@ -85,11 +86,38 @@ fn is_unsafe(name: &str, value: &str) -> bool {
     }
 }
 
+/// A conf from a template has empty values for what is not set.
 fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|it| !it.trim().is_empty())
 }
 
+/// librdkafka would skip an entry that it cannot read, with only a line in its own log.
+fn is_broker_list(text: &str) -> bool {
+    let is_broker = |entry: &str| {
+        let address = entry.split_once("://").map_or(entry, |it| it.1);
+        let port = address.rsplit(']').next().and_then(|it| it.split_once(':'));
+        !address.contains([' ', ';']) && port.is_none_or(|it| it.1.parse::<u16>().is_ok())
+    };
+    let mut entries = text
+        .split(',')
+        .map(str::trim)
+        .filter(|it| !it.is_empty())
+        .peekable();
+    entries.peek().is_some() && entries.all(is_broker)
+}
+
 impl Connection {
+    /// Makes clients that have no brokers, since librdkafka refuses some properties only together.
+    fn try_properties(&self) -> crate::Result {
+        let mut bare = Self {
+            properties: self.properties.clone(),
+            ..Self::default()
+        };
+        let connects = ["bootstrap.", "security.", "ssl.", "sasl.", "debug"];
+        (bare.properties).retain(|name, _| !connects.iter().any(|it| name.starts_with(it)));
+        Clients::transactional(&bare, bare.config(&[])?, "unused").map(drop)
+    }
+
     /// Reads the section of a plugin. `own` are the properties that its other parameters give,
     /// each after the name of that parameter.
     pub fn configure(
@@ -132,10 +160,14 @@ impl Connection {
                 name => connection.set(section, parameter, name, value.expose().to_owned())?,
             }
         }
-        match connection.brokers().trim().is_empty() {
-            true => Err(section.error("brokers", "name at least one broker, as HOST:PORT")),
-            false => Ok(connection),
+        if !is_broker_list(connection.brokers()) {
+            return Err(section.error(
+                "brokers",
+                "expected HOST:PORT, or several with commas between them",
+            ));
         }
+        (connection.try_properties()).map_err(|it| section.error(parameter, it.to_string()))?;
+        Ok(connection)
     }
 
     fn set(
@@ -159,7 +191,7 @@ fn refuse_what_is_lacking(section: &Section) -> Result<(), Invalid> {
             "logchute has no IAM login; use SCRAM or a client certificate",
         ));
     }
-    if section.has("zookeeper") {
+    if section.get("zookeeper").is_some_and(|it| !it.is_empty()) {
         let message =
             "logchute does not ask ZooKeeper for the brokers; list them in `brokers` instead";
         return Err(section.error("zookeeper", message));
@@ -177,7 +209,8 @@ impl ConnectionSettings {
         }
         let has_tls = self.ssl_ca_certs_from_system || !files.ca_files.is_empty() || !files.certificate_files.is_empty();
         let mechanism = self.mechanism(section)?;
-        if self.password.is_some() && !has_tls && self.sasl_over_ssl && !dialect.is_rdkafka && self.kafka_configs.is_none() {
+        let names_protocol = self.kafka_configs.iter().flat_map(|it| &it.0).any(|it| it.0 == "security.protocol");
+        if self.password().is_some() && !has_tls && self.sasl_over_ssl && !dialect.is_rdkafka && !names_protocol {
             let message = "a password needs TLS; set `ssl_ca_cert` or `ssl_ca_certs_from_system`, or else `sasl_over_ssl false`";
             return Err(section.error("sasl_over_ssl", message));
         }
@@ -188,48 +221,49 @@ impl ConnectionSettings {
             (Some(_), true) => "sasl_ssl",
         };
         let text = |text: &str| Some(text.to_owned());
-        let secret = |secret: &Option<Secret>| text(secret.as_ref()?.expose());
         let millis = |time: Option<Duration>| Some(time?.as_millis().to_string());
         let trusts_system = self.ssl_ca_certs_from_system || files.ca_files.is_empty();
         Ok(vec![
             ("brokers", "bootstrap.servers", Some(self.brokers.join(","))),
-            ("client_id", "client.id", text(self.client_id.as_deref().unwrap_or(dialect.client_id))),
+            ("client_id", "client.id", text(given(&self.client_id).unwrap_or(dialect.client_id))),
             ("", "security.protocol", text(protocol)),
             // OpenSSL is linked in, so its own idea of the system's store is that of the build.
             ("", "ssl.ca.location", text("probe").filter(|_| trusts_system)),
             ("ssl_client_cert_key", "ssl.key.location", given(&self.ssl_client_cert_key).and_then(text)),
-            ("ssl_client_cert_key_password", "ssl.key.password", secret(&self.ssl_client_cert_key_password)),
+            ("ssl_client_cert_key_password", "ssl.key.password", self.ssl_client_cert_key_password.as_ref().and_then(|it| text(it.expose()))),
             ("", "ssl.endpoint.identification.algorithm", text("none").filter(|_| !self.ssl_verify_hostname)),
             ("", "sasl.mechanisms", mechanism.and_then(text)),
-            ("username", "sasl.username", self.username.clone()),
-            ("password", "sasl.password", secret(&self.password)),
-            ("principal", "sasl.kerberos.principal", self.principal.clone()),
-            ("keytab", "sasl.kerberos.keytab", self.keytab.clone()),
+            ("username", "sasl.username", given(&self.username).and_then(text)),
+            ("password", "sasl.password", self.password().and_then(text)),
+            ("principal", "sasl.kerberos.principal", given(&self.principal).and_then(text)),
+            ("keytab", "sasl.kerberos.keytab", given(&self.keytab).and_then(text)),
             ("service_name", "sasl.kerberos.service.name", text(&self.service_name)),
             ("connect_timeout", "socket.connection.setup.timeout.ms", millis(self.connect_timeout)),
             ("socket_timeout", "socket.timeout.ms", millis(self.socket_timeout)),
         ])
     }
 
+    fn password(&self) -> Option<&str> {
+        (self.password.as_ref().map(Secret::expose)).filter(|it| !it.is_empty())
+    }
+
     fn mechanism(&self, section: &Section) -> Result<Option<&'static str>, Invalid> {
-        let scram = self
-            .scram_mechanism
-            .as_ref()
-            .map(|it| it.to_lowercase().replace(['-', '_'], ""));
+        let scram =
+            given(&self.scram_mechanism).map(|it| it.to_lowercase().replace(['-', '_'], ""));
         let scram = scram.as_deref().map(|it| it.trim_start_matches("scram"));
-        match (&self.username, &self.password, scram) {
+        let principal = given(&self.principal);
+        match (given(&self.username), self.password(), scram) {
             (Some(_), Some(_), None) => Ok(Some("PLAIN")),
             (Some(_), Some(_), Some("sha256")) => Ok(Some("SCRAM-SHA-256")),
             (Some(_), Some(_), Some("sha512")) => Ok(Some("SCRAM-SHA-512")),
             (Some(_), Some(_), Some(_)) => {
                 Err(section.error("scram_mechanism", "expected sha256 or sha512"))
             }
-            (None, None, None) if self.keytab.is_some() && self.principal.is_none() => Err(section
-                .error(
-                    "keytab",
-                    "set `principal` to one that `klist -k` lists for it",
-                )),
-            (None, None, None) => Ok(self.principal.as_ref().map(|_| "GSSAPI")),
+            (None, None, None) if given(&self.keytab).is_some() && principal.is_none() => {
+                let message = "set `principal` to one that `klist -k` lists for it";
+                Err(section.error("keytab", message))
+            }
+            (None, None, None) => Ok(principal.map(|_| "GSSAPI")),
             _ => Err(section.error("username", "a login needs both `username` and `password`")),
         }
     }

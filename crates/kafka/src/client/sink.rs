@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, PurgeConfig};
@@ -24,7 +25,7 @@ const DEFAULTS: [(&str, &str); 2] = [
 /// Just under what a topic takes by default.
 const PACKET_BYTES: usize = 1_000_000;
 /// How long a size that a topic has rejected is believed, since its limit may be raised.
-const SIZE_MEMORY: Duration = Duration::from_secs(30);
+const SIZE_MEMORY: Duration = Duration::from_secs(60);
 /// A topic that the broker makes on demand is there after a moment.
 const CREATION_PAUSES: [u64; 3] = [100, 300, 600];
 /// Each message should end by `message.timeout.ms`. After this long its transaction has expired too.
@@ -38,6 +39,8 @@ pub struct SinkConnector {
     /// librdkafka's `batch.size`. A topic's limit is on all messages that are sent in one packet, so
     /// this is lowered until they fit.
     packet_bytes: Arc<AtomicUsize>,
+    /// For each topic, the smallest message that it has rejected, and when.
+    rejected_sizes: Arc<Mutex<HashMap<String, (usize, Instant)>>>,
 }
 
 /// A producer, with or without a transactional id.
@@ -46,8 +49,6 @@ pub struct SinkProducer {
     connector: SinkConnector,
     /// Its own `batch.size`.
     packet_bytes: usize,
-    /// For each topic, the smallest message that it has rejected, and when.
-    rejected_sizes: HashMap<String, (usize, Instant)>,
 }
 
 impl SinkConnector {
@@ -56,6 +57,7 @@ impl SinkConnector {
         let own = connection.get("batch.size").and_then(|it| it.parse().ok());
         Self {
             packet_bytes: Arc::new(own.unwrap_or(PACKET_BYTES).into()),
+            rejected_sizes: Arc::default(),
             connection,
         }
     }
@@ -83,7 +85,6 @@ impl Connector for SinkConnector {
             clients: Transactor(blocking(|| create().map(Shared::new)).await?),
             connector: self.clone(),
             packet_bytes,
-            rejected_sizes: HashMap::new(),
         })
     }
 }
@@ -161,7 +162,7 @@ impl SinkProducer {
     /// Says which of the records that were too large are so by themselves. If none is known to be,
     /// the next producer sends smaller packets.
     fn judge_sizes(
-        &mut self,
+        &self,
         topic: &str,
         records: &[Record<'_>],
         failures: &[(usize, i32)],
@@ -181,16 +182,8 @@ impl SinkProducer {
             next.fetch_min((least / 2).max(1), Ordering::Relaxed);
             return Err(Error::Again(format!("{topic} takes only smaller packets")));
         };
-        // How large a message is once it is compressed says nothing about another.
-        if self
-            .connector
-            .connection
-            .get("compression.codec")
-            .is_none_or(|it| it == "none")
-        {
-            self.rejected_sizes
-                .insert(topic.to_owned(), (smallest, Instant::now()));
-        }
+        let mut rejected_sizes = self.connector.rejected_sizes.lock();
+        rejected_sizes.insert(topic.to_owned(), (smallest, Instant::now()));
         Ok(alone)
     }
 }
@@ -200,7 +193,7 @@ impl Producer for SinkProducer {
         let (topic, connection) = (topic.to_owned(), self.connector.connection.clone());
         let ask = move |it: &Clients| {
             connection.log_in()?;
-            it.private.consumer.poll(Duration::ZERO);
+            it.private.poll(Duration::ZERO);
             let fetch = |timeout| it.producer.client().fetch_metadata(Some(&topic), timeout);
             let ask = || partition_count(it.unless_refused(fetch));
             let is_missing = |error: &KafkaError| {
@@ -223,9 +216,9 @@ impl Producer for SinkProducer {
     }
 
     fn size_limit(&self, topic: &str) -> usize {
-        let known = self.rejected_sizes.get(topic);
+        let known = self.connector.rejected_sizes.lock().get(topic).copied();
         let known = known.filter(|(_, at)| at.elapsed() < SIZE_MEMORY);
-        known.map_or(usize::MAX, |(size, _)| *size)
+        known.map_or(usize::MAX, |(size, _)| size)
     }
 
     async fn produce(&mut self, topic: &str, records: &[Record<'_>]) -> Result<Vec<Outcome>> {
@@ -274,8 +267,7 @@ impl Producer for SinkProducer {
         self.clients.0.call(abort).await.map_err(not_unknown)?;
         // librdkafka would go on counting after a refused packet, and the broker would refuse the gap.
         let id = self.clients.0.private.group.clone();
-        let fresh = self.connector.connect(Some(&id)).await?;
-        (self.clients, self.packet_bytes) = (fresh.clients, fresh.packet_bytes);
+        *self = self.connector.connect(Some(&id)).await?;
         self.init_transactions().await
     }
 }

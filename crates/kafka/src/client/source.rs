@@ -177,7 +177,7 @@ impl SourceClients {
             }
             Helper::Asks(asker) => asker,
         };
-        asker.consumer.poll(Duration::ZERO);
+        asker.poll(Duration::ZERO);
     }
 }
 

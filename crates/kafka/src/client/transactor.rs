@@ -7,7 +7,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::asker::{self, Asker, topics_of};
+use super::asker::{Asker, topics_of};
 use super::observer::{Observer, Subject, words_of};
 use super::{Connection, Shared};
 use crate::{Error, Partition, PrivateOffset, Result, Transactions};
@@ -34,8 +34,16 @@ impl Clients {
             "enable.idempotence",
             "request.required.acks",
             "message.send.max.retries",
+            "max.in.flight",
+            "max.in.flight.requests.per.connection",
+            "queuing.strategy",
         ] {
             config.remove(name);
+        }
+        let millis = |name| config.get(name).and_then(|it| it.parse::<u64>().ok());
+        let longest = millis("transaction.timeout.ms").unwrap_or(60_000);
+        if millis("message.timeout.ms").is_some_and(|it| !(1..=longest).contains(&it)) {
+            config.remove("message.timeout.ms");
         }
         Ok(Self {
             producer: connection.create(config.set("transactional.id", id))?,
@@ -142,12 +150,9 @@ impl Transactions for Transactor {
     async fn private_offsets(&mut self, topic: &str) -> Result<Vec<PrivateOffset>> {
         let topic = topic.to_owned();
         let read = move |clients: &Clients| {
-            let Asker {
-                consumer, timeout, ..
-            } = &clients.private;
             let numbers = 0..clients.private.partitions(&topic)?;
             let partitions = Vec::from_iter(numbers.map(|it| Partition::new(&*topic, it)));
-            clients.for_private(asker::committed(consumer, &partitions, *timeout), &topic)
+            clients.for_private(clients.private.committed(&partitions), &topic)
         };
         self.0.call(read).await
     }

@@ -25,6 +25,8 @@ const RENEWAL: Duration = Duration::from_secs(3600);
 pub struct GroupReader {
     file: StateFile,
     starts_at_beginning: bool,
+    /// How many partitions each topic had when this process first saw it.
+    first_counts: Topics,
     /// The highest number that needs no recovery. It is unknown after a crash.
     settled: Option<u64>,
     /// A claim that this process may have committed, and has not stored.
@@ -41,6 +43,7 @@ impl GroupReader {
             settled: file.state().is_clean.then_some(file.state().claim),
             file,
             starts_at_beginning,
+            first_counts: Topics::new(),
             in_doubt: None,
             last: None,
             is_at_least_once: false,
@@ -149,6 +152,9 @@ impl GroupReader {
             let topics = session.host.topics();
             if !Arc::ptr_eq(&topics, &subscribed) && !topics.keys().eq(subscribed.keys()) {
                 session.clients.subscribe(&topics)?;
+                for (topic, &count) in topics.iter() {
+                    self.first_counts.entry(topic.clone()).or_insert(count);
+                }
             }
             subscribed = topics;
             match (session.step().await?, &membership) {
@@ -176,12 +182,17 @@ impl GroupReader {
     ) -> Result<Offsets> {
         let mut starts = session.clients.committed(partitions).await?;
         let is_new = |partition: &&Partition| !starts.contains_key(partition);
-        let new = Vec::from_iter(partitions.iter().filter(is_new).cloned());
-        if new.is_empty() {
-            return Ok(starts);
+        // All that is in a partition which was added meanwhile is later than the start.
+        let is_read_whole = |it: &Partition| {
+            let first_count = self.first_counts.get(&it.topic);
+            self.starts_at_beginning || first_count.is_some_and(|&count| it.number >= count)
+        };
+        let new = partitions.iter().filter(is_new).cloned();
+        let (whole, new): (Vec<_>, Vec<_>) = new.partition(is_read_whole);
+        if !whole.is_empty() {
+            starts.extend(session.clients.log_starts(&whole).await?);
         }
-        if self.starts_at_beginning {
-            starts.extend(session.clients.log_starts(&new).await?);
+        if new.is_empty() {
             return Ok(starts);
         }
         // The next owner would otherwise begin at a later end, and skip what lies between.

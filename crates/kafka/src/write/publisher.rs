@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::batch::{self, Limits, Rejected};
 use super::intent::Intent;
-use super::{Connector, Outcome, Producer, topic_in};
+use super::{Connector, Outcome, Producer, Record, topic_in};
 use crate::{Error, Partition, PrivateOffset, Result, Transactions, is_topic_name};
 
 /// A producer has one transaction at a time. With several, a topic that hangs holds up few others.
@@ -259,6 +259,9 @@ impl<C: Connector> Publisher<C> {
                     aborted?;
                 }
             }
+            if producer.size_limit(topic) < limits.size {
+                find_size_limit(producer, &offset, records).await?;
+            }
         }
         let intent = Intent {
             span: batch.span,
@@ -316,5 +319,30 @@ impl<C: Connector> Publisher<C> {
         self.counters.writes.add(u64::from(events > 0));
         self.counters.set_aside.add(span.end - span.start - events);
         Ok(())
+    }
+}
+
+/// Has the producer learn which of these records are too large, by bisection in transactions that
+/// it aborts. A rejection ends its transaction, so each would otherwise cost a try of the whole batch.
+async fn find_size_limit(
+    producer: &mut impl Producer,
+    offset: &PrivateOffset,
+    mut untried: Vec<Record<'_>>,
+) -> Result {
+    let topic = &*offset.partition.topic;
+    untried.sort_by_key(Record::size);
+    loop {
+        let limit = producer.size_limit(topic);
+        untried.retain(|it| it.size() < limit);
+        let Some(&middle) = untried.get(untried.len() / 2) else {
+            return Ok(());
+        };
+        producer.begin_with(std::slice::from_ref(offset)).await?;
+        let outcomes = producer.produce(topic, &[middle]).await;
+        let aborted = producer.abort_transaction().await;
+        outcomes.and(aborted)?;
+        if middle.size() < producer.size_limit(topic) {
+            untried.retain(|it| it.size() > middle.size());
+        }
     }
 }

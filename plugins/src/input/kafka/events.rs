@@ -81,7 +81,7 @@ impl Events {
             Some(name),
             self.settings.add_suffix.as_deref(),
         ];
-        Vec::from_iter(parts.into_iter().flatten()).join(".")
+        Vec::from_iter(parts.into_iter().flatten().filter(|it| !it.is_empty())).join(".")
     }
 
     pub fn emit(&self, batch: &Batch, frame: &mut dyn Frame) -> Result<Tally, Refusal> {
@@ -261,6 +261,18 @@ impl Emitter<'_> {
         origin.write_place(&mut map);
         map.field("message", origin.message.value.map_or(Value::Nil, as_value));
         drop(map);
+        // A tombstone has nothing but its key.
+        self.added.clear();
+        self.events.write_added(origin, &mut self.added);
+        if !self.added.is_empty() {
+            let own = std::mem::take(&mut bytes);
+            let (own, added) = (Record::new(&own), Record::new(&self.added));
+            let mut map = MapWriter::new(&mut bytes);
+            let is_free = |(name, _): &(Value<'_>, _)| own.entries().all(|it| it.0 != *name);
+            for (name, value) in own.entries().chain(added.entries().filter(is_free)) {
+                pack::value(map.key(name), value);
+            }
+        }
         let time = origin
             .time()
             .filter(|_| self.events.settings.time_source == TimeSource::Kafka);

@@ -173,6 +173,22 @@ impl Reading {
             ),
             (
                 "session_timeout",
+                "max.poll.interval.ms",
+                Some(timeout.max(300_000).to_string()),
+            ),
+            (
+                "refresh_topic_interval",
+                "topic.metadata.refresh.interval.ms",
+                Some(
+                    fetch
+                        .refresh_interval()
+                        .as_millis()
+                        .clamp(1000, 3_600_000)
+                        .to_string(),
+                ),
+            ),
+            (
+                "session_timeout",
                 "heartbeat.interval.ms",
                 Some((timeout / 10).clamp(1, 1000).to_string()),
             ),
@@ -191,8 +207,8 @@ impl Reading {
             name: name.to_owned(),
             starts_at_beginning: !matches!(&*reset, "latest" | "largest" | "end"),
         };
-        let selection =
-            Selection::parse(&group.topics).map_err(|it| section.error("topics", it))?;
+        let selection = Selection::parse(&group.topics, is_rdkafka)
+            .map_err(|it| section.error("topics", it))?;
         Ok(fetch.reading(connection, selection, mode, has_headers))
     }
 
@@ -227,6 +243,11 @@ impl Reading {
 }
 
 impl FetchSettings {
+    fn refresh_interval(&self) -> Duration {
+        let interval = Some(self.refresh_topic_interval).filter(|it| !it.is_zero());
+        interval.unwrap_or(REFRESH_INTERVAL)
+    }
+
     fn connection(
         &self,
         section: &Section,
@@ -267,7 +288,6 @@ impl FetchSettings {
         mode: Mode,
         has_headers: bool,
     ) -> Reading {
-        let interval = Some(self.refresh_topic_interval).filter(|it| !it.is_zero());
         Reading {
             connection,
             selection,
@@ -277,7 +297,7 @@ impl FetchSettings {
                 max_wait: Duration::from_millis(self.max_wait_time_ms.clamp(10, 1000)),
                 has_headers,
             },
-            refresh_interval: interval.unwrap_or(REFRESH_INTERVAL),
+            refresh_interval: self.refresh_interval(),
         }
     }
 }

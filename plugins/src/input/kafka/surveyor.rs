@@ -38,8 +38,8 @@ struct Surveyor {
     reading: Reading,
     surveyed: Arc<Mutex<Surveyed>>,
     asker: Option<Asker>,
-    /// The topics, and when they were asked for.
-    found: Option<(Found, Instant)>,
+    /// The topics, and when they were asked for, by both clocks.
+    found: Option<(Found, Instant, i64)>,
 }
 
 impl Surveys {
@@ -75,25 +75,25 @@ impl Surveys {
 
 impl Surveyor {
     fn survey(&mut self) -> Result<(), Error> {
-        let (reading, millis) = (&self.reading, now_millis());
+        let reading = &self.reading;
         reading.connection.log_in()?;
         let group = reading.group().unwrap_or(SourceClients::NO_GROUP);
         let asker = match &mut self.asker {
             Some(asker) => asker,
             none => none.insert(Asker::for_surveys(&reading.connection, group)?),
         };
-        let is_current = |(found, at): &(Found, Instant)| {
+        let is_current = |(found, at, _): &(Found, Instant, i64)| {
             found.problems.is_empty()
                 && !found.topics.is_empty()
                 && at.elapsed() < reading.refresh_interval
         };
-        let (found, at) = match self.found.take().filter(is_current) {
+        let (found, at, found_millis) = match self.found.take().filter(is_current) {
             Some(current) => current,
             None => {
-                let known = self.surveyed.lock().topics.clone();
+                let (known, millis) = (self.surveyed.lock().topics.clone(), now_millis());
                 let found = reading.find(asker, &known)?;
                 self.surveyed.lock().topics = Arc::new(found.topics.clone());
-                (found, Instant::now())
+                (found, Instant::now(), millis)
             }
         };
         // A topic that is there and cannot be read may hold messages of any time.
@@ -101,7 +101,12 @@ impl Surveyor {
             .problems
             .iter()
             .all(|it| matches!(it, Error::UnknownTopic(_)));
-        let millis = if is_whole { millis } else { Watermark::UNKNOWN };
+        // A topic or a partition that is newer than the list may hold messages from then on.
+        let millis = if is_whole {
+            found_millis
+        } else {
+            Watermark::UNKNOWN
+        };
         let survey = asker.survey(
             &reading.partitions(&found.topics),
             reading.group().is_some(),
@@ -111,7 +116,7 @@ impl Surveyor {
         surveyed.progress.add(survey);
         surveyed.is_fresh = true;
         let problem = found.problems.first().cloned();
-        self.found = Some((found, at));
+        self.found = Some((found, at, found_millis));
         problem.map_or(Ok(()), Err)
     }
 }

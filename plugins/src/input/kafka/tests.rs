@@ -141,6 +141,20 @@ fn a_message_that_gives_no_event_goes_to_error_with_its_place() {
     }
 }
 
+#[test]
+fn an_error_keeps_the_key_and_the_headers_that_the_conf_asks_for() {
+    let place = r#""kafka_topic":"t","kafka_partition":2,"kafka_offset":7"#;
+    assert_eq!(
+        events(
+            "add_offset_in_record\nadd_headers\nkafka_message_key key",
+            &[b"{"]
+        ),
+        [format!(
+            r#"@ERROR t 0 {{{place},"message":"{{","key":"k","h":"1"}}"#
+        )]
+    );
+}
+
 fn report(plugin: &Plugin<dyn Input>, parameters: &str) -> String {
     let conf = format!("<system>\nroot_dir /nowhere\n</system>\n<source>\n{parameters}\n</source>");
     let (section, context) = testing::section(&conf);
@@ -154,6 +168,14 @@ fn report(plugin: &Plugin<dyn Input>, parameters: &str) -> String {
 fn a_conf_that_cannot_work_names_its_cause_and_no_secret() {
     for (parameters, cause) in [
         ("username u\npassword hunter2", "a password needs TLS"),
+        (
+            "username u\npassword hunter2\nkafka_configs fetch.min.bytes:1",
+            "a password needs TLS",
+        ),
+        ("kafka_configs a:b,sasl.password=hunter2", "key:value"),
+        ("kafka_configs max.poll.interval.ms:1000", "must be >="),
+        ("brokers a:9092 b:9092", "commas"),
+        ("brokers SSL://a:9092,b:port", "HOST:PORT"),
         ("username u", "both `username` and `password`"),
         (
             "username u\npassword hunter2\nscram_mechanism md5",
@@ -190,4 +212,13 @@ fn a_conf_that_cannot_work_names_its_cause_and_no_secret() {
     let typed = "topics t\nconsumer_group g\nusername u\npassword p\nscram_mechanism SCRAM-SHA-512\n\
                  ssl_ca_certs_from_system true\noffset_commit_interval 5\nretry_emit_limit 3";
     assert_eq!(report(&GROUP_PLUGIN, typed), "");
+    for lines in [
+        "username ''\npassword ''\nscram_mechanism ''\nprincipal ''\nkeytab ''\nzookeeper ''",
+        "brokers [::1]:9092, SSL://a:9093,b",
+        "session_timeout 600",
+        r#"kafka_configs {"message.timeout.ms":300000,"max.in.flight":10,"message.max.bytes":9000000}"#,
+    ] {
+        let conf = format!("topics t\nconsumer_group g\n{lines}");
+        assert_eq!(report(&GROUP_PLUGIN, &conf), "", "{lines}");
+    }
 }

@@ -52,7 +52,8 @@ impl Selection {
     }
 
     /// Reads names and patterns. A comma within a pattern, as in `/a{1,2}/`, separates nothing.
-    pub fn parse(text: &str) -> Result<Self, String> {
+    /// If `is_anchored`, a pattern must match from a name's beginning.
+    pub fn parse(text: &str, is_anchored: bool) -> Result<Self, String> {
         let (mut selection, mut item) = (Self::default(), String::new());
         for piece in text.split(',') {
             item += piece;
@@ -61,9 +62,16 @@ impl Selection {
                     item.push(',');
                     continue;
                 }
-                Some(Some(source)) => selection
-                    .patterns
-                    .push(Regexp::new(source, Flags::default())?),
+                Some(Some(source)) => {
+                    let source = if is_anchored {
+                        &format!("^(?:{source})")
+                    } else {
+                        source
+                    };
+                    selection
+                        .patterns
+                        .push(Regexp::new(source, Flags::default())?);
+                }
                 None if item.trim().is_empty() => {}
                 None => _ = selection.names.insert(checked_name(item.trim())?),
             }
@@ -129,13 +137,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_anchored_pattern_matches_only_beginnings() {
+        let matches = |is_anchored| {
+            let selection = Selection::parse("/a|log/", is_anchored).unwrap();
+            ["logs", "syslog"].map(|it| selection.has_pattern_for(it))
+        };
+        assert_eq!(
+            [matches(true), matches(false)],
+            [[true, false], [true, true]]
+        );
+    }
+
+    #[test]
     fn names_and_patterns_mix_and_a_pattern_may_have_a_comma() {
-        let selection = Selection::parse(r" a , /^b\d{1,2}$/,,c,").unwrap();
+        let selection = Selection::parse(r" a , /^b\d{1,2}$/,,c,", false).unwrap();
         assert_eq!(selection.names, ["a".into(), "c".into()].into());
         let matched = ["b12", "b123", "a"].map(|it| selection.has_pattern_for(it));
         assert_eq!(matched, [true, false, false]);
         assert!(
-            !Selection::parse("/.*/")
+            !Selection::parse("/.*/", false)
                 .unwrap()
                 .has_pattern_for("__consumer_offsets")
         );
@@ -146,7 +166,7 @@ mod tests {
             (" ", "one topic"),
         ] {
             assert!(
-                Selection::parse(text).is_err_and(|it| it.contains(cause)),
+                Selection::parse(text, false).is_err_and(|it| it.contains(cause)),
                 "{text}"
             );
         }

@@ -12,7 +12,8 @@ use super::settings::{Hash, MessageSettings};
 use super::value::ValueFormat;
 
 /// The partition of a record whose field holds no number. No topic has it, so it is a dead letter.
-const NO_PARTITION: i64 = -1;
+const NO_PARTITION: i64 = -2;
+const ANY_PARTITION: i64 = -1;
 
 pub struct MessageFormat {
     settings: MessageSettings,
@@ -88,7 +89,8 @@ impl MessageFormat {
         let number = |text: Cow<'_, [u8]>| str::from_utf8(&text).ok()?.parse().ok();
         let own = text_of(record, &self.settings.partition_key, &None);
         let own = own.map(|it| number(it).unwrap_or(NO_PARTITION));
-        own.or(self.settings.default_partition.map(i64::from))
+        own.or(self.settings.default_partition)
+            .filter(|&it| it != ANY_PARTITION)
     }
 
     fn hash(&self, record: Record<'_>, key: Option<&[u8]>) -> Option<u32> {

@@ -174,13 +174,13 @@ const NOT_A_TOPIC: &str =
 
 impl TopicSettings {
     fn checked_default_topic(&self, section: &Section) -> Result<Option<String>, Invalid> {
-        match &self.default_topic {
+        match self.default_topic.as_ref().filter(|it| !it.is_empty()) {
             Some(name) if !is_topic_name(name) => Err(section.error("default_topic", NOT_A_TOPIC)),
             None if self.use_default_for_unknown_topic => Err(section.error(
                 "use_default_for_unknown_topic",
                 "this needs `default_topic`",
             )),
-            name => Ok(name.clone()),
+            name => Ok(name.cloned()),
         }
     }
 }

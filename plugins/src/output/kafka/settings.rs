@@ -45,8 +45,8 @@ parameters! {
         pub default_partition_key: Option<String>,
         /// The field that holds the partition's number.
         pub partition_key: String = "partition",
-        /// The partition where there is none.
-        pub default_partition: Option<u16>,
+        /// The partition where there is none. -1 stands for any, there too.
+        pub default_partition: Option<i64>,
         /// `crc32` as in Fluentd, or `murmur2` as in Java's producer.
         pub partitioner_hash_function: Hash = "crc32",
         /// Leaves the field `topic_key` out of the value.
@@ -135,7 +135,10 @@ impl TopicSettings {
             (
                 "compression_codec",
                 "compression.codec",
-                self.compression_codec.as_ref().map(|it| it.to_lowercase()),
+                self.compression_codec
+                    .as_ref()
+                    .map(|it| it.to_lowercase())
+                    .filter(|it| !it.is_empty()),
             ),
             // Without any ack, a batch would be released that no broker has.
             (

@@ -106,6 +106,21 @@ fn a_message_takes_its_parts_from_fields_that_the_value_may_leave_out() {
 }
 
 #[test]
+fn the_partition_minus_one_is_any() {
+    let partition = |parameters, json| {
+        Record::read(&stored("kafka2", parameters, json).1)
+            .unwrap()
+            .partition
+    };
+    assert_eq!(partition("default_partition -1", "{}"), None);
+    assert_eq!(
+        partition("default_partition 1", r#"{"partition":-1}"#),
+        None
+    );
+    assert_eq!(partition("", r#"{"partition":"x"}"#), Some(-2));
+}
+
+#[test]
 fn the_partition_key_is_hashed_ahead_of_the_message_key() {
     let hash = |kind, parameters, json| {
         Record::read(&stored(kind, parameters, json).1)
