@@ -26,6 +26,8 @@ impl Scope {
     /// The top level, then each `<worker>`.
     pub(super) fn configure_all(root: &Section, context: &Context) -> Vec<Self> {
         let count = context.system().workers.get();
+        let sections = std::iter::once(root.clone()).chain(root.sections("worker"));
+        kafka_folders::note_groups(sections.flat_map(|it| it.sections("source")), context);
         let mut scopes = vec![Self::configure(root, 0..=count - 1, context)];
         for section in root.sections("worker") {
             let scope = Self::configure(&section, workers(&section, count), context);

@@ -73,6 +73,8 @@ fn a_build_without_kafka_says_how_to_get_it() {
 
 #[cfg(feature = "kafka")]
 mod with_the_feature {
+    use std::collections::BTreeSet;
+    use std::ffi::OsStr;
     use std::path::Path;
 
     use serde_json::json;
@@ -125,6 +127,33 @@ mod with_the_feature {
             !is_complete && text.contains("cannot be recovered"),
             "{text}"
         );
+    }
+
+    #[test]
+    fn two_sources_in_one_group_keep_their_folders_in_any_order() {
+        let sources = [kafka_source(""), kafka_source("@id second")];
+        let conf = |sources: &[String]| {
+            STATE_HERE.to_owned() + &sources.concat() + &webhdfs("match **", "/a")
+        };
+        let setup = Setup::new(&conf(&sources));
+        let folders = || {
+            drop(setup.start());
+            let entries = fs::read_dir(setup.path("state/logchute/kafka")).unwrap();
+            BTreeSet::from_iter(entries.map(|it| it.unwrap().file_name()))
+        };
+        let first = folders();
+        assert!(
+            first.len() == 2 && !first.contains(OsStr::new("g")),
+            "{first:?}"
+        );
+        for edited in [
+            &[sources[1].clone(), sources[0].clone()],
+            &sources[1..],
+            &sources[..1],
+        ] {
+            setup.write_conf(&conf(edited));
+            assert_eq!(folders(), first);
+        }
     }
 
     #[test]

@@ -122,9 +122,12 @@ impl Section {
         let Some(text) = value? else {
             return Ok(None);
         };
-        T::parse(&text)
-            .map(Some)
-            .map_err(|reason| self.error(name, format!("`{name}`: {reason}")))
+        let named = |reason| format!("`{name}`: {reason}");
+        let value = T::parse(&text).map_err(|reason| self.error(name, named(reason)))?;
+        if let Some(doubt) = T::doubt(&text) {
+            self.warn(name, named(doubt));
+        }
+        Ok(Some(value))
     }
 
     /// Reads every parameter, in order, for sections such as `<record>` whose names are free.

@@ -29,6 +29,11 @@ pub trait Value: Sized {
     fn unset() -> Option<Self> {
         None
     }
+
+    /// A warning for a text that is read, but perhaps not as its writer has meant it.
+    fn doubt(_text: &str) -> Option<String> {
+        None
+    }
 }
 
 impl<T: Value> Value for Option<T> {
@@ -46,6 +51,10 @@ impl<T: Value> Value for Option<T> {
     fn unset() -> Option<Self> {
         Some(None)
     }
+
+    fn doubt(text: &str) -> Option<String> {
+        T::doubt(text)
+    }
 }
 
 fn expected(what: &str, text: &str) -> String {
@@ -62,6 +71,16 @@ impl Value for logchute_regexp::Regexp {
 
     fn parse(text: &str) -> Result<Self, String> {
         text.parse()
+    }
+
+    fn doubt(text: &str) -> Option<String> {
+        let (_, options) = text.strip_prefix('/')?.rsplit_once('/')?;
+        options.contains(|it| !"im".contains(it)).then(|| {
+            format!(
+                "`{options}` after the last slash is no part of the pattern, and only the options \
+                 `i` and `m` count; write \\/ for a slash itself, and (?x) for the option `x`"
+            )
+        })
     }
 }
 
@@ -228,6 +247,13 @@ mod tests {
         assert_eq!(Duration::parse("0.25"), Ok(Duration::from_millis(250)));
         assert_eq!(Size::parse("1.5g"), Ok(Size(3 << 29)));
         assert_eq!(Size::parse("10MB"), Ok(Size(10 << 20)));
+    }
+
+    #[test]
+    fn letters_after_a_pattern_that_are_no_options_get_a_warning() {
+        let doubts = ["/api/v1", "/a b/x", "/a/im", "/a/", "api/v1"]
+            .map(|text| Option::<logchute_regexp::Regexp>::doubt(text).is_some());
+        assert_eq!(doubts, [true, true, false, false, false]);
     }
 
     #[test]

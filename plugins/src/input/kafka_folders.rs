@@ -23,6 +23,10 @@ const PARENT: &str = "kafka";
 #[derive(Default)]
 struct Claimed(Mutex<Vec<PathBuf>>);
 
+/// The `consumer_group` of each of a conf's sources that has a group. `kafka_configs` may name it too.
+#[derive(Default)]
+struct Groups(Mutex<Vec<Option<String>>>);
+
 /// The folder of one source.
 pub struct StateFolder {
     /// Where it is.
@@ -32,10 +36,21 @@ pub struct StateFolder {
     modes: Modes,
 }
 
+fn type_of(section: &Section) -> Option<&str> {
+    let kind = section.get("@type").or_else(|| section.get("type"));
+    kind.filter(|it| TYPES.contains(it))
+}
+
 /// Whether a `<source>` reads Kafka.
 pub fn is_source(section: &Section) -> bool {
-    let kind = section.get("@type").or_else(|| section.get("type"));
-    kind.is_some_and(|it| TYPES.contains(&it))
+    type_of(section).is_some()
+}
+
+/// Takes all of a conf's `<source>`s before any is configured, so that their order names no folder.
+pub fn note_groups(sources: impl Iterator<Item = Section>, context: &Context) {
+    let members = sources.filter(|it| type_of(it).is_some_and(|kind| kind != "kafka"));
+    let groups = members.map(|it| it.get("consumer_group").map(str::to_owned));
+    *context.per_conf::<Groups>().0.lock() = groups.collect();
 }
 
 /// Each folder below `parent` that has a state, with that state.
@@ -81,16 +96,28 @@ pub fn abandoned(context: &Context) -> Vec<String> {
 }
 
 impl StateFolder {
-    /// That of a member of `group`. Only a second one in a conf needs its `topics` in the name.
+    /// That of a member of `group`. If the conf has others, its `@id` or else what it reads is in the
+    /// name too, since a claim must be recovered by the source that made it.
     pub fn of_group(
         section: &Section,
         context: &Context,
         group: &str,
-        topics: &str,
+        brokers: &str,
     ) -> Result<Self, Invalid> {
-        let names = [group.to_owned(), format!("{group} {topics}")];
+        let topics = section.get("topics").unwrap_or_default().replace(' ', "");
+        let name = match section.get("@id") {
+            Some(id) => format!("{group} {id}"),
+            None => format!("{group} {topics} {brokers}"),
+        };
+        let groups = context.per_conf::<Groups>().0.lock().clone();
+        let may_share = |other: &&Option<String>| other.as_ref().is_none_or(|it| it == group);
+        let is_alone = groups.iter().filter(may_share).count() <= 1;
         Self::claim(section, context, |parent| {
-            Vec::from_iter(names.iter().map(|name| parent.join(folder_name(name))))
+            let own = parent.join(folder_name(&name));
+            match is_alone && !own.is_dir() {
+                true => vec![parent.join(folder_name(group))],
+                false => vec![own],
+            }
         })
     }
 
@@ -128,7 +155,7 @@ impl StateFolder {
         {
             false => (
                 choose(&root.join(PARENT)),
-                "another source reads the same messages into the same collector",
+                "another source reads the same messages into the same collector; in a group, each needs an `@id`",
             ),
             true => (
                 on_mounted_disk(&root, choose),

@@ -419,10 +419,13 @@ fn every_metric_is_in_the_manual_and_every_alert_uses_real_ones() {
     }
     let words =
         include_str!("../../../conf/alerts.yml").split(|c: char| !c.is_alphanumeric() && c != '_');
-    // Only a Kafka source has these, and `kafka.rs` looks for them.
-    let is_served_here = |word: &&str| word.starts_with("logchute_") && !word.contains("_kafka_");
-    for name in words.filter(is_served_here) {
+    for name in words.filter(|word| word.starts_with("logchute_")) {
         let is_served = |line: &str| line.split([' ', '{']).any(|word| word == name);
-        assert!(metrics.lines().any(is_served), "an alert uses {name}");
+        // These need a broker, so the tests with a real one look for all that the manual lists.
+        let is_kafkas = name.contains("_kafka_") && manual.contains(&format!("`{name}`"));
+        assert!(
+            is_kafkas || metrics.lines().any(is_served),
+            "an alert uses {name}"
+        );
     }
 }

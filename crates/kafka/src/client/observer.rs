@@ -147,7 +147,7 @@ impl Observer {
             Some(Code::TransactionalIdAuthorizationFailed) => {
                 Error::NoTransactions(lacks("Write", &format!("transactional id {group}")))
             }
-            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition) => {
+            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => {
                 Error::UnknownTopic(format!("the topic {topics} does not exist; create it"))
             }
             Some(

@@ -24,8 +24,8 @@ const DEFAULTS: [(&str, &str); 2] = [
 ];
 /// Just under what a topic takes by default.
 const PACKET_BYTES: usize = 1_000_000;
-/// How long a size that a topic has rejected is believed, since its limit may be raised.
-const SIZE_MEMORY: Duration = Duration::from_secs(60);
+/// How long what the brokers have refused is believed, since their settings may change.
+const MEMORY: Duration = Duration::from_secs(60);
 /// A topic that the broker makes on demand is there after a moment.
 const CREATION_PAUSES: [u64; 3] = [100, 300, 600];
 /// Each message should end by `message.timeout.ms`. After this long its transaction has expired too.
@@ -41,6 +41,8 @@ pub struct SinkConnector {
     packet_bytes: Arc<AtomicUsize>,
     /// For each topic, the smallest message that it has rejected, and when.
     rejected_sizes: Arc<Mutex<HashMap<String, (usize, Instant)>>>,
+    /// When a topic was last waited for in vain. Each wait keeps other topics from the producer.
+    not_created_at: Arc<Mutex<Option<Instant>>>,
 }
 
 /// A producer, with or without a transactional id.
@@ -58,6 +60,7 @@ impl SinkConnector {
         Self {
             packet_bytes: Arc::new(own.unwrap_or(PACKET_BYTES).into()),
             rejected_sizes: Arc::default(),
+            not_created_at: Arc::default(),
             connection,
         }
     }
@@ -191,6 +194,7 @@ impl SinkProducer {
 impl Producer for SinkProducer {
     async fn partitions(&mut self, topic: &str) -> Result<i32> {
         let (topic, connection) = (topic.to_owned(), self.connector.connection.clone());
+        let not_created_at = self.connector.not_created_at.clone();
         let ask = move |it: &Clients| {
             connection.log_in()?;
             it.private.poll(Duration::ZERO);
@@ -203,12 +207,20 @@ impl Producer for SinkProducer {
                     Some(Code::UnknownTopicOrPartition | Code::LeaderNotAvailable)
                 )
             };
-            let (mut answer, mut pauses) = (ask(), CREATION_PAUSES.into_iter());
-            while answer.as_ref().is_err_and(is_missing)
-                && let Some(millis) = pauses.next()
+            let mut answer = ask();
+            if not_created_at
+                .lock()
+                .is_none_or(|at| at.elapsed() >= MEMORY)
             {
-                std::thread::sleep(Duration::from_millis(millis));
-                answer = ask();
+                for millis in CREATION_PAUSES {
+                    if answer.as_ref().is_err_and(is_missing) {
+                        std::thread::sleep(Duration::from_millis(millis));
+                        answer = ask();
+                    }
+                }
+                if answer.as_ref().is_err_and(is_missing) {
+                    *not_created_at.lock() = Some(Instant::now());
+                }
             }
             it.explained(answer, writing(&topic))
         };
@@ -217,7 +229,7 @@ impl Producer for SinkProducer {
 
     fn size_limit(&self, topic: &str) -> usize {
         let known = self.connector.rejected_sizes.lock().get(topic).copied();
-        let known = known.filter(|(_, at)| at.elapsed() < SIZE_MEMORY);
+        let known = known.filter(|(_, at)| at.elapsed() < MEMORY);
         known.map_or(usize::MAX, |(size, _)| size)
     }
 

@@ -272,7 +272,16 @@ impl Member for SourceClients {
         let partitions = partitions.to_vec();
         let ask = move |it: &Reader| {
             let answer = asker::committed(&it.consumer, &partitions, it.timeout);
-            it.explained(answer.map(without_metadata), &topics_of(&partitions))
+            let is_late =
+                |it: &KafkaError| it.rdkafka_error_code() == Some(Code::OperationTimedOut);
+            let is_late = answer.as_ref().is_err_and(is_late);
+            match it.explained(answer.map(without_metadata), &topics_of(&partitions)) {
+                Err(error) if is_late => Err(Error::Other(format!(
+                    "{error}; a transaction that hangs in the group has this effect too, and \
+                     `kafka-transactions.sh find-hanging` shows it"
+                ))),
+                result => result,
+            }
         };
         self.reader.call(ask).await
     }

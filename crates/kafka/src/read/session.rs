@@ -186,10 +186,13 @@ impl<'a, C: Consumer, H: Host> Session<'a, C, H> {
         match self.wait(room, Wait::UntilInterrupted).await? {
             Some(Ok(frame)) if self.rebalance.is_none() => return Ok(Some(frame)),
             Some(Ok(_)) | None => self.put_back(vec![std::mem::take(&mut read.batch)]),
-            Some(Err(refusal)) => {
-                // An output may take half of what it refuses, as with too many files in one frame.
+            // An output may take half of what it refuses, as with too many files in one frame.
+            Some(Err(_)) if read.batch.len() > 1 => {
                 let half = read.batch.len() / 2;
                 self.put_back(read.batch.split(|_, index| index >= half));
+            }
+            Some(Err(refusal)) => {
+                self.put_back(vec![std::mem::take(&mut read.batch)]);
                 self.pause_after(refusal, Wait::UntilInterrupted).await?;
             }
         }

@@ -53,6 +53,9 @@ impl Fallbacks {
 /// A producer between two batches, unless it has not been made yet or has failed.
 type Idle<P> = Arc<tokio::sync::Mutex<Option<P>>>;
 
+/// A transactional id, and whether the producer uses it.
+type ProducerName = (String, bool);
+
 /// The protocol of one buffer.
 pub struct Publisher<C: Connector> {
     connector: C,
@@ -60,8 +63,7 @@ pub struct Publisher<C: Connector> {
     counters: Arc<OutputCounters>,
     rules: Rules,
     fallbacks: Arc<Fallbacks>,
-    /// By transactional id, and by whether they use it.
-    producers: Mutex<BTreeMap<(String, bool), Idle<C::Producer>>>,
+    producers: Mutex<BTreeMap<ProducerName, Idle<C::Producer>>>,
 }
 
 /// The oldest records of a key.

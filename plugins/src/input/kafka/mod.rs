@@ -131,12 +131,9 @@ fn configure(
     let reading = read(events.as_ref().is_ok_and(Events::needs_headers));
     let (events, reading) = (events?, reading?);
     let folder = match &reading.mode {
-        Mode::Group { name, .. } => StateFolder::of_group(
-            section,
-            context,
-            name,
-            section.get("topics").unwrap_or_default(),
-        ),
+        Mode::Group { name, .. } => {
+            StateFolder::of_group(section, context, name, reading.connection.brokers())
+        }
         Mode::Partitions(wanted) => {
             StateFolder::of_partitions(section, context, reading.connection.brokers(), wanted)
         }

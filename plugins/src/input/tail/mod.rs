@@ -130,8 +130,8 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Input>, Inv
         patterns: Arc::new(patterns),
         grouping: match parser.span() {
             Span::Line => Grouping::Lines,
-            Span::FromLine(pattern) => Grouping::FirstLine(line_test(pattern)),
-            Span::UntilMatch(pattern) => Grouping::UntilWhole(line_test(pattern)),
+            Span::FromLine(pattern) => Grouping::FirstLine(line_test(pattern, context)),
+            Span::UntilMatch(pattern) => Grouping::UntilWhole(line_test(pattern, context)),
         },
         events: Arc::new(Events::new(parser, &settings, context)),
         refused: context.warning("refused_lines").quoting_no_event(),
@@ -149,8 +149,17 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Input>, Inv
     }))
 }
 
-fn line_test(pattern: Regexp) -> LineTest {
-    Arc::new(move |text| pattern.is_match(&scrub(text)) == Ok(true))
+fn line_test(pattern: Regexp, context: &Context) -> LineTest {
+    let too_slow = context.warning("slow_pattern").quoting_no_event();
+    Arc::new(move |text| {
+        pattern.is_match(&scrub(text)).unwrap_or_else(|error| {
+            too_slow.raise(
+                1,
+                format_args!("a line is taken not to match, since {error}"),
+            );
+            false
+        })
+    })
 }
 
 impl Input for Tail {

@@ -67,9 +67,12 @@ enum Find {
     Input(fn(&Input) -> Vec<Finding>),
     Output(fn(&OutputStatus, &BufferStatus) -> Option<Finding>),
     Table(fn(&str, &TableStatus) -> Option<Finding>),
-    /// Any input or output. Each finding comes with the name of its plugin.
-    Plugins(fn(&Snapshot, &[Input]) -> Vec<(String, Finding)>),
+    /// Any input or output.
+    Plugins(fn(&Snapshot, &[Input]) -> Vec<NamedFinding>),
 }
+
+/// A finding, after the name of its plugin.
+type NamedFinding = (String, Finding);
 
 struct Kind {
     name: &'static str,
