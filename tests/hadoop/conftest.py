@@ -2,48 +2,100 @@ import fcntl
 import os
 import pickle
 import uuid
+from contextlib import ExitStack
 
 import pytest
 from harness.cluster import Cluster, has_httpfs
 from harness.collector import Collector
+from harness.kafka import Broker, unique
+from harness.kafka_proxy import KafkaProxy
+from harness.kafka_scenario import Files
+from harness.kafka_secure import SecureBroker
 from harness.proxy import Proxy
 from harness.secure import SecureCluster
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A module with a cluster of its own runs in one worker, and first, since it takes longest."""
+    """A module with servers of its own runs in one worker, and first, since it takes longest."""
 
-    def has_own_cluster(item):
-        return not {"own_cluster", "secure"}.isdisjoint(item.fixturenames)
+    def has_own_servers(item):
+        return bool({"own_cluster", "secure", "broker", "secure_broker"} & {*item.fixturenames})
 
-    for item in filter(has_own_cluster, items):
+    for item in filter(has_own_servers, items):
         item.add_marker(pytest.mark.xdist_group(item.module.__name__))
-    items.sort(key=lambda item: not has_own_cluster(item))
+    items.sort(key=lambda item: not has_own_servers(item))
 
 
 @pytest.fixture(scope="session")
-def shared(tmp_path_factory):
-    """The `Addresses` of a cluster that no test may disturb: 2 NameNodes, 3 DataNodes, HttpFS.
+def share(tmp_path_factory):
+    """Gives the part `handle` of a server that all workers use.
 
-    The first worker that needs it starts it, and stops it when the others have let go.
+    The first worker that needs it starts it, and stops it when the others have let go. One lock
+    covers all servers, so that two workers cannot wait for each other.
     """
     root = tmp_path_factory.getbasetemp()
     root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
-    published = root / "shared-cluster"
-    with (root / "starting").open("w") as starting, (root / "using").open("w") as using:
+    with (root / "using").open("w") as using, ExitStack() as started:
         fcntl.flock(using, fcntl.LOCK_SH)
-        fcntl.flock(starting, fcntl.LOCK_EX)
-        if published.exists():
-            fcntl.flock(starting, fcntl.LOCK_UN)
-            yield pickle.loads(published.read_bytes())
-            return
-        with Cluster(tmp_path_factory.mktemp("shared"), 2, 3, httpfs=True) as cluster:
-            published.write_bytes(pickle.dumps(cluster.addresses))
-            fcntl.flock(starting, fcntl.LOCK_UN)
-            yield cluster.addresses
+        own = []
+
+        def get(handle, make):
+            published = root / f"shared-{handle}"
+            with (root / f"starting-{handle}").open("w") as starting:
+                fcntl.flock(starting, fcntl.LOCK_EX)
+                if not published.exists():
+                    server = started.enter_context(make(tmp_path_factory.mktemp("shared")))
+                    published.write_bytes(pickle.dumps(getattr(server, handle)))
+                    started.callback(published.unlink)
+                    own.append(server)
+            return pickle.loads(published.read_bytes())
+
+        yield get
+        if own:
             fcntl.flock(using, fcntl.LOCK_EX)
-            published.unlink()
+
+
+@pytest.fixture(scope="session")
+def shared(share):
+    """The `Addresses` of a cluster that no test may disturb: 2 NameNodes, 3 DataNodes, HttpFS."""
+    return share("addresses", lambda folder: Cluster(folder, 2, 3, httpfs=True))
+
+
+@pytest.fixture(scope="session")
+def kafka(share):
+    """The `Kafka` of a broker that no test may disturb."""
+    return share("kafka", Broker)
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    """A `Broker` that the module may kill."""
+    with Broker(tmp_path_factory.mktemp("broker")) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="module")
+def secure_broker(tmp_path_factory):
+    with SecureBroker(tmp_path_factory.mktemp("broker")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def group():
+    """A consumer group that does not exist yet, which also serves as a prefix for an output."""
+    return unique("group")
+
+
+@pytest.fixture
+def kafka_proxy(kafka, group):
+    with KafkaProxy(kafka, group) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def files(tmp_path):
+    return Files(tmp_path)
 
 
 @pytest.fixture(scope="module")

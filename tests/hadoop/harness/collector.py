@@ -1,11 +1,13 @@
 """The real binary, and the conf that it runs from."""
 
 import http.client
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from .events import Sender
 from .process import LOOPBACK, PATIENCE, Process, free_port
@@ -101,12 +103,23 @@ class Collector(Process):
     def sender(self, name: str = "app") -> Sender:
         return Sender(self.port, name)
 
+    @property
+    def monitor_address(self) -> str:
+        return f"{LOOPBACK}:{self._monitor_port}"
+
     def get(self, route: str) -> str:
         """A page of the monitoring port."""
         server = http.client.HTTPConnection(LOOPBACK, self._monitor_port, timeout=PATIENCE)
         with closing(server):
             server.request("GET", route)
             return server.getresponse().read().decode()
+
+    def status(self) -> dict[str, Any]:
+        return dict(json.loads(self.get("/status.json")))
+
+    def notices(self) -> list[str]:
+        """Their kinds."""
+        return [notice["kind"] for notice in self.status()["notices"]]
 
     def metric(self, name: str) -> int:
         """The sum of `logchute_NAME` over its labels."""

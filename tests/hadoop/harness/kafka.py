@@ -1,6 +1,8 @@
 """A real Kafka broker on loopback, and Kafka as a client of its own sees it."""
 
 import os
+import socket
+import struct
 import subprocess
 import time
 import uuid
@@ -8,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,9 +35,6 @@ _QUICK: Settings = {
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
     "offsets.topic.num.partitions": 2,
     "transaction.state.log.num.partitions": 2,
-    "offsets.retention.check.interval.ms": 1000,
-    "log.retention.check.interval.ms": 1000,
-    "log.initial.task.delay.ms": 0,
     "log.cleaner.dedupe.buffer.size": 2 << 20,
     "broker.heartbeat.interval.ms": 500,
     "broker.session.timeout.ms": 6000,
@@ -47,6 +47,9 @@ _NOT_READY = {
     KafkaError.NOT_COORDINATOR,
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.OFFSET_NOT_AVAILABLE,
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError._TRANSPORT,
 }
@@ -68,7 +71,22 @@ def _client_settings(address: str) -> dict[str, Any]:
         "log_level": 0,
         "reconnect.backoff.max.ms": 500,
         "retry.backoff.ms": 20,
+        # The default can leave a client stuck after its only broker has restarted.
+        "metadata.recovery.strategy": "none",
     }
+
+
+def _string(text: str) -> bytes:
+    return len(text.encode()).to_bytes(2) + text.encode()
+
+
+def _crc32c(data: bytes) -> int:
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    return crc ^ 0xFFFFFFFF
 
 
 def _answer(ask: Callable[[], T]) -> T:
@@ -88,6 +106,10 @@ class Kafka:
     """All that a test needs of a broker that it leaves running. It has every right."""
 
     address: str
+
+    @property
+    def port(self) -> int:
+        return int(self.address.rpartition(":")[2])
 
     @property
     def admin(self) -> AdminClient:
@@ -148,6 +170,20 @@ class Kafka:
             for number, value in enumerate(values):
                 producer.produce(topic, value, partition=number % partitions)
 
+    def produce_with_header(self, topic: str, value: bytes, name: bytes) -> None:
+        """Produce version 3 by hand, since the client takes only text for a header's name."""
+
+        def sized(data: bytes) -> bytes:
+            assert len(data) < 64
+            return bytes([2 * len(data)]) + data
+
+        record = sized(b"\0\0\0\1" + sized(value) + b"\2" + sized(name) + sized(b"v"))
+        checked = struct.pack(">hiqqqhii", 0, 0, 0, 0, -1, -1, -1, 1) + record
+        batch = struct.pack(">qiibI", 0, len(checked) + 9, -1, 2, _crc32c(checked)) + checked
+        partitions = struct.pack(">iii", 1, 0, len(batch)) + batch
+        answer = self._call(0, 3, struct.pack(">hhi", -1, 1, 30_000), topic, partitions)
+        assert answer.read(6) == bytes(6)
+
     def read(self, topic: str, committed: bool = True) -> list[Message]:
         """The whole topic, by partition and offset. An open transaction ends a committed read."""
         unread, messages = set(self.partitions(topic)), []
@@ -164,16 +200,29 @@ class Kafka:
                     raise KafkaException(error)
         return sorted(messages, key=lambda message: message.partition() or 0)
 
-    def commits(self, group: str, topic: str) -> list[TopicPartition]:
-        """What the group has committed, with the metadata."""
-        asked = [TopicPartition(topic, it) for it in self.partitions(topic)]
-        with self._consumer(group) as consumer:
-            found = _answer(lambda: consumer.committed(asked, PATIENCE))
-        return [it for it in found if it.offset >= 0]
+    def commits(self, group: str, topic: str) -> dict[int, tuple[int, str]]:
+        """The group's offset and metadata in each partition that has them.
+
+        This is OffsetFetch version 1 by hand, since the client reads past the end of metadata.
+        """
+        partitions = self.partitions(topic)
+        numbers = struct.pack(f">i{len(partitions)}i", len(partitions), *partitions)
+
+        def ask() -> dict[int, tuple[int, str]]:
+            answer, found = self._call(9, 1, _string(group), topic, numbers), {}
+            for _ in partitions:
+                partition, offset, length = struct.unpack(">iqh", answer.read(14))
+                metadata = answer.read(max(length, 0)).decode()
+                if code := int.from_bytes(answer.read(2)):
+                    raise KafkaException(KafkaError(code))
+                if offset >= 0:
+                    found[partition] = offset, metadata
+            return found
+
+        return _answer(ask)
 
     def offsets(self, group: str, topic: str) -> dict[int, int]:
-        """The group's committed offset in each partition that has one."""
-        return {it.partition: it.offset for it in self.commits(group, topic)}
+        return {partition: it[0] for partition, it in self.commits(group, topic).items()}
 
     def set_offsets(self, group: str, topic: str, offsets: Mapping[int, int]) -> None:
         """The group must have no members."""
@@ -181,6 +230,10 @@ class Kafka:
         with self._consumer(group) as consumer:
             done = _answer(lambda: consumer.commit(offsets=commits, asynchronous=False))
         assert not any(it.error for it in done), done
+
+    def private_groups(self, group: str) -> list[str]:
+        names = [str(it.id) for it in self.admin.list_groups(timeout=PATIENCE)]
+        return [name for name in names if name.startswith(f"{group}.")]
 
     def delete_group(self, group: str) -> None:
         """What the expiry of its offsets does, at a moment of the test's choice."""
@@ -194,8 +247,17 @@ class Kafka:
                     return {str(member.id) for member in found.members}
         return set()
 
+    def _call(self, api: int, version: int, head: bytes, topic: str, partitions: bytes) -> BytesIO:
+        """Sends a request about one topic, and returns the answer from its first partition on."""
+        header = struct.pack(">hhi", api, version, 0) + _string("tests")
+        request = header + head + (1).to_bytes(4) + _string(topic) + partitions
+        with socket.create_connection((LOOPBACK, self.port), PATIENCE) as broker:
+            broker.sendall(len(request).to_bytes(4) + request)
+            stream = broker.makefile("rb")
+            return BytesIO(stream.read(int.from_bytes(stream.read(4)))[12 + len(_string(topic)) :])
+
     def _consumer(self, group: str, committed: bool = False) -> closing[Consumer]:
-        """Also for a group's offsets, since the admin client crashes while groups are loading."""
+        """It also sets offsets, since the admin client crashes while groups are loading."""
         settings = {
             **_client_settings(self.address),
             "group.id": group,
@@ -228,6 +290,8 @@ class Broker(Process):
             "controller.quorum.voters": f"1@{LOOPBACK}:{self.ports['CONTROLLER']}",
             "log.dirs": folder / "data",
             "auto.create.topics.enable": "false",
+            # Tests send messages with times long past.
+            "log.retention.ms": -1,
             "offsets.topic.replication.factor": 1,
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
@@ -246,8 +310,8 @@ class Broker(Process):
             capture_output=True,
             text=True,
         )
-        assert done.returncode == 0, done.stdout + done.stderr
         try:
+            assert done.returncode == 0, done.stdout + done.stderr
             self.start()
             self._make_internal_topics()
         except BaseException:
@@ -261,15 +325,39 @@ class Broker(Process):
     def start(self) -> None:
         """Returns once it serves. Does nothing if it is running."""
         if not self.running:
-            starts = self.log.count("Kafka Server started")
+            if starts := self.log.count("Kafka Server started"):
+                self._fence()
             super().start()
             self.wait_for("the broker", lambda: self.log.count("Kafka Server started") > starts)
+
+    def _fence(self) -> None:
+        """Runs the controller alone until it has noticed the kill, as a cluster's would have.
+
+        A broker that starts before that ends open transactions while it cannot reach itself. It
+        then drops their markers, and their offsets stay pending for ever.
+        """
+        listener = f"CONTROLLER://{LOOPBACK}:{self.ports['CONTROLLER']}"
+        overrides = {
+            "process.roles": "controller",
+            "listeners": listener,
+            "advertised.listeners": listener,
+            "broker.session.timeout.ms": 1000,
+        }
+        options = [it for k, v in overrides.items() for it in ("--override", f"{k}={v}")]
+        controller = Process([*self.command, *options], self.folder / "controller.log", self.env)
+        controller.log_path.unlink(missing_ok=True)
+        controller.start()
+        try:
+            controller.wait_for_log("Fencing broker 1")
+            controller.stop()
+        finally:
+            controller.kill()
 
     def _make_internal_topics(self) -> None:
         """The first group and the first transaction make them, which takes seconds."""
         with self.kafka.producer({"transactional.id": "first"}) as producer:
             producer.init_transactions(PATIENCE)
-        self.kafka.commits("first", self.kafka.topic())
+        self.kafka.set_offsets("first", self.kafka.topic(), {0: 0})
 
     def _listeners(self) -> dict[str, str]:
         """The protocol of each, by its name."""
