@@ -15,6 +15,7 @@ from harness.scenario import ROUND, assert_delivered
 pytestmark = pytest.mark.kafka
 
 SPAN_SECONDS = 2
+SOURCE = "time_source kafka\nmax_batch_size 100\nrefresh_topic_interval 1"
 
 
 def marked(shared, folder, host, complete=""):
@@ -47,8 +48,7 @@ def test_a_marker_waits_until_the_partitions_are_read_past_its_span(
     feed = Feed(kafka, 2)
     feed.send(ROUND, at=time.time())
     hold = kafka_proxy.hold(steps.BEGIN)
-    settings = "time_source kafka\nmax_batch_size 100"
-    source = kafka_group(kafka_proxy.address, feed.topic, group, settings)
+    source = kafka_group(kafka_proxy.address, feed.topic, group, SOURCE)
     collector = collect(source + marked(shared, folder, "a"))
     hold.wait()
     assert_marker_waits(shared.hdfs, folder, feed, until=hold.release)
@@ -62,7 +62,7 @@ def test_a_marker_waits_for_the_unstored_claim_of_another_collector(
     feed = Feed(kafka)
 
     def start(host, brokers):
-        source = kafka_group(brokers, feed.topic, group, "time_source kafka\nmax_batch_size 100")
+        source = kafka_group(brokers, feed.topic, group, SOURCE)
         complete = f"collectors a,b\nprogress_folder {folder}/progress"
         return collect(source + marked(shared, folder, host, complete))
 

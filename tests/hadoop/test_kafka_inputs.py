@@ -57,6 +57,13 @@ def plain(records):
     return [{k: v for k, v in it.items() if k not in ("TAG", "TIME")} for it in records]
 
 
+def wait_until_at_the_end(collector):
+    def states():
+        return [(it["assigned"], it["lag"]) for it in kafka_status(collector)["topics"]]
+
+    collector.wait_for("the end of its only partition", lambda: states() == [(1, 0)])
+
+
 def flume_event(headers, body):
     """Avro's binary form of `AvroFlumeEvent`."""
 
@@ -284,13 +291,20 @@ def test_a_regexp_takes_the_topics_that_match_and_those_made_later(kafka, group,
 
 
 @pytest.mark.more_kafka
-def test_a_partition_that_is_added_is_read(kafka, topic, read, files):
-    kafka.produce(topic, [b'{"n":0}'])
-    read(1, "refresh_topic_interval 1")
+@pytest.mark.parametrize("from_beginning", ["true", "false"])
+def test_a_partition_that_is_added_is_read_from_its_beginning(
+    kafka, topic, group, collect, files, from_beginning
+):
+    settings = f"refresh_topic_interval 1\nstart_from_beginning {from_beginning}"
+    collector = collect(kafka_group(kafka.address, topic, group, settings) + match(files.output()))
+    wait_until_at_the_end(collector)
+    # The messages are there before it learns of their partition.
+    collector.send_signal(signal.SIGSTOP)
     kafka.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
     wait_for("the partition", lambda: len(kafka.ends(topic)) == 2)
-    kafka.produce(topic, [b'{"n":1}', b'{"n":2}'])
-    assert sorted(files.numbers(3)) == [0, 1, 2]
+    kafka.produce(topic, [b'{"n":%d}' % number for number in range(6)])
+    collector.send_signal(signal.SIGCONT)
+    assert sorted(files.numbers(6)) == list(range(6))
 
 
 def test_a_missing_topic_is_named_and_holds_up_no_other(kafka, group, collect, files):
@@ -340,12 +354,7 @@ def test_a_partition_that_was_quiet_until_a_stop_loses_nothing(kafka, group, col
     feed.send(10)
     conf = kafka_group(kafka.address, feed.topic, group, "start_from_beginning false")
     collector = collect(conf + match(files.output()))
-    collector.wait_for(
-        "the end of the partition",
-        lambda: (
-            [(it["assigned"], it["lag"]) for it in kafka_status(collector)["topics"]] == [(1, 0)]
-        ),
-    )
+    wait_until_at_the_end(collector)
     assert collector.stop() == 0
     feed.send(10)
     collector.start()

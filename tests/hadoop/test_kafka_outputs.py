@@ -14,7 +14,7 @@ from harness.audit import run
 from harness.diagnosis import command
 from harness.events import Frame, Tally, steady_load, tally
 from harness.kafka import unique
-from harness.kafka_proxy import KafkaProxy
+from harness.kafka_proxy import Api, KafkaProxy
 from harness.kafka_scenario import Feed, kafka2, kafka_group, match
 from harness.kafka_steps import kill_at
 from harness.process import wait_for
@@ -292,6 +292,32 @@ def test_an_event_that_the_broker_can_never_take_is_a_dead_letter(
 
     assert records(kafka, topic, 199) == [*sent[1:77], *sent[78:], sent[-1]]
     assert dead_letters(collector) == [sent[0], sent[77]]
+
+
+@pytest.mark.more_kafka
+@pytest.mark.parametrize("settings", ["", "compression_codec gzip"], ids=["plain", "gzip"])
+def test_many_events_that_are_too_large_are_found_in_few_attempts(
+    kafka, kafka_proxy, collect, settings
+):
+    topic = kafka.topic(settings={"max.message.bytes": 10_000})
+    # Each is smaller than the last, so none tells that the next is too large.
+    sent = [{"n": n, "text": noise(50 if n % 20 else 60_000 - 10 * n)} for n in range(2000)]
+    collector = collect(match(kafka2(kafka_proxy.address, f"topic {topic}\n{settings}")))
+    send(collector, sent)
+    collector.drain()
+    assert records(kafka, topic, 1900) == [it for it in sent if it["n"] % 20]
+    assert dead_letters(collector) == sent[::20]
+    assert kafka_proxy.count(Api.INIT_PRODUCER_ID) < 50
+
+
+@pytest.mark.more_kafka
+def test_options_that_do_not_fit_a_transaction_stop_nothing(kafka, topic, collect):
+    options = {"message.timeout.ms": 300_000, "max.in.flight.requests.per.connection": 10}
+    settings = f"topic {topic}\nrdkafka_options {json.dumps(options)}"
+    collector = collect(match(kafka2(kafka.address, settings, type="rdkafka2")))
+    send(collector, [{"n": 0}])
+    assert records(kafka, topic, 1) == [{"n": 0}]
+    assert collector.notices() == []
 
 
 def test_a_missing_topic_and_an_impossible_one_hold_up_no_other(kafka, topic, collect):

@@ -162,6 +162,16 @@ def test_offsets_that_are_reset_are_obeyed(kafka, group, collector, feed, files)
     assert files.numbers(80) == [*range(50), *range(20, 50)]
 
 
+@pytest.mark.more_kafka
+def test_an_offset_beyond_the_end_reads_the_partition_again(kafka, group, collect, feed, files):
+    feed.send(10)
+    kafka.set_offsets(group, feed.topic, {0: 500})
+    collector = collect(kafka_group(kafka.address, feed.topic, group) + match(files.output()))
+    files.assert_exact(collector, feed)
+    assert [it for it in collector.complaints() if feed.topic in it]
+    feed.wait_until_committed(group)
+
+
 def test_a_copied_folder_stops_one_source_which_says_so(
     kafka, group, collect, collector, files, tmp_path
 ):
