@@ -157,6 +157,28 @@ mod with_the_feature {
     }
 
     #[test]
+    fn a_partition_whose_offset_is_in_another_folder_gets_a_warning() {
+        let source =
+            |lines| format!("{STATE_HERE}<source>\n@type kafka\ntopics t\n{lines}\n</source>\n");
+        let warns = |lines| {
+            let setup = Setup::new(&(source(lines) + &webhdfs("match **", "/a")));
+            let folder = setup.path("state/logchute/kafka/old");
+            fs::create_dir_all(&folder).unwrap();
+            fs::write(
+                folder.join("source"),
+                include_str!("../kafka/1/partitions/source"),
+            )
+            .unwrap();
+            let output = setup.command().arg("--dry-run").output().unwrap();
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).contains("`offset 2`")
+        };
+        assert_eq!(
+            ["", "offset 2", "partition 1"].map(warns),
+            [true, false, false]
+        );
+    }
+
+    #[test]
     fn fluentds_chunks_hold_events_which_become_messages() {
         let brokers = format!("brokers 127.0.0.1:{}", free_port());
         let buffer = "<buffer tag>\n@type file\npath old\n</buffer>";

@@ -9,6 +9,9 @@ pub enum Error {
     /// The topic does not exist.
     #[error("{0}")]
     UnknownTopic(String),
+    /// A right on a topic is missing.
+    #[error("{0}")]
+    Denied(String),
     /// One topic fails; others may not.
     #[error("{0}")]
     Topic(String),

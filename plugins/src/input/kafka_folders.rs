@@ -132,14 +132,39 @@ impl StateFolder {
             .keys()
             .map(|it| format!(" {} {}", it.topic, it.number));
         let name = folder_name(&format!("{} {brokers}", String::from_iter(partitions)));
-        Self::claim(section, context, |parent| {
+        let folder = Self::claim(section, context, |parent| {
             let (own, conf) = (parent.join(&name), conf_of(context));
             let is_akin = |(_, state): &(_, State)| {
                 state.conf == conf && state.partitions().any(|it| wanted.contains_key(it))
             };
             let akin = states_in(parent).filter(is_akin).map(|(path, _)| path);
             Vec::from_iter(akin.filter(|_| !own.is_dir()).chain([own.clone()]))
-        })
+        })?;
+        folder.warn_of_other_readers(section, wanted);
+        Ok(folder)
+    }
+
+    /// After a source is split, say, a partition's offset is in another folder. That may also be
+    /// of another cluster, so it is not simply taken.
+    fn warn_of_other_readers(&self, section: &Section, wanted: &Offsets) {
+        let states = Vec::from_iter(self.path.parent().into_iter().flat_map(states_in));
+        for (partition, _) in wanted.iter().filter(|(_, offset)| **offset < 0) {
+            let next = |(path, state): &(PathBuf, State)| {
+                Some((path.clone(), state.next_offset(partition)?))
+            };
+            let readers = Vec::from_iter(states.iter().filter_map(next));
+            if let Some((path, next)) = readers
+                .first()
+                .filter(|_| readers.iter().all(|it| it.0 != self.path))
+            {
+                let path = path.display();
+                let message = format!(
+                    "this source begins {partition} anew, though that of {path} has read it up to \
+                     {next}; to go on from there, give it `offset {next}`"
+                );
+                section.warn("", message);
+            }
+        }
     }
 
     /// Takes the first folder that `choose` gives for a parent, and that no other source has.

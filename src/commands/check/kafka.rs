@@ -56,7 +56,8 @@ fn try_source(input: &KafkaInput) -> Step {
         Error::UnknownTopic(_) => report::fail("topic", problem),
         _ => report::fail("rights", problem),
     };
-    found.problems.iter().map(fail).last().map_or(Ok(()), Err)?;
+    let mut failures = Vec::from_iter(found.problems.iter().map(fail));
+    failures.pop().map_or(Ok(()), Err)?;
     let Some(topic) = found.topics.keys().next() else {
         report::warn("topic", "none that this login may see matches `topics` yet");
         return Ok(());
@@ -95,7 +96,7 @@ fn try_output(buffered: &Buffered, kafka: &KafkaOutput, tag: &str, record: &[u8]
             "topic",
             format!("{topic} has {}", counted(count as u64, "partition")),
         ),
-        Err(Error::Topic(_)) => {
+        Err(Error::Denied(_)) => {
             let problem = format!("the login lacks the rights Write and Read on the topic {topic}");
             return Err(report::fail("rights", problem));
         }

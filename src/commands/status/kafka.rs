@@ -19,7 +19,10 @@ pub fn lines(kafka: &KafkaStatus, most: usize) -> Vec<String> {
         false => "",
     };
     let group = kafka.group.as_deref().unwrap_or("none");
-    let messages = counts(&[(lag, "behind")], &[(kafka.missed_messages, "missed")]);
+    let messages = match topics.is_empty() {
+        true => "not known, since no topic has been found".to_owned(),
+        false => counts(&[(lag, "behind")], &[(kafka.missed_messages, "missed")]),
+    };
     let mut lines = vec![
         format!("  Group     {group}, {guarantee}{pause}"),
         format!("  Messages  {messages}"),

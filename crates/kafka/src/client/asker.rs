@@ -9,29 +9,15 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::metadata::Metadata;
-use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
+use rdkafka::{Message as _, Offset};
 
-use super::observer::{Observer, Subject};
-use super::{Connection, ffi};
-use crate::read::{Batch, Message, Survey};
+use super::Connection;
+use super::consumer::{committed, consumer_config, is_group_refusal, is_passing, push};
+use super::explain::Subject;
+use super::lists::{list, offsets_in, partition_count, topics_of, without_metadata};
+use super::observer::Observer;
+use crate::read::{Batch, Survey};
 use crate::{Error, Offsets, Partition, PrivateOffset, Ranges, Result, Topics};
-
-/// librdkafka would otherwise fetch 64 MiB ahead, and pause for a second once it has.
-const FETCHING: [(&str, &str); 4] = [
-    // It unpacks a whole answer at once, and logs are often packed ten to one.
-    ("fetch.max.bytes", "1048576"),
-    ("queued.max.messages.kbytes", "4096"),
-    ("queued.min.messages", "20000"),
-    ("fetch.queue.backoff.ms", "5"),
-];
-
-/// The protocols depend on these. A partition whose offset is gone goes on with what is left.
-const FIXED: [(&str, &str); 4] = [
-    ("enable.auto.commit", "false"),
-    ("enable.auto.offset.store", "false"),
-    ("auto.offset.reset", "earliest"),
-    ("isolation.level", "read_committed"),
-];
 
 /// Someone waits for the answers of a survey or a check, so they get less time than a reader's calls.
 const SURVEY_TIMEOUT: Duration = Duration::from_secs(6);
@@ -43,118 +29,6 @@ pub struct Asker {
     pub(super) timeout: Duration,
     /// With no right on the group, its calls only time out. One poll tells why, once.
     is_group_refused: AtomicBool,
-}
-
-/// The properties of any consumer in `group`.
-pub(super) fn consumer_config(connection: &Connection, group: &str) -> Result<ClientConfig> {
-    let mut config = connection.config(&FETCHING)?;
-    // This is about sending, but would have to be below `fetch.max.bytes`.
-    config.remove("message.max.bytes");
-    for (name, value) in FIXED.into_iter().chain([("group.id", group)]) {
-        config.set(name, value);
-    }
-    Ok(config)
-}
-
-pub(super) fn list<'a>(
-    offsets: impl IntoIterator<Item = (&'a Partition, Offset)>,
-) -> TopicPartitionList {
-    let entry = |(it, offset): (&Partition, _)| (it.topic.to_string(), it.number, offset);
-    offsets.into_iter().map(entry).collect()
-}
-
-pub(super) fn list_of(offsets: &Offsets) -> TopicPartitionList {
-    list(
-        offsets
-            .iter()
-            .map(|(it, &offset)| (it, Offset::Offset(offset))),
-    )
-}
-
-/// The names of their topics, for a message.
-pub(super) fn topics_of<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> String {
-    let names = BTreeSet::from_iter(partitions.into_iter().map(|it| &*it.topic));
-    Vec::from_iter(names).join(" or ")
-}
-
-/// The entries of an answer that have an offset.
-fn offsets_in(answer: KafkaResult<TopicPartitionList>) -> KafkaResult<Vec<PrivateOffset>> {
-    let (answer, mut offsets) = (answer?, Vec::new());
-    for entry in answer.elements() {
-        entry.error()?;
-        if let Offset::Offset(offset) = entry.offset() {
-            offsets.push(PrivateOffset {
-                partition: Partition::new(entry.topic(), entry.partition()),
-                offset,
-                metadata: entry.metadata().to_owned(),
-            });
-        }
-    }
-    Ok(offsets)
-}
-
-/// The offsets that the group of `consumer` has.
-pub(super) fn committed(
-    consumer: &BaseConsumer<Observer>,
-    partitions: &[Partition],
-    timeout: Duration,
-) -> KafkaResult<Vec<PrivateOffset>> {
-    if partitions.is_empty() {
-        return Ok(Vec::new());
-    }
-    let asked = list(partitions.iter().map(|it| (it, Offset::Invalid)));
-    offsets_in(consumer.committed_offsets(asked, timeout))
-}
-
-pub(super) fn without_metadata(offsets: Vec<PrivateOffset>) -> Offsets {
-    offsets
-        .into_iter()
-        .map(|it| (it.partition, it.offset))
-        .collect()
-}
-
-/// How many partitions the one topic of an answer has.
-pub(super) fn partition_count(answer: KafkaResult<Metadata>) -> KafkaResult<i32> {
-    let answer = answer?;
-    let topic = answer.topics().first();
-    let topic = topic.ok_or(KafkaError::MetadataFetch(Code::UnknownTopic))?;
-    match topic.error() {
-        Some(error) => Err(KafkaError::MetadataFetch(error.into())),
-        None => Ok(topic.partitions().len() as i32),
-    }
-}
-
-/// Adds a copy of `message` to `batch`.
-pub(super) fn push(batch: &mut Batch, message: &BorrowedMessage<'_>, has_headers: bool) {
-    let headers = has_headers.then(|| ffi::headers(message)).flatten();
-    let copy = Message {
-        offset: message.offset(),
-        timestamp: message.timestamp().to_millis(),
-        key: message.key(),
-        value: message.payload(),
-        headers: headers.as_deref(),
-    };
-    batch.push(message.topic(), message.partition(), copy);
-}
-
-pub(super) fn is_group_refusal(error: &KafkaError) -> bool {
-    error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed)
-}
-
-/// Whether librdkafka gets over an error of a poll by itself.
-pub(super) fn is_passing(error: &KafkaError) -> bool {
-    use Code::*;
-    matches!(
-        error,
-        KafkaError::MessageConsumption(
-            BrokerTransportFailure
-                | AllBrokersDown
-                | Resolve
-                | Authentication
-                | SSL
-                | OperationTimedOut
-        )
-    )
 }
 
 impl Asker {

@@ -3,7 +3,8 @@
 //! | File | Job |
 //! |---|---|
 //! | `settings.rs`, `connection.rs` | The parameters, logins, and the making of clients |
-//! | `observer.rs` | librdkafka's callbacks, and its errors in words that name the fix |
+//! | `observer.rs`, `explain.rs` | librdkafka's callbacks, and its errors in words that name the fix |
+//! | `consumer.rs`, `lists.rs` | What the consumers share, and lists of partitions |
 //! | `asker.rs` | A consumer that joins no group: it asks for metadata, offsets and ranges |
 //! | `source.rs`, `sink.rs` | The clients of one input, and a producer of an output |
 //! | `transactor.rs` | Transactions, for both |
@@ -13,7 +14,10 @@
 
 mod asker;
 mod connection;
+mod consumer;
+mod explain;
 mod ffi;
+mod lists;
 mod observer;
 mod rights;
 mod settings;
@@ -27,7 +31,7 @@ use std::sync::Arc;
 pub use self::asker::Asker;
 pub use self::connection::Connection;
 pub use self::rights::{Right, try_transactions};
-pub use self::settings::{ConnectionSettings, Dialect};
+pub use self::settings::{ConnectionSettings, Dialect, Property};
 pub use self::sink::SinkConnector;
 pub use self::source::{Polling, SourceClients};
 use crate::{Error, Result};

@@ -1,4 +1,4 @@
-//! librdkafka's callbacks, and its errors in words that name the fix.
+//! librdkafka's callbacks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,70 +13,14 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{Message, TopicPartitionList};
 
 use super::Connection;
+use super::explain::{self, Subject, is_silence};
 use crate::read::Rebalance;
 use crate::{Error, Partition};
-
-/// librdkafka's words for a connection that fails, and what to do about them. The first that fits counts.
-const ADVICE: &[(&[&str], &str)] = &[
-    (
-        &["KEYRING:"],
-        "Kafka's client cannot read a ticket cache in the kernel's keyring; set KRB5CCNAME=FILE:PATH",
-    ),
-    (
-        &["Unsupported SASL mechanism"],
-        "the listener has no such login; check `scram_mechanism`",
-    ),
-    (
-        &["GSSAPI", "SASL handshake failed"],
-        "check `principal`, `keytab` and `service_name`, and that the brokers advertise their full names",
-    ),
-    (
-        &["SASL authentication error", "Authentication failed"],
-        "the login was refused; check `username`, `password` and `scram_mechanism`",
-    ),
-    (
-        &["certificate verify failed"],
-        "`ssl_ca_cert` must hold the brokers' authority, and their certificates must have the names \
-         that they advertise",
-    ),
-    (
-        &["certificate required", "bad certificate", "unknown ca"],
-        "the brokers want a certificate that they trust; check `ssl_client_cert`",
-    ),
-    (
-        &[
-            "Connection refused",
-            "Failed to resolve",
-            "setup timed out",
-            "No route",
-        ],
-        "check `brokers`, and the addresses that the brokers advertise",
-    ),
-    (
-        &[
-            "Disconnected",
-            "SSL handshake failed",
-            "Invalid response size",
-        ],
-        "if this lasts, check that the conf and the listener agree on TLS (`ssl_ca_cert`) and on a \
-         login (`username` or `principal`)",
-    ),
-];
 
 /// A broker refuses a login within this time.
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 
 pub type Membership = Arc<ConsumerGroupMetadata>;
-
-/// What a call was about, for the message that names a missing right.
-#[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    /// The right that the call needs on its topics and its group.
-    pub right: &'a str,
-    pub topics: &'a str,
-    /// The name of the group, which for a private one is also the transactional id.
-    pub group: &'a str,
-}
 
 /// The context of one client.
 pub struct Observer {
@@ -130,76 +74,15 @@ impl Observer {
         *self.last_error.lock() = None;
     }
 
+    /// An error of one of this client's calls, in words that name the fix.
     pub fn explain(&self, error: &KafkaError, subject: Subject<'_>) -> Error {
-        let Subject {
-            right,
-            topics,
-            group,
-        } = subject;
-        let lacks = |right, what: &str| format!("the login lacks the right {right} on the {what}");
-        match error.rdkafka_error_code() {
-            Some(Code::TopicAuthorizationFailed) => {
-                Error::Topic(lacks(right, &format!("topic {topics}")))
-            }
-            Some(Code::GroupAuthorizationFailed) => {
-                Error::Other(lacks("Read", &format!("group {group}")))
-            }
-            Some(Code::TransactionalIdAuthorizationFailed) => {
-                Error::NoTransactions(lacks("Write", &format!("transactional id {group}")))
-            }
-            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => {
-                Error::UnknownTopic(format!("the topic {topics} does not exist; create it"))
-            }
-            Some(
-                code @ (Code::UnknownMemberId
-                | Code::IllegalGeneration
-                | Code::FencedInstanceId
-                | Code::Fenced),
-            ) => Error::Other(format!(
-                "the brokers have ended a transaction, as they do after a rebalance or a long \
-                 silence; nothing is lost by that ({code})"
+        match is_silence(error) {
+            true => Error::Other(explain::silence(
+                &self.brokers,
+                self.last_error.lock().as_deref(),
             )),
-            _ if is_silence(error) => Error::Other(self.explain_silence()),
-            _ => Error::Other(format!("Kafka answers: {}", words_of(error))),
+            false => explain::answer(error, subject),
         }
-    }
-
-    fn explain_silence(&self) -> String {
-        let Some(reason) = self.last_error.lock().clone() else {
-            return format!("the brokers of {} have not answered in time", self.brokers);
-        };
-        let fits = |(signs, _): &&(&[&str], _)| signs.iter().any(|sign| reason.contains(sign));
-        // The time that the attempt took would make each message a new one.
-        let cause = reason.split(" (after ").next().unwrap_or_default();
-        match ADVICE.iter().find(fits) {
-            Some((_, advice)) => format!("cannot connect to {cause}; {advice}"),
-            None => format!("cannot connect to {cause}"),
-        }
-    }
-}
-
-/// Whether a call has ended without an answer of the brokers.
-fn is_silence(error: &KafkaError) -> bool {
-    matches!(
-        error.rdkafka_error_code(),
-        Some(
-            Code::OperationTimedOut
-                | Code::TimedOutQueue
-                | Code::BrokerTransportFailure
-                | Code::AllBrokersDown
-                | Code::WaitingForCoordinator
-                | Code::Authentication
-                | Code::SSL
-        )
-    )
-}
-
-/// An error without the crate's name for the call.
-pub fn words_of(error: &KafkaError) -> String {
-    match (error, error.rdkafka_error_code()) {
-        (KafkaError::Transaction(error), _) => error.string(),
-        (_, Some(code)) => code.to_string(),
-        (_, None) => error.to_string(),
     }
 }
 

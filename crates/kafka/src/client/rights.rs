@@ -5,7 +5,8 @@ use rdkafka::bindings::rd_kafka_AclOperation_t as Operation;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-use super::asker::{is_group_refusal, list};
+use super::consumer::is_group_refusal;
+use super::lists::list;
 use super::transactor::Clients;
 use super::{Asker, Connection, ffi};
 use crate::{Error, Partition, Result};

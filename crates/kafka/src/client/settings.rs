@@ -66,6 +66,9 @@ const ALIASES: [(&str, &str); 7] = [
     ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
 ];
 
+/// The parameter to blame if librdkafka refuses a property, the property's name, and its value.
+pub type Property = (&'static str, &'static str, Option<String>);
+
 /// What differs between the plugin's types.
 #[derive(Clone, Copy)]
 pub struct Dialect {
@@ -118,12 +121,11 @@ impl Connection {
         Clients::transactional(&bare, bare.config(&[])?, "unused").map(drop)
     }
 
-    /// Reads the section of a plugin. `own` are the properties that its other parameters give,
-    /// each after the name of that parameter.
+    /// Reads the section of a plugin. `own` are the properties that its other parameters give.
     pub fn configure(
         section: &Section,
         dialect: Dialect,
-        own: Vec<(&str, &str, Option<String>)>,
+        own: Vec<Property>,
     ) -> Result<Self, Invalid> {
         let settings = ConnectionSettings::read(section)?;
         refuse_what_is_lacking(section)?;
@@ -199,18 +201,34 @@ fn refuse_what_is_lacking(section: &Section) -> Result<(), Invalid> {
     Ok(())
 }
 
-type Property = (&'static str, &'static str, Option<String>);
-
 impl ConnectionSettings {
-    #[rustfmt::skip]
-    fn properties(&self, section: &Section, dialect: Dialect, files: &Connection) -> Result<Vec<Property>, Invalid> {
+    fn properties(
+        &self,
+        section: &Section,
+        dialect: Dialect,
+        files: &Connection,
+    ) -> Result<Vec<Property>, Invalid> {
         if given(&self.ssl_client_cert).is_some() != given(&self.ssl_client_cert_key).is_some() {
-            return Err(section.error("ssl_client_cert", "`ssl_client_cert` and `ssl_client_cert_key` go together"));
+            return Err(section.error(
+                "ssl_client_cert",
+                "`ssl_client_cert` and `ssl_client_cert_key` go together",
+            ));
         }
-        let has_tls = self.ssl_ca_certs_from_system || !files.ca_files.is_empty() || !files.certificate_files.is_empty();
+        let has_tls = self.ssl_ca_certs_from_system
+            || !files.ca_files.is_empty()
+            || !files.certificate_files.is_empty();
         let mechanism = self.mechanism(section)?;
-        let names_protocol = self.kafka_configs.iter().flat_map(|it| &it.0).any(|it| it.0 == "security.protocol");
-        if self.password().is_some() && !has_tls && self.sasl_over_ssl && !dialect.is_rdkafka && !names_protocol {
+        let names_protocol = self
+            .kafka_configs
+            .iter()
+            .flat_map(|it| &it.0)
+            .any(|it| it.0 == "security.protocol");
+        if self.password().is_some()
+            && !has_tls
+            && self.sasl_over_ssl
+            && !dialect.is_rdkafka
+            && !names_protocol
+        {
             let message = "a password needs TLS; set `ssl_ca_cert` or `ssl_ca_certs_from_system`, or else `sasl_over_ssl false`";
             return Err(section.error("sasl_over_ssl", message));
         }
@@ -223,7 +241,8 @@ impl ConnectionSettings {
         let text = |text: &str| Some(text.to_owned());
         let millis = |time: Option<Duration>| Some(time?.as_millis().to_string());
         let trusts_system = self.ssl_ca_certs_from_system || files.ca_files.is_empty();
-        Ok(vec![
+        #[rustfmt::skip]
+        let properties = vec![
             ("brokers", "bootstrap.servers", Some(self.brokers.join(","))),
             ("client_id", "client.id", text(given(&self.client_id).unwrap_or(dialect.client_id))),
             ("", "security.protocol", text(protocol)),
@@ -240,7 +259,8 @@ impl ConnectionSettings {
             ("service_name", "sasl.kerberos.service.name", text(&self.service_name)),
             ("connect_timeout", "socket.connection.setup.timeout.ms", millis(self.connect_timeout)),
             ("socket_timeout", "socket.timeout.ms", millis(self.socket_timeout)),
-        ])
+        ];
+        Ok(properties)
     }
 
     fn password(&self) -> Option<&str> {

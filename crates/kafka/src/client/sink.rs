@@ -10,8 +10,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, PurgeConfig};
 
-use super::asker::{Asker, partition_count};
-use super::observer::Subject;
+use super::asker::Asker;
+use super::explain::Subject;
+use super::lists::partition_count;
 use super::transactor::{Clients, Transactor, not_unknown};
 use super::{Connection, Shared, SourceClients, blocking};
 use crate::write::{Connector, Outcome, Producer, Record, too_large};
@@ -299,9 +300,7 @@ impl Transactions for SinkProducer {
             .begin_with(offsets)
             .await
             .map_err(|error| match error {
-                Error::Topic(reason) if reason.contains("lacks the right") => {
-                    Error::NoTransactions(reason)
-                }
+                Error::Denied(reason) => Error::NoTransactions(reason),
                 other => other,
             })
     }

@@ -6,8 +6,11 @@ use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
-use super::asker::{self, Asker, consumer_config, list_of, topics_of, without_metadata};
-use super::observer::{Membership, Observer, Subject};
+use super::asker::Asker;
+use super::consumer::{self, consumer_config};
+use super::explain::Subject;
+use super::lists::{list_of, topics_of, without_metadata};
+use super::observer::{Membership, Observer};
 use super::transactor::{Clients, Transactor};
 use super::{Connection, Shared, blocking};
 use crate::read::{Batch, Consumer, Member, Rebalance};
@@ -28,7 +31,7 @@ pub struct Polling {
 }
 
 /// The consumer that reads, in the group that the conf names if there is one.
-struct Reader {
+struct Fetcher {
     consumer: BaseConsumer<Observer>,
     group: Option<String>,
     timeout: Duration,
@@ -42,14 +45,14 @@ enum Helper {
 
 /// The clients of one input, until an error.
 pub struct SourceClients {
-    reader: Shared<Reader>,
+    fetcher: Shared<Fetcher>,
     helper: Helper,
     polling: Polling,
     /// Those that it subscribes to or is assigned, for messages.
     topics: String,
 }
 
-impl Reader {
+impl Fetcher {
     fn new(connection: &Connection, name: &str, group: Option<String>) -> Result<Self> {
         let mut config = consumer_config(connection, name)?;
         config.set("enable.partition.eof", "false");
@@ -95,7 +98,7 @@ impl Reader {
                 | Code::UnknownPartition
                 | Code::TopicAuthorizationFailed,
             ) => true,
-            other => asker::is_passing(other),
+            other => consumer::is_passing(other),
         }
     }
 }
@@ -116,9 +119,9 @@ impl SourceClients {
             // An open transaction holds up the next owner of its partitions.
             let config = connection.config(&[("transaction.timeout.ms", "10000")])?;
             let clients = Shared::new(Clients::transactional(&connection, config, &id)?);
-            let reader = Reader::new(&connection, &group, Some(group.clone()))?;
+            let fetcher = Fetcher::new(&connection, &group, Some(group.clone()))?;
             Ok(Self::of(
-                reader,
+                fetcher,
                 Helper::Claims(Transactor(clients)),
                 polling,
             ))
@@ -131,15 +134,15 @@ impl SourceClients {
         let connection = connection.clone();
         blocking(move || {
             let asker = Shared::new(Asker::new(&connection, Self::NO_GROUP)?);
-            let reader = Reader::new(&connection, Self::NO_GROUP, None)?;
-            Ok(Self::of(reader, Helper::Asks(asker), polling))
+            let fetcher = Fetcher::new(&connection, Self::NO_GROUP, None)?;
+            Ok(Self::of(fetcher, Helper::Asks(asker), polling))
         })
         .await
     }
 
-    fn of(reader: Reader, helper: Helper, polling: Polling) -> Self {
+    fn of(fetcher: Fetcher, helper: Helper, polling: Polling) -> Self {
         Self {
-            reader: Shared::new(reader),
+            fetcher: Shared::new(fetcher),
             helper,
             polling,
             topics: String::new(),
@@ -148,7 +151,7 @@ impl SourceClients {
 
     /// Leaves the group, so that the others need not wait for its session to end.
     pub async fn close(self) {
-        self.reader.close().await;
+        self.fetcher.close().await;
     }
 
     async fn ask<R: Send + 'static>(
@@ -206,29 +209,29 @@ impl Consumer for SourceClients {
         if !starts.is_empty() {
             self.topics = topics_of(starts.keys());
         }
-        let assigned = self.reader.consumer.assign(&list_of(starts));
-        self.reader.explained(assigned, &self.topics)
+        let assigned = self.fetcher.consumer.assign(&list_of(starts));
+        self.fetcher.explained(assigned, &self.topics)
     }
 
     /// It blocks the caller's thread, since a handover for each poll would gain nothing.
     async fn poll(&mut self, batch: &mut Batch) -> Result<Option<Rebalance<Membership>>> {
         tokio::task::yield_now().await;
         self.serve_helper();
-        let (reader, polling) = (&*self.reader, self.polling);
+        let (fetcher, polling) = (&*self.fetcher, self.polling);
         let deadline = Instant::now() + polling.max_wait;
         while batch.len() < polling.max_messages
             && batch.memory() < BATCH_BYTES
             && let Some(left) = deadline.checked_duration_since(Instant::now())
         {
-            let push = |message| asker::push(batch, &message, polling.has_headers);
-            match reader.consumer.poll(left).map(|it| it.map(push)) {
+            let push = |message| consumer::push(batch, &message, polling.has_headers);
+            match fetcher.consumer.poll(left).map(|it| it.map(push)) {
                 Some(Ok(())) => {}
                 Some(Err(KafkaError::MessageConsumption(Code::AllBrokersDown))) => {
-                    self.reader.call(Reader::wait_for_brokers).await?;
+                    self.fetcher.call(Fetcher::wait_for_brokers).await?;
                 }
-                Some(Err(error)) if reader.outlasts(&error) => {}
-                Some(Err(error)) => return reader.explained(Err(error), &self.topics),
-                None => match reader.consumer.context().rebalance.lock().take() {
+                Some(Err(error)) if fetcher.outlasts(&error) => {}
+                Some(Err(error)) => return fetcher.explained(Err(error), &self.topics),
+                None => match fetcher.consumer.context().rebalance.lock().take() {
                     None => {}
                     rebalance => return Ok(rebalance),
                 },
@@ -261,17 +264,17 @@ impl Member for SourceClients {
         let names = Vec::from_iter(topics.keys().map(|it| &**it));
         self.topics = names.join(" or ");
         if names.is_empty() {
-            self.reader.consumer.unsubscribe();
+            self.fetcher.consumer.unsubscribe();
             return Ok(());
         }
-        self.reader
-            .explained(self.reader.consumer.subscribe(&names), &self.topics)
+        self.fetcher
+            .explained(self.fetcher.consumer.subscribe(&names), &self.topics)
     }
 
     async fn committed(&mut self, partitions: &[Partition]) -> Result<Offsets> {
         let partitions = partitions.to_vec();
-        let ask = move |it: &Reader| {
-            let answer = asker::committed(&it.consumer, &partitions, it.timeout);
+        let ask = move |it: &Fetcher| {
+            let answer = consumer::committed(&it.consumer, &partitions, it.timeout);
             let is_late =
                 |it: &KafkaError| it.rdkafka_error_code() == Some(Code::OperationTimedOut);
             let is_late = answer.as_ref().is_err_and(is_late);
@@ -283,7 +286,7 @@ impl Member for SourceClients {
                 result => result,
             }
         };
-        self.reader.call(ask).await
+        self.fetcher.call(ask).await
     }
 
     async fn send_offsets(&mut self, offsets: &Offsets, membership: &Membership) -> Result {
@@ -291,13 +294,13 @@ impl Member for SourceClients {
         let send = move |it: &Clients| Ok(it.send_offsets(&list, &membership));
         let Transactor(clients) = self.transactor()?;
         let sent = clients.call(send).await?;
-        self.reader.explained(sent, &topics_of(offsets.keys()))
+        self.fetcher.explained(sent, &topics_of(offsets.keys()))
     }
 
     async fn commit(&mut self, offsets: &Offsets) -> Result {
         let (list, topics) = (list_of(offsets), topics_of(offsets.keys()));
         let commit =
-            move |it: &Reader| it.explained(it.consumer.commit(&list, CommitMode::Sync), &topics);
-        self.reader.call(commit).await
+            move |it: &Fetcher| it.explained(it.consumer.commit(&list, CommitMode::Sync), &topics);
+        self.fetcher.call(commit).await
     }
 }

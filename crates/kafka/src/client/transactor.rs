@@ -7,8 +7,10 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::asker::{Asker, topics_of};
-use super::observer::{Observer, Subject, words_of};
+use super::asker::Asker;
+use super::explain::{Subject, words_of};
+use super::lists::topics_of;
+use super::observer::Observer;
 use super::{Connection, Shared};
 use crate::{Error, Partition, PrivateOffset, Result, Transactions};
 

@@ -117,7 +117,7 @@ impl GroupReader {
             match clients.private_offsets(topic).await {
                 Err(Error::UnknownTopic(_)) => {}
                 // The conf may have left this topic, and with it the right to read it.
-                Err(Error::Topic(_)) if self.is_settled() => {}
+                Err(Error::Denied(_)) if self.is_settled() => {}
                 found => offsets.extend(found?),
             }
         }

@@ -205,7 +205,9 @@ impl<'a, C: Consumer, H: Host> Session<'a, C, H> {
         position: Option<Position>,
     ) -> std::result::Result<Box<dyn Frame>, Refusal> {
         let mut frame = self.host.frame(batch)?;
-        position.inspect(|&it| frame.set_position(it));
+        if let Some(position) = position {
+            frame.set_position(position);
+        }
         Ok(frame)
     }
 

@@ -66,6 +66,12 @@ impl State {
         self.cursors.iter().map(|cursor| &cursor.partition)
     }
 
+    /// The offset up to which it has stored one of them, or further if it was killed.
+    pub fn next_offset(&self, partition: &Partition) -> Option<i64> {
+        let cursor = self.cursors.iter().find(|it| it.partition == *partition);
+        cursor.map(|it| it.next)
+    }
+
     /// The state in this folder, if a source has saved one.
     pub fn read(disk: &dyn Disk) -> io::Result<Option<Self>> {
         let decode = |bytes: Vec<u8>| match serde_json::from_slice(&bytes) {

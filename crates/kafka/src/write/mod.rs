@@ -3,18 +3,18 @@
 //! | File | Job |
 //! |---|---|
 //! | `publisher.rs` | One transaction for each batch, and finding out what became of one in doubt |
-//! | `batch.rs` | A batch's records, and which of them no broker will take |
+//! | `rejected.rs` | Which of a batch's records no broker will take |
 //! | `intent.rs`, `record.rs` | What the buffer stores: the note of a batch in doubt, keys and records |
 
-mod batch;
 mod intent;
 mod publisher;
 mod record;
+mod rejected;
 
-#[cfg(feature = "client")]
-pub(crate) use self::batch::too_large;
 pub use self::publisher::{Fallbacks, Publisher, Rules};
 pub use self::record::{Record, key_of, topic_in};
+#[cfg(feature = "client")]
+pub(crate) use self::rejected::too_large;
 use crate::{Result, Transactions};
 
 /// What has become of one message that was produced.

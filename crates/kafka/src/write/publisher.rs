@@ -14,8 +14,8 @@ use logchute_core::Warning;
 use logchute_core::api::OutputCounters;
 use parking_lot::Mutex;
 
-use super::batch::{self, Limits, Rejected};
 use super::intent::Intent;
+use super::rejected::{Limits, Rejected};
 use super::{Connector, Outcome, Producer, Record, topic_in};
 use crate::{Error, Partition, PrivateOffset, Result, Transactions, is_topic_name};
 
@@ -115,7 +115,7 @@ impl<C: Connector> Publisher<C> {
         let Some(planned) = self.buffer.plan(key, self.rules.limit)? else {
             return Ok(());
         };
-        let (span, records) = (planned.span, batch::read(&self.buffer, planned.span)?);
+        let (span, records) = (planned.span, read_records(&self.buffer, planned.span)?);
         let batch = Batch { key, span, records };
         let published = match topic_in(key).filter(|it| is_topic_name(it)) {
             Some(topic) => Some(self.publish(&batch, &topic).await),
@@ -151,7 +151,7 @@ impl<C: Connector> Publisher<C> {
         if !offsets.iter().any(|it| it.metadata == intent.metadata) {
             return Ok(self.buffer.commit(vec![Intent::forget(key)])?);
         }
-        let (span, records) = (intent.span, batch::read(&self.buffer, intent.span)?);
+        let (span, records) = (intent.span, read_records(&self.buffer, intent.span)?);
         let rejected = Rejected {
             digests: intent.rejected,
             first_reason: None,
@@ -347,4 +347,13 @@ async fn find_size_limit(
             untried.retain(|it| it.size() > middle.size());
         }
     }
+}
+
+/// The intact records of `span`.
+fn read_records(buffer: &Arc<Buffer>, span: Span) -> io::Result<Records> {
+    let mut records = Records::default();
+    for block in buffer.read(span) {
+        records.extend(&block?);
+    }
+    Ok(records)
 }

@@ -11,7 +11,7 @@ use logchute_kafka::read::{GroupReader, Host, PartitionReader, StateFile};
 use logchute_kafka::{Error, Result};
 use tokio::time::{sleep, timeout};
 
-use super::host::Collector;
+use super::host::SourceHost;
 use super::settings::{Mode, Reading};
 use super::surveyor::Surveys;
 use super::{Order, Source};
@@ -67,14 +67,14 @@ impl Reader {
         }
     }
 
-    async fn recover(&mut self, clients: &mut SourceClients, host: &mut Collector) -> Result {
+    async fn recover(&mut self, clients: &mut SourceClients, host: &mut SourceHost) -> Result {
         match self {
             Self::Group(reader, _) => reader.recover(clients, host).await,
             Self::Partitions(reader) => reader.recover(clients, host).await,
         }
     }
 
-    async fn read(&mut self, clients: &mut SourceClients, host: &mut Collector) -> Result {
+    async fn read(&mut self, clients: &mut SourceClients, host: &mut SourceHost) -> Result {
         match self {
             Self::Group(reader, _) => {
                 reader.read(clients, host).await?;
@@ -94,7 +94,7 @@ impl Reader {
 
 /// Runs until it is ordered to stop, or has drained. A reload that changes what is read closes
 /// the reader and opens another.
-pub async fn run(disk: Arc<dyn Disk>, mut reader: Reader, mut host: Collector) {
+pub async fn run(disk: Arc<dyn Disk>, mut reader: Reader, mut host: SourceHost) {
     loop {
         let surveys = start_surveys(&mut host).inspect_err(|error| note_error(&host, error));
         serve(&mut reader, &mut host).await;
@@ -116,7 +116,7 @@ pub async fn run(disk: Arc<dyn Disk>, mut reader: Reader, mut host: Collector) {
     }
 }
 
-fn start_surveys(host: &mut Collector) -> io::Result<Option<Surveys>> {
+fn start_surveys(host: &mut SourceHost) -> io::Result<Option<Surveys>> {
     host.surveyed = Arc::default();
     *host.status.surveyed.lock() = host.surveyed.clone();
     *host.status.at_least_once.lock() = None;
@@ -133,20 +133,20 @@ fn start_surveys(host: &mut Collector) -> io::Result<Option<Surveys>> {
     (!host.is_stopping()).then(start).transpose()
 }
 
-fn note_error(host: &Collector, error: &impl ToString) {
+fn note_error(host: &SourceHost, error: &impl ToString) {
     host.source.warnings.failed.raise(1, error.to_string());
     host.status.error.note(error.to_string());
 }
 
 /// Resolves once the order is no longer to read. A drain lets a reader go on that must recover.
-fn ordered_off(host: &Collector, must_recover: bool) -> impl Future<Output = ()> + use<> {
+fn ordered_off(host: &SourceHost, must_recover: bool) -> impl Future<Output = ()> + use<> {
     let (mut orders, source) = (host.orders.clone(), host.source.clone());
     let goes_on =
         move |it: &Order| it.is_to_read_as(&source) || must_recover && matches!(it, Order::Drain);
     async move { drop(orders.wait_for(|it| !goes_on(it)).await) }
 }
 
-async fn serve(reader: &mut Reader, host: &mut Collector) {
+async fn serve(reader: &mut Reader, host: &mut SourceHost) {
     let mut pause = Duration::ZERO;
     loop {
         let (reading, stop) = (
@@ -188,7 +188,7 @@ async fn serve(reader: &mut Reader, host: &mut Collector) {
     }
 }
 
-async fn read(reader: &mut Reader, mut clients: SourceClients, host: &mut Collector) -> Result {
+async fn read(reader: &mut Reader, mut clients: SourceClients, host: &mut SourceHost) -> Result {
     let stop = ordered_off(host, false);
     tokio::select! {
         biased;

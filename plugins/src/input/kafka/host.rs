@@ -80,7 +80,7 @@ impl Status {
 }
 
 /// The [`Host`] of a reader that runs with the settings of `source`.
-pub struct Collector {
+pub struct SourceHost {
     pub source: Arc<Source>,
     pub orders: Orders,
     pub status: Arc<Status>,
@@ -92,7 +92,7 @@ pub struct Collector {
     pub tally: Tally,
 }
 
-impl Collector {
+impl SourceHost {
     /// Takes the settings of a reload that reads the same messages.
     fn follow_reload(&mut self) {
         if let Order::Read(source) = &*self.orders.borrow()
@@ -122,7 +122,7 @@ fn describe(
     format!("Kafka has deleted {missed} from {first} to {last} in {partition}")
 }
 
-impl Host for Collector {
+impl Host for SourceHost {
     fn frame(&mut self, batch: &Batch) -> Result<Box<dyn Frame>, Refusal> {
         self.follow_reload();
         let mut frame = self.router.frame();

@@ -31,7 +31,7 @@ use tokio::sync::watch;
 
 use self::driver::Reader;
 use self::events::Events;
-use self::host::{Collector, Status, Warnings};
+use self::host::{SourceHost, Status, Warnings};
 use self::settings::{
     EventSettings, FetchSettings, GroupSettings, Mode, PartitionSettings, Reading, TopicSettings,
 };
@@ -182,7 +182,7 @@ impl KafkaInput {
             true => Order::Drain,
             false => Order::Read(self.source.clone()),
         });
-        let host = Collector {
+        let host = SourceHost {
             source: self.source.clone(),
             orders: orders.subscribe(),
             status,

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use logchute_conf::{Invalid, Parameters, Section, Size, choices, parameters};
-use logchute_kafka::client::{Connection, Dialect, Polling};
+use logchute_kafka::client::{Connection, Dialect, Polling, Property};
 use logchute_kafka::read::PartitionReader;
 use logchute_kafka::{Offsets, Partition};
 
@@ -143,8 +143,6 @@ pub struct Reading {
     pub polling: Polling,
     pub refresh_interval: Duration,
 }
-
-type Property = (&'static str, &'static str, Option<String>);
 
 impl Reading {
     pub fn of_group(
@@ -320,7 +318,12 @@ impl PartitionSettings {
             .map(|it| entry(section, "topics", it, self.partition, self.offset));
         let mut wanted = listed.collect::<Result<Offsets, _>>()?;
         // As in Fluentd, the sections count only without `topics`.
-        for own in (wanted.is_empty().then(|| section.sections("topic"))).unwrap_or_default() {
+        let sections = if wanted.is_empty() {
+            section.sections("topic")
+        } else {
+            Vec::new()
+        };
+        for own in sections {
             let TopicSettings {
                 topic,
                 partition,

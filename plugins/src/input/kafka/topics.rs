@@ -122,7 +122,7 @@ impl Selection {
             };
             match count.and_then(readable) {
                 Ok(count) => _ = found.topics.insert(name, count),
-                Err(error @ (Error::UnknownTopic(_) | Error::Topic(_))) => {
+                Err(error @ (Error::UnknownTopic(_) | Error::Denied(_))) => {
                     found.problems.push(error)
                 }
                 Err(error) => return Err(error),

@@ -118,7 +118,9 @@ impl ValueFormat {
             Self::Attributes(fields, separator) => {
                 for (index, field) in fields.iter().enumerate() {
                     out.extend((index > 0).then_some(separator));
-                    record.get(field).inspect(|&value| text::to_s(value, out));
+                    if let Some(value) = record.get(field) {
+                        text::to_s(value, out);
+                    }
                 }
             }
             Self::Other(format, keeps_newline) => {

@@ -1,10 +1,6 @@
-//! A batch's records, and which of them no broker will take.
+//! Which of a batch's records no broker will take.
 
 use std::collections::BTreeSet;
-use std::io;
-use std::sync::Arc;
-
-use logchute_buffer::{Buffer, Records, Span};
 
 use super::{Outcome, Record};
 
@@ -94,13 +90,4 @@ impl Limits {
 pub fn too_large(record: &Record<'_>) -> String {
     let bytes = record.size();
     format!("it has {bytes} bytes, which is too large for the topic's `max.message.bytes`")
-}
-
-/// The intact records of `span`.
-pub fn read(buffer: &Arc<Buffer>, span: Span) -> io::Result<Records> {
-    let mut records = Records::default();
-    for block in buffer.read(span) {
-        records.extend(&block?);
-    }
-    Ok(records)
 }
