@@ -214,7 +214,7 @@ fn a_conf_that_cannot_work_names_its_cause_and_no_secret() {
     assert_eq!(report(&GROUP_PLUGIN, typed), "");
     for lines in [
         "username ''\npassword ''\nscram_mechanism ''\nprincipal ''\nkeytab ''\nzookeeper ''",
-        "brokers [::1]:9092, SSL://a:9093,b",
+        "brokers SSL://a:9093, [::1]:9092,b",
         "session_timeout 600",
         r#"kafka_configs {"message.timeout.ms":300000,"max.in.flight":10,"message.max.bytes":9000000}"#,
     ] {
