@@ -1,8 +1,10 @@
 """The tags and records of the three Kafka inputs, and how they begin, wait and report."""
 
 import json
+import re
 import signal
 import time
+from pathlib import Path
 
 import msgpack
 import pytest
@@ -374,6 +376,15 @@ def test_the_kafka_input_resumes_each_partition_after_kills(kafka, collect, tmp_
             collector.crash()
     for store in stores:
         store.assert_exact(collector, feed)
+
+
+def test_the_metrics_are_those_of_the_manual(kafka, topic, group, collect, files):
+    collector = collect(kafka_group(kafka.address, topic, group) + match(files.output()))
+    wait_until_at_the_end(collector)
+    manual = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text()
+    listed = set(re.findall(r"logchute_kafka_\w+", manual))
+    served = set(re.findall(r"^logchute_kafka_\w+", collector.get("/metrics"), re.M))
+    assert listed and served == listed
 
 
 def test_a_full_buffer_pauses_the_fetch_and_keeps_the_member(kafka, group, collect, files):

@@ -320,6 +320,17 @@ def test_options_that_do_not_fit_a_transaction_stop_nothing(kafka, topic, collec
     assert collector.notices() == []
 
 
+@pytest.mark.more_kafka
+def test_200_missing_topics_do_not_hold_up_another(kafka, topic, collect):
+    collector = collect(match(kafka2(kafka.address, "", keys="topic")))
+    send(collector, [{"topic": unique("missing")} for _ in range(200)])
+    collector.wait_for("a failure", lambda: collector.metric("output_retries_total"))
+    for count in range(1, 4):
+        send(collector, [{"topic": topic}])
+        assert len(read(kafka, topic, count)) == count
+    collector.wait_for("the rest to stay", lambda: collector.waiting() == 200)
+
+
 def test_a_missing_topic_and_an_impossible_one_hold_up_no_other(kafka, topic, collect):
     missing = unique("missing")
     collector = collect(match(kafka2(kafka.address, "", keys="topic")))

@@ -164,4 +164,5 @@ class Files:
         with suppress(TimeoutError):
             collector.wait_for("every event", lambda: not tally(self.contents(), feed.sent).lost)
         collector.drain()
-        assert tally(self.contents(), feed.sent) == Tally()
+        found = tally(self.contents(), feed.sent)
+        assert found == Tally(), found
