@@ -26,6 +26,12 @@ def test_each_topic_has_its_lag_and_the_furthest_behind_comes_first(collect, wat
     page.route("**/status.json", add_topics)
     card = page.locator("#topics")
     expect(card.locator("td")).to_have_text(["busy", "3 of 6", "1,200", "calm", "2 of 2", "0"])
-    for text in ["Kafka group <b>g</b>", "1,200 messages behind", "at least once", "paused", "7 missed"]:
+    for text in [
+        "Kafka group <b>g</b>",
+        "1,200 messages behind",
+        "at least once",
+        "paused",
+        "7 missed",
+    ]:
         expect(card).to_contain_text(text)
     page.unroute_all(behavior="ignoreErrors")
