@@ -189,6 +189,19 @@ fn lines_that_are_left_out_and_gaps_are_logged() {
 }
 
 #[test]
+fn a_line_on_which_the_first_line_pattern_gives_up_stays_in_its_record() {
+    let parse = "multiline\nformat_firstline /^(a|aa)+\\1$/\nformat1 /(?<message>.*)/";
+    let input = tail("a.log", "app", "").replace("none", parse);
+    let setup = Setup::new(&(source("") + &input + &webhdfs("match app", "/a.log")));
+    let record = format!("aa\n{}!", "a".repeat(60));
+    append(&setup, "a.log", &format!("{record}\naa\n"));
+    let collector = setup.start();
+    let stored: Value = serde_json::from_str(&setup.wait_for_lines("/a.log", 1)[0]).unwrap();
+    assert_eq!(stored["message"].as_str().unwrap().trim_end(), record);
+    collector.wait_for_log("a line is taken not to match");
+}
+
+#[test]
 fn a_faulty_source_is_refused_with_the_fix() {
     for (sources, expected) in [
         (tail("x{a,b}*.log", "t", ""), "path_delimiter |"),
