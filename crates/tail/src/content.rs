@@ -91,6 +91,14 @@ impl Content {
         Ok(packed.window_start + packed.window.len() as u64)
     }
 
+    /// The end of the hole at `offset`. That of a file such as `lastlog` takes minutes to read.
+    pub fn hole_end(&self, offset: u64) -> io::Result<u64> {
+        match self.is_packed() {
+            true => Ok(offset),
+            false => self.file.hole_end(offset),
+        }
+    }
+
     /// Appends `length` bytes from `offset`, or all up to the end, and returns how many.
     pub fn append(&mut self, offset: u64, length: usize, out: &mut Vec<u8>) -> io::Result<usize> {
         let start = out.len();

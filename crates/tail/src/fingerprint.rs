@@ -61,6 +61,7 @@ impl Fingerprint {
         // A writer that does not append begins every generation with NULs, which tell none apart.
         let (mut start, mut head) = (0, content.read(0, HEAD_BYTES)?);
         while head.first() == Some(&0) {
+            start = content.hole_end(start)?;
             let bytes = content.read(start, HOLE_BYTES)?;
             start += bytes.iter().take_while(|&&byte| byte == 0).count() as u64;
             head = content.read(start, HEAD_BYTES)?;

@@ -56,6 +56,10 @@ pub trait OpenFile: Send + Sync {
     fn stat(&self) -> io::Result<Stat>;
     /// Reads from `offset`, and returns 0 at the end.
     fn read_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize>;
+    /// The end of the hole at `offset` in a sparse file, or `offset` if none is known there.
+    fn hole_end(&self, offset: u64) -> io::Result<u64> {
+        Ok(offset)
+    }
 }
 
 /// `None` if there is no such file.
@@ -149,5 +153,14 @@ impl OpenFile for fs::File {
 
     fn read_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize> {
         FileExt::read_at(self, into, offset)
+    }
+
+    fn hole_end(&self, offset: u64) -> io::Result<u64> {
+        // The size is taken first, since a later one may include data.
+        let size = self.metadata()?.len();
+        match rustix::fs::seek(self, rustix::fs::SeekFrom::Data(offset)) {
+            Err(rustix::io::Errno::NXIO) => Ok(size.max(offset)),
+            found => Ok(found.unwrap_or(offset)),
+        }
     }
 }

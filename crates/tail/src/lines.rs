@@ -130,8 +130,15 @@ impl<'a> Lines<'a> {
             if self.taken < self.buffer.len() {
                 break;
             }
+            self.offset += self.hole_length(self.offset)?;
         }
         Ok(())
+    }
+
+    /// How much from `offset` on need not be read. It is even, so UTF-16 stays in step.
+    fn hole_length(&self, offset: u64) -> io::Result<u64> {
+        let end = self.content.hole_end(offset)?;
+        Ok(end.min(self.end.unwrap_or(end)).saturating_sub(offset) & !1)
     }
 
     pub fn next(&mut self) -> io::Result<Line<'_>> {
@@ -185,6 +192,7 @@ impl<'a> Lines<'a> {
                 return Ok(Line::TooLongRest);
             }
             self.long_line.end += self.buffer.len() as u64 & !1;
+            self.long_line.end += self.hole_length(self.long_line.end)?;
         }
     }
 

@@ -16,6 +16,7 @@ mod look_alikes;
 mod odd_stats;
 mod races;
 mod scripts;
+mod sparse;
 mod take_over;
 
 /// A name in one folder, or the names with one beginning if it ends in `*`.
