@@ -50,7 +50,7 @@ struct Told {
 
 /// What the simulation tells a running reader.
 #[derive(Default)]
-struct Orders {
+struct Commands {
     is_stopping: bool,
     survey: Option<Survey>,
 }
@@ -59,7 +59,7 @@ struct ModelHost {
     broker: SharedBroker,
     scenario: Rc<Scenario>,
     told: Rc<RefCell<Told>>,
-    orders: Rc<RefCell<Orders>>,
+    commands: Rc<RefCell<Commands>>,
     outputs: Rc<[Output]>,
     topics: Arc<Topics>,
     progress: Progress,
@@ -114,7 +114,7 @@ impl Host for ModelHost {
     }
 
     fn reached(&mut self, next: &Offsets) -> Option<Offsets> {
-        let survey = self.orders.borrow_mut().survey.take();
+        let survey = self.commands.borrow_mut().survey.take();
         let ends = survey.as_ref().map(|it| it.ends.clone());
         survey.into_iter().for_each(|it| self.progress.add(it));
         self.progress
@@ -153,7 +153,7 @@ impl Host for ModelHost {
     }
 
     fn is_stopping(&self) -> bool {
-        self.orders.borrow().is_stopping
+        self.commands.borrow().is_stopping
     }
 
     fn uptime(&self) -> Duration {
@@ -224,7 +224,7 @@ async fn run_without_group(file: StateFile, mut host: ModelHost) {
 struct Process {
     reader: Pin<Box<dyn Future<Output = ()>>>,
     outputs: Rc<[Output]>,
-    orders: Rc<RefCell<Orders>>,
+    commands: Rc<RefCell<Commands>>,
     id: u128,
 }
 
@@ -340,7 +340,7 @@ impl Simulation {
             3 => collector
                 .process
                 .iter()
-                .for_each(|it| it.orders.borrow_mut().is_stopping = true),
+                .for_each(|it| it.commands.borrow_mut().is_stopping = true),
             4 => collector.frozen_until = broker.now + self.random.i64(0..5000),
             5 => broker.end_some_transaction(),
             6 if self.scenario.has_retention => {
@@ -378,7 +378,7 @@ impl Simulation {
         match self.random.u8(..16) {
             0..3 => _ = process.outputs[0].stepped.append_queued(),
             3..6 => _ = process.outputs[1].stepped.append_queued(),
-            6 => process.orders.borrow_mut().survey = Some(survey(&self.broker.lock())),
+            6 => process.commands.borrow_mut().survey = Some(survey(&self.broker.lock())),
             _ if poll(process.reader.as_mut()).is_none() => {}
             _ => {
                 self.broker.lock().note("clean stop");
@@ -469,12 +469,12 @@ impl Simulation {
         let mut topics = Topics::new();
         (self.broker.lock().logs.keys())
             .for_each(|it| *topics.entry(it.topic.clone()).or_default() += 1);
-        let (orders, id) = (Rc::<RefCell<Orders>>::default(), file.state().id);
+        let (commands, id) = (Rc::<RefCell<Commands>>::default(), file.state().id);
         let host = ModelHost {
             broker: self.broker.clone(),
             scenario: self.scenario.clone(),
             told: self.told.clone(),
-            orders: orders.clone(),
+            commands: commands.clone(),
             outputs: outputs.clone(),
             topics: Arc::new(topics),
             progress: Progress::default(),
@@ -488,7 +488,7 @@ impl Simulation {
         collector.process = Some(Process {
             reader,
             outputs,
-            orders,
+            commands,
             id,
         });
     }

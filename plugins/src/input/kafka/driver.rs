@@ -1,4 +1,4 @@
-//! The thread of one source. It gives the protocol new clients after each error, and follows orders.
+//! The thread of one source. It gives the protocol new clients after each error, and follows commands.
 
 use std::io;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::host::SourceHost;
 use super::settings::{Mode, Reading};
 use super::surveyor::Surveys;
-use super::{Order, Source};
+use super::{Command, Source};
 
 /// librdkafka has waited for the brokers already when a call fails, so this need not grow.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -101,7 +101,7 @@ pub async fn run(disk: Arc<dyn Disk>, mut reader: Reader, mut host: SourceHost) 
         drop(surveys);
         let is_settled = reader.is_settled();
         let closed = reader.close().inspect_err(|error| note_error(&host, error));
-        let Order::Read(source) = host.orders.borrow().clone() else {
+        let Command::Read(source) = host.commands.borrow().clone() else {
             let is_clean = is_settled && closed.is_ok();
             return host
                 .status
@@ -138,12 +138,13 @@ fn note_error(host: &SourceHost, error: &impl ToString) {
     host.status.error.note(error.to_string());
 }
 
-/// Resolves once the order is no longer to read. A drain lets a reader go on that must recover.
+/// Resolves once the command is no longer to read. A drain lets a reader go on that must recover.
 fn ordered_off(host: &SourceHost, must_recover: bool) -> impl Future<Output = ()> + use<> {
-    let (mut orders, source) = (host.orders.clone(), host.source.clone());
-    let goes_on =
-        move |it: &Order| it.is_to_read_as(&source) || must_recover && matches!(it, Order::Drain);
-    async move { drop(orders.wait_for(|it| !goes_on(it)).await) }
+    let (mut commands, source) = (host.commands.clone(), host.source.clone());
+    let goes_on = move |it: &Command| {
+        it.is_to_read_as(&source) || must_recover && matches!(it, Command::Drain)
+    };
+    async move { drop(commands.wait_for(|it| !goes_on(it)).await) }
 }
 
 async fn serve(reader: &mut Reader, host: &mut SourceHost) {

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::events::Tally;
 use super::surveyor::Surveyed;
-use super::{Order, Orders, Source};
+use super::{Command, Commands, Source};
 
 /// A gap is a problem for this long, so that a person who looks once a day sees it.
 const GAP_SHOWN: Duration = Duration::from_secs(86_400);
@@ -82,7 +82,7 @@ impl Status {
 /// The [`Host`] of a reader that runs with the settings of `source`.
 pub struct SourceHost {
     pub source: Arc<Source>,
-    pub orders: Orders,
+    pub commands: Commands,
     pub status: Arc<Status>,
     pub surveyed: Arc<Mutex<Surveyed>>,
     pub router: Arc<dyn Router>,
@@ -95,7 +95,7 @@ pub struct SourceHost {
 impl SourceHost {
     /// Takes the settings of a reload that reads the same messages.
     fn follow_reload(&mut self) {
-        if let Order::Read(source) = &*self.orders.borrow()
+        if let Command::Read(source) = &*self.commands.borrow()
             && source.reading == self.source.reading
         {
             self.source = source.clone();
@@ -188,7 +188,7 @@ impl Host for SourceHost {
     }
 
     fn is_stopping(&self) -> bool {
-        !self.orders.borrow().is_to_read_as(&self.source)
+        !self.commands.borrow().is_to_read_as(&self.source)
     }
 
     fn uptime(&self) -> Duration {

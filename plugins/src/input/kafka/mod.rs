@@ -93,16 +93,16 @@ struct Source {
 
 /// What the thread of a source is to do.
 #[derive(Clone)]
-enum Order {
+enum Command {
     Read(Arc<Source>),
     /// To take nothing new, and to end once nothing is left to recover.
     Drain,
     Stop,
 }
 
-type Orders = watch::Receiver<Order>;
+type Commands = watch::Receiver<Command>;
 
-impl Order {
+impl Command {
     fn is_to_read_as(&self, running: &Source) -> bool {
         matches!(self, Self::Read(source) if std::ptr::eq(&**source, running) || source.reading == running.reading)
     }
@@ -111,7 +111,7 @@ impl Order {
 /// A thread, which a reload hands to the source with the same folder.
 #[derive(Clone)]
 struct Running {
-    orders: watch::Sender<Order>,
+    commands: watch::Sender<Command>,
     status: Arc<Status>,
 }
 
@@ -151,7 +151,7 @@ fn configure(
         source: Arc::new(source),
         pipeline: context.pipeline(),
         running: Mutex::new(Running {
-            orders: watch::Sender::new(Order::Stop),
+            commands: watch::Sender::new(Command::Stop),
             status: Arc::default(),
         }),
     }))
@@ -177,14 +177,14 @@ impl KafkaInput {
     fn spawn(&self, router: Arc<dyn Router>) -> std::io::Result<()> {
         let disk = self.source.folder.lock()?;
         let reader = Reader::open(&disk, &self.source)?;
-        let Running { orders, status } = self.running.lock().clone();
-        orders.send_replace(match self.pipeline.is_for_drain() {
-            true => Order::Drain,
-            false => Order::Read(self.source.clone()),
+        let Running { commands, status } = self.running.lock().clone();
+        commands.send_replace(match self.pipeline.is_for_drain() {
+            true => Command::Drain,
+            false => Command::Read(self.source.clone()),
         });
         let host = SourceHost {
             source: self.source.clone(),
-            orders: orders.subscribe(),
+            commands: commands.subscribe(),
             status,
             surveyed: Arc::default(),
             router,
@@ -200,11 +200,11 @@ impl KafkaInput {
             .map(drop)
     }
 
-    /// Gives an order, and resolves once the thread has ended.
-    fn end(&self, order: Order) -> impl Future<Output = ()> + use<> {
-        let orders = self.running.lock().orders.clone();
-        orders.send_replace(order);
-        async move { orders.closed().await }
+    /// Gives a command, and resolves once the thread has ended.
+    fn end(&self, command: Command) -> impl Future<Output = ()> + use<> {
+        let commands = self.running.lock().commands.clone();
+        commands.send_replace(command);
+        async move { commands.closed().await }
     }
 }
 
@@ -226,8 +226,8 @@ impl Input for KafkaInput {
             return false;
         };
         let is_running = running
-            .orders
-            .send(Order::Read(self.source.clone()))
+            .commands
+            .send(Command::Read(self.source.clone()))
             .is_ok();
         if is_running {
             *self.running.lock() = running;
@@ -236,12 +236,12 @@ impl Input for KafkaInput {
     }
 
     fn stop(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.end(Order::Stop))
+        Box::pin(self.end(Command::Stop))
     }
 
     fn drain(&self, deadline: Instant) -> BoxFuture<'_, Option<String>> {
         Box::pin(async move {
-            let _ = tokio::time::timeout_at(deadline.into(), self.end(Order::Drain)).await;
+            let _ = tokio::time::timeout_at(deadline.into(), self.end(Command::Drain)).await;
             let status = self.running.lock().status.clone();
             let KafkaStatus {
                 error,

@@ -31,7 +31,7 @@ const REFRESH_PAUSES: u32 = 20;
 const STOP_WAIT: Duration = Duration::from_secs(2);
 
 /// The settings to run with, or `None` to stop.
-pub type Orders = watch::Receiver<Option<Arc<Source>>>;
+pub type Commands = watch::Receiver<Option<Arc<Source>>>;
 
 pub struct Driver {
     source: Arc<Source>,
@@ -120,14 +120,14 @@ impl Driver {
         }
     }
 
-    pub async fn run(mut self, mut orders: Orders) {
+    pub async fn run(mut self, mut commands: Commands) {
         loop {
             let pause = self.step();
             let listens = self.started.elapsed() >= self.due.hints;
             let hints = self.hints.as_ref().filter(|_| listens);
             tokio::select! {
                 biased;
-                changed = orders.changed() => match changed.ok().and(orders.borrow().clone()) {
+                changed = commands.changed() => match changed.ok().and(commands.borrow().clone()) {
                     Some(source) => {
                         self.tailer.set_rules(source.rules(), now(self.started));
                         self.source = source;
@@ -135,7 +135,7 @@ impl Driver {
                     }
                     None => break,
                 },
-                news = self.frames.next() => self.frames.take(news, &mut self.tailer),
+                update = self.frames.next() => self.frames.take(update, &mut self.tailer),
                 () = async {}, if pause.is_zero() => {}
                 Some(()) = OptionFuture::from(hints.map(Hints::changed)) => {}
                 () = tokio::time::sleep(pause) => {}
@@ -169,8 +169,8 @@ impl Driver {
             self.save(now);
         }
         let (frames, events) = (&mut self.frames, &self.source.events);
-        while let Some(news) = frames.next().now_or_never() {
-            frames.take(news, &mut self.tailer);
+        while let Some(update) = frames.next().now_or_never() {
+            frames.take(update, &mut self.tailer);
         }
         if frames.has_room()
             && let Some(chunk) = self
@@ -247,8 +247,8 @@ impl Driver {
     async fn stop(mut self) {
         let synced = async {
             while self.frames.queued() > 0 {
-                let news = self.frames.next().await;
-                self.frames.take(news, &mut self.tailer);
+                let update = self.frames.next().await;
+                self.frames.take(update, &mut self.tailer);
             }
         };
         let _ = tokio::time::timeout(STOP_WAIT, synced).await;

@@ -28,7 +28,7 @@ const MAX_REFUSED_FILES: usize = 100_000;
 type Awaited = Option<String>;
 
 /// What has become of a frame.
-pub enum News {
+pub enum Update {
     Filled(Filled),
     Ended(Ended),
 }
@@ -151,12 +151,12 @@ impl Frames {
     }
 
     /// Waits for a frame to be filled or to end, and for ever if there is none.
-    pub async fn next(&mut self) -> News {
+    pub async fn next(&mut self) -> Update {
         tokio::select! {
             biased;
-            Some(ended) = self.under_way.next() => News::Ended(ended),
+            Some(ended) = self.under_way.next() => Update::Ended(ended),
             Some(filled) = self.filling.next() => match filled.map_err(|it| it.try_into_panic()) {
-                Ok(filled) => News::Filled(filled),
+                Ok(filled) => Update::Filled(filled),
                 Err(Ok(panic)) => std::panic::resume_unwind(panic),
                 // The runtime is shutting down. The chunk is read again after the next start.
                 Err(Err(_)) => std::future::pending().await,
@@ -166,10 +166,10 @@ impl Frames {
     }
 
     /// Submits a frame that is filled, or gives the outcome of one to `tailer`.
-    pub fn take(&mut self, news: News, tailer: &mut Tailer) {
-        match news {
-            News::Filled(filled) => self.admit(filled),
-            News::Ended(ended) => self.end(ended, tailer),
+    pub fn take(&mut self, update: Update, tailer: &mut Tailer) {
+        match update {
+            Update::Filled(filled) => self.admit(filled),
+            Update::Ended(ended) => self.end(ended, tailer),
         }
     }
 

@@ -98,7 +98,7 @@ impl Source {
 /// A thread that runs, which a reload hands to the source with the same checkpoint.
 #[derive(Clone)]
 struct Running {
-    orders: watch::Sender<Option<Arc<Source>>>,
+    commands: watch::Sender<Option<Arc<Source>>>,
     status: Arc<Mutex<TailStatus>>,
     counters: Arc<InputCounters>,
 }
@@ -139,7 +139,7 @@ fn configure(section: &Section, context: &Context) -> Result<Arc<dyn Input>, Inv
         settings,
     };
     let running = Running {
-        orders: watch::Sender::new(None),
+        commands: watch::Sender::new(None),
         status: Arc::default(),
         counters: Arc::default(),
     };
@@ -165,9 +165,9 @@ fn line_test(pattern: Regexp, context: &Context) -> LineTest {
 impl Input for Tail {
     fn start(&self, router: Arc<dyn Router>) -> BoxFuture<'_, Result<(), StartError>> {
         let (source, running) = (self.source.clone(), self.running.lock().clone());
-        running.orders.send_replace(Some(source.clone()));
-        let (orders, runtime, (report, opened)) = (
-            running.orders.subscribe(),
+        running.commands.send_replace(Some(source.clone()));
+        let (commands, runtime, (report, opened)) = (
+            running.commands.subscribe(),
             Handle::current(),
             oneshot::channel(),
         );
@@ -177,7 +177,7 @@ impl Input for Tail {
             match Driver::open(source, router, shared) {
                 Ok(driver) => {
                     let _ = report.send(Ok(()));
-                    driver.run(orders).await;
+                    driver.run(commands).await;
                 }
                 Err(error) => drop(report.send(Err(error))),
             }
@@ -204,15 +204,15 @@ impl Input for Tail {
         let Some(running) = other.map(|it| it.running.lock().clone()) else {
             return false;
         };
-        let is_running = running.orders.send(Some(self.source.clone())).is_ok();
+        let is_running = running.commands.send(Some(self.source.clone())).is_ok();
         *self.running.lock() = running;
         is_running
     }
 
     fn stop(&self) -> BoxFuture<'_, ()> {
-        let orders = self.running.lock().orders.clone();
-        orders.send_replace(None);
-        Box::pin(async move { orders.closed().await })
+        let commands = self.running.lock().commands.clone();
+        commands.send_replace(None);
+        Box::pin(async move { commands.closed().await })
     }
 
     fn counters(&self) -> Arc<InputCounters> {

@@ -236,7 +236,7 @@ impl Progress {
     }
 
     /// Whether there is something to do that does not wait for the end of a span.
-    pub fn has_errand(&self) -> bool {
+    pub fn has_work_now(&self) -> bool {
         let known = self.0.lock();
         !known.has_rejoined || !known.handovers.is_empty()
     }

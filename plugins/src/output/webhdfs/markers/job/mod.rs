@@ -155,7 +155,7 @@ impl Markers {
         if let Some((_, is_done)) = *self.departure.lock() {
             return (!is_done).then_some(now_millis);
         }
-        if self.publishing(timing).is_some() && self.progress.has_errand() {
+        if self.publishing(timing).is_some() && self.progress.has_work_now() {
             return Some(now_millis);
         }
         let progress = self
