@@ -20,6 +20,8 @@ class JournaledCluster(Cluster):
             "dfs.journalnode.edits.dir": folder / "journal",
             "dfs.journalnode.enable.sync": False,
             "dfs.namenode.shared.edits.dir": f"qjournal://{rpc}/{NAMESERVICE}",
+            # Since Hadoop 3.4 the DataNode's client would pick its first NameNode at random.
+            "dfs.client.failover.random.order": False,
         }
 
     def depose_the_second(self) -> Daemon:
