@@ -40,14 +40,16 @@ const ADVICE: &[(&[&str], &str)] = &[
         ],
         "check `brokers`, and the addresses that the brokers advertise",
     ),
+    // A broker that hangs up gives no reason. The words depend on what the client was doing then.
     (
         &[
             "Disconnected",
+            "Send failed",
+            "Receive failed",
             "SSL handshake failed",
-            "Invalid response size",
         ],
-        "if this lasts, check that the conf and the listener agree on TLS (`ssl_ca_cert`) and on a \
-         login (`username` or `principal`)",
+        "if this lasts, check that the conf and the listener agree on TLS (`ssl_ca_cert`, \
+         `ssl_client_cert`) and on a login (`username` or `principal`)",
     ),
 ];
 
@@ -131,5 +133,26 @@ pub fn words_of(error: &KafkaError) -> String {
         (KafkaError::Transaction(error), _) => error.string(),
         (_, Some(code)) => code.to_string(),
         (_, None) => error.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::silence;
+
+    #[test]
+    fn a_kafka_broker_that_hangs_up_gets_the_same_advice_at_any_moment() {
+        for reason in [
+            "Disconnected: connection closed by peer: receive 0 after POLLIN",
+            "Send failed: error:80000020:system library::Broken pipe",
+            "Receive failed: error:0A000126:SSL routines::unexpected eof while reading",
+            "Receive failed: Invalid response size 352518912",
+            "SSL handshake failed: connection reset by peer",
+        ] {
+            let message = silence("k1:9093", Some(&format!("ssl://k1:9093/1: {reason}")));
+            for parameter in ["`ssl_ca_cert`", "`ssl_client_cert`", "`username`"] {
+                assert!(message.contains(parameter), "{message}");
+            }
+        }
     }
 }
