@@ -9,6 +9,7 @@
 
 mod broker;
 mod clients;
+mod host;
 mod outputs;
 mod reading;
 mod samples;
